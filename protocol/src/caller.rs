@@ -1,0 +1,54 @@
+//! What a job inherits from whoever called it.
+
+use std::{ffi::OsString, fmt, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// The calling process's surroundings. What is left out is taken from the runtime's own process.
+///
+/// It travels with a call and its nested calls, and is never written to disk.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Caller {
+    /// The working directory.
+    pub cwd: Option<PathBuf>,
+    /// The whole environment, as pairs of name and value.
+    pub env: Option<Vec<(OsText, OsText)>>,
+    /// The file mode creation mask.
+    pub umask: Option<u32>,
+    /// The soft limit on open files.
+    pub open_files: Option<u64>,
+}
+
+impl fmt::Debug for Caller {
+    /// Leaves out the environment, which holds secrets.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Caller").field("cwd", &self.cwd).finish_non_exhaustive()
+    }
+}
+
+/// An operating-system string that is a plain JSON string whenever it can be.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum OsText {
+    /// Valid UTF-8.
+    Text(String),
+    /// Anything else.
+    Raw(OsString),
+}
+
+impl From<OsString> for OsText {
+    fn from(text: OsString) -> Self {
+        text.into_string().map_or_else(Self::Raw, Self::Text)
+    }
+}
+
+impl From<OsText> for OsString {
+    fn from(text: OsText) -> Self {
+        match text {
+            OsText::Text(text) => text.into(),
+            OsText::Raw(raw) => raw,
+        }
+    }
+}

@@ -1,0 +1,322 @@
+//! A job as hosts and clients see it.
+
+use std::{fmt, path::PathBuf, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Ending, JobId, Leftover, Question, SessionId, Timestamp, ToolResult,
+    text::{self, Limit},
+    units::format_duration,
+};
+
+/// Where a job stands. The last five states are final.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum JobState {
+    /// At work.
+    Running,
+    /// Waiting on a person.
+    Waiting,
+    /// Asked to stop, and not yet seen to have.
+    Stopping,
+    /// The work succeeded.
+    Succeeded,
+    /// A non-zero exit, an outside signal, a tool's error or panic, or no start at all.
+    Failed,
+    /// Stopped by its timeout or idle timeout.
+    TimedOut,
+    /// Stopped on request.
+    Cancelled,
+    /// The work was lost, and may have had effects.
+    Interrupted,
+}
+
+impl JobState {
+    /// Whether the job has ended.
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Running | Self::Waiting | Self::Stopping)
+    }
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Stopping => "stopping",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::TimedOut => "timed_out",
+            Self::Cancelled => "cancelled",
+            Self::Interrupted => "interrupted",
+        })
+    }
+}
+
+/// How far a job has come. A shell job's message is its last line of output.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Progress {
+    /// What it is doing.
+    pub message: Option<String>,
+    /// How much is done.
+    pub done: Option<f64>,
+    /// How much there is to do.
+    pub total: Option<f64>,
+}
+
+impl Progress {
+    /// `done` steps out of `total`.
+    pub fn steps(done: f64, total: Option<f64>) -> Self {
+        Self { message: None, done: Some(done), total }
+    }
+
+    /// Adds what the job is doing.
+    pub fn with_message(self, message: &str) -> Self {
+        Self { message: Some(text::one_line(message, 200)), ..self }
+    }
+}
+
+impl From<&str> for Progress {
+    fn from(message: &str) -> Self {
+        Self::default().with_message(message)
+    }
+}
+
+impl From<String> for Progress {
+    fn from(message: String) -> Self {
+        message.as_str().into()
+    }
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let steps = self.done.map(|done| match self.total {
+            Some(total) => format!("{done}/{total}"),
+            None => done.to_string(),
+        });
+        let parts: Vec<_> = steps.iter().chain(&self.message).map(String::as_str).collect();
+        f.pad(&parts.join(" "))
+    }
+}
+
+/// A snapshot of one job, without its output.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Job {
+    /// Its id.
+    pub id: JobId,
+    /// The session that is told of its ending.
+    pub session: SessionId,
+    /// The tool that was called.
+    pub tool: String,
+    /// One line that says what it does.
+    pub title: String,
+    /// A name that no other unfinished job of the session has.
+    pub name: Option<String>,
+    /// The command of a shell job.
+    pub command: Option<String>,
+    /// The directory of a shell job.
+    pub cwd: Option<PathBuf>,
+    /// The host's own id for the call.
+    pub call_id: Option<String>,
+    /// Where it stands.
+    pub state: JobState,
+    /// Whether its ending comes as a notice.
+    pub background: bool,
+    /// The process's exit code.
+    pub exit_code: Option<i32>,
+    /// The signal that ended the process.
+    pub signal: Option<i32>,
+    /// What went wrong, in words.
+    pub error: Option<String>,
+    /// For a stopped job: `false` if the work was not seen to be gone.
+    pub stop_confirmed: Option<bool>,
+    /// The session that asked it to stop.
+    pub stopped_by: Option<SessionId>,
+    /// When it was launched.
+    pub started_at: Timestamp,
+    /// When it ended.
+    pub ended_at: Option<Timestamp>,
+    /// How long it had run when this snapshot was taken.
+    pub elapsed_ms: u64,
+    /// Its latest progress.
+    pub progress: Option<Progress>,
+    /// The file of its raw output.
+    pub log_path: Option<PathBuf>,
+    /// The job that it is nested in.
+    pub parent: Option<JobId>,
+    /// The session of a subagent.
+    pub child_session: Option<SessionId>,
+    /// Whether its ready pattern or port was seen.
+    pub ready: bool,
+    /// What it is waiting to be told.
+    pub questions: Vec<Question>,
+    /// Processes that were still running when it ended.
+    pub leftovers: Vec<Leftover>,
+}
+
+impl Job {
+    /// A running foreground job with nothing else known of it.
+    pub fn new(id: JobId, session: SessionId, tool: String, started_at: Timestamp) -> Self {
+        Self {
+            id,
+            session,
+            title: tool.clone(),
+            tool,
+            name: None,
+            command: None,
+            cwd: None,
+            call_id: None,
+            state: JobState::Running,
+            background: false,
+            exit_code: None,
+            signal: None,
+            error: None,
+            stop_confirmed: None,
+            stopped_by: None,
+            started_at,
+            ended_at: None,
+            elapsed_ms: 0,
+            progress: None,
+            log_path: None,
+            parent: None,
+            child_session: None,
+            ready: false,
+            questions: Vec::new(),
+            leftovers: Vec::new(),
+        }
+    }
+
+    /// This job with its elapsed time brought up to `now`.
+    pub fn at(mut self, now: Timestamp) -> Self {
+        self.elapsed_ms = self.ended_at.unwrap_or(now).since(self.started_at).as_millis() as u64;
+        self
+    }
+
+    /// This job after `ending`.
+    pub fn ended(self, ending: &Ending, now: Timestamp) -> Self {
+        let job = Self {
+            state: ending.state(),
+            exit_code: ending.exit_code,
+            signal: ending.signal,
+            error: ending.error.as_deref().map(|error| text::message(error, 4096)),
+            stop_confirmed: ending.stop_confirmed,
+            stopped_by: self.stopped_by.filter(|_| ending.stop_confirmed.is_some()),
+            ended_at: Some(ending.at.unwrap_or(now)),
+            progress: None,
+            questions: Vec::new(),
+            leftovers: ending.leftovers.clone(),
+            ..self
+        };
+        job.at(now)
+    }
+
+    /// How long it had run when this snapshot was taken.
+    pub fn elapsed(&self) -> Duration {
+        Duration::from_millis(self.elapsed_ms)
+    }
+
+    /// Where it stands, in words: `failed with exit code 7 after 1.2s`.
+    pub fn summary(&self) -> String {
+        let elapsed = format_duration(self.elapsed());
+        let mut words = match (self.state, self.exit_code, self.signal) {
+            (state, ..) if !state.is_final() => format!("is {state} ({elapsed} so far)"),
+            (JobState::TimedOut, ..) => format!("timed out after {elapsed}"),
+            (state @ (JobState::Cancelled | JobState::Interrupted), ..) => {
+                format!("was {state} after {elapsed}")
+            }
+            (state, Some(code), _) => format!("{state} with exit code {code} after {elapsed}"),
+            (state, ..) => format!("{state} after {elapsed}"),
+        };
+        if let Some(error) = &self.error {
+            words += &format!(": {error}");
+        }
+        if self.stop_confirmed == Some(false) {
+            words += ". It was asked to stop but was not seen to, and may still be running";
+        } else if self.state == JobState::Interrupted {
+            words += ". It may have had effects, and was not run again";
+        }
+        if !self.leftovers.is_empty() {
+            let named =
+                self.leftovers.iter().map(|left| format!("{} (pid {})", left.command, left.pid));
+            let named = named.collect::<Vec<_>>().join(", ");
+            words += &format!(". Left running: {named}. Cancel {} to stop that", self.id);
+        }
+        words
+    }
+
+    /// Where to read what a bounded text left out.
+    pub fn whereabouts(&self) -> String {
+        match &self.log_path {
+            Some(path) => path.display().to_string(),
+            None => format!("the result of {}", self.id),
+        }
+    }
+}
+
+/// A job with what it printed and gave back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The job.
+    #[serde(flatten)]
+    pub job: Job,
+    /// Its output, or else its result's text: cleaned and bounded.
+    pub output: String,
+    /// The tool's whole result, once the job has ended.
+    pub result: Option<ToolResult>,
+}
+
+impl Report {
+    /// Puts the parts together.
+    pub fn new(job: Job, output: String, result: Option<ToolResult>) -> Self {
+        Self { job, output, result }
+    }
+
+    /// What to show a model: the bounded result and, unless all went well, how the job stands.
+    pub fn text(&self) -> String {
+        let text = self.result.as_ref().map_or(&self.output, |result| &result.text);
+        let all_went_well = self.job.state == JobState::Succeeded && self.job.leftovers.is_empty();
+        let status = format!("[{} {}.]", self.job.id, self.job.summary());
+        let limit = if all_went_well { Limit::RESULT } else { Limit::RESULT.less(&status) };
+        let body = text::Cleaned::from_text(text).bounded(limit, &self.job.whereabouts());
+        match (body.trim_end(), all_went_well) {
+            ("", _) => status,
+            (_, true) => body,
+            (body, false) => format!("{body}\n{status}"),
+        }
+    }
+}
+
+/// What a caller gets in place of a result when its call moves to the background.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Placeholder {
+    /// The job as it was then.
+    pub job: Job,
+}
+
+impl From<Job> for Placeholder {
+    fn from(job: Job) -> Self {
+        Self { job }
+    }
+}
+
+impl fmt::Display for Placeholder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Running in the background as {}. One notice with its result will follow when it ends. \
+             Do not poll, sleep or start it again: go on with other work, or end your turn.",
+            self.job.id
+        )?;
+        match &self.job.log_path {
+            Some(path) => write!(f, " Its output goes to {}", path.display()),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Outlast's plain data: ids, jobs, notices and the job state machine.
+//!
+//! Nothing here does I/O, reads a clock, draws a random number or knows an actor. Time and
+//! randomness are arguments, so every race is an order of events that a test can write down.
+//!
+//! - [`lifecycle`] decides how a job moves and ends. The `Job` actor only feeds it and obeys it.
+//! - [`Notice`] is what a session is told, in an envelope that no output can close or forge.
+//! - [`text`] turns raw terminal output into bounded text that is safe to show.
+
+mod caller;
+mod ending;
+mod id;
+mod job;
+pub mod lifecycle;
+mod notice;
+mod policy;
+mod question;
+pub mod text;
+mod timestamp;
+pub mod units;
+
+pub use caller::{Caller, OsText};
+pub use ending::{Attachment, Ending, Leftover, Stop, StopCause, ToolResult};
+pub use id::{InvalidId, JobId, NoticeId, SessionId};
+pub use job::{Job, JobState, Placeholder, Progress, Report};
+pub use notice::{BatchBuilder, Notice, NoticeKind};
+pub use policy::{Clocks, Policy};
+pub use question::{Answer, Question, QuestionKind};
+pub use timestamp::Timestamp;
