@@ -183,6 +183,11 @@ impl NoticeId {
         Self { job, subject: Subject::Question(random) }
     }
 
+    /// Whether this is the id of a question.
+    pub fn is_question(&self) -> bool {
+        matches!(self.subject, Subject::Question(_))
+    }
+
     /// The job that the notice is about.
     pub fn job(&self) -> JobId {
         self.job

@@ -5,7 +5,7 @@ use std::fmt::{self, Write as _};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Job, JobId, JobState, NoticeId, Question, SessionId,
+    Job, JobId, JobState, NoticeId, Question, SessionId, Timestamp,
     text::{self, Cleaned, Limit},
     units::format_duration,
 };
@@ -126,6 +126,18 @@ impl Notice {
         }
     }
 
+    /// What is offered in place of a notice whose record is damaged, with its job if that has ended.
+    pub fn unreadable(id: NoticeId, session: SessionId, job: Option<Job>, why: &str) -> Self {
+        let body = Cleaned::from_text(why);
+        match job {
+            Some(job) if id == NoticeId::ending(job.id) => Self::completed(&job, &body),
+            _ => {
+                let job = Job::new(id.job(), session, id.job().into(), Timestamp::from_micros(0));
+                Self::about(&job, id, NoticeKind::Other, "has a notice that cannot be read", &body)
+            }
+        }
+    }
+
     fn about(job: &Job, id: NoticeId, kind: NoticeKind, news: &str, body: &Cleaned) -> Self {
         const CLOSE: &str = "</outlast-notice>";
         let mut head = format!(
@@ -194,7 +206,7 @@ impl BatchBuilder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Ending, StopCause, Timestamp};
+    use crate::{Ending, StopCause};
 
     fn notice(title: &str, ending: Ending, output: &str) -> Notice {
         let job = Job::new(

@@ -1,1 +1,23 @@
-//! x
+//! What Outlast keeps on disk: markers, inboxes and history in sled, and each job's log in a file.
+//!
+//! One thread owns the database. [`Store`] sends it closures over a [`Ledger`], in order. The writes
+//! that are waiting are committed as one batch with one sync, and only then answered. Reads run
+//! between commits, so **nothing can be read before it is on disk**. A commit that fails is undone,
+//! and the store heals itself at the next write that finds room.
+//!
+//! This crate knows no actor and no tool. It is a part of `outlast`, with no stable API of its own.
+
+mod directory;
+mod error;
+mod keys;
+mod ledger;
+mod log;
+mod records;
+mod store;
+mod table;
+
+pub use directory::{Directory, make_private};
+pub use error::Error;
+pub use ledger::{Durable, Finished, Key, Ledger, Marker, Page, Unreadable};
+pub use log::{Chunk, LogReader, LogWriter};
+pub use store::Store;

@@ -1,0 +1,160 @@
+//! The state directory: private, of a known format, and owned by one runtime at a time.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Write as _},
+    path::{Path, PathBuf},
+    thread,
+    time::Duration,
+};
+
+use outlast_protocol::JobId;
+
+use crate::Error;
+
+/// The layout of keys and records that this version writes.
+const FORMAT: u32 = 1;
+
+/// Where things are in a state directory.
+#[derive(Debug, Clone)]
+pub struct Directory(PathBuf);
+
+impl Directory {
+    /// The directory itself, as an absolute path.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The directory that holds one directory for each job with files.
+    pub fn jobs(&self) -> PathBuf {
+        self.0.join("jobs")
+    }
+
+    /// The directory of a job's files. It may not exist.
+    pub fn job(&self, id: JobId) -> PathBuf {
+        self.jobs().join(id.to_string())
+    }
+
+    /// The file of a job's output. It may not exist.
+    pub fn log(&self, id: JobId) -> PathBuf {
+        self.job(id).join("output.log")
+    }
+
+    pub(crate) fn database(&self) -> PathBuf {
+        self.0.join("store")
+    }
+
+    /// Takes the directory for this process, until the lock is dropped.
+    pub(crate) fn claim(path: &Path) -> Result<(Self, Lock), Error> {
+        let path = std::path::absolute(path).map_err(Error::io("resolve", path))?;
+        let has_format = check_format(&path)?;
+        make_private(&path).map_err(Error::io("use the state directory", &path))?;
+        let lock = Lock::take(&path)?;
+        let directory = Self(path);
+        for inner in [directory.jobs(), directory.database()] {
+            make_private(&inner).map_err(Error::io("use", &inner))?;
+        }
+        if !has_format {
+            write_format(&directory.0).map_err(Error::io("write to", &directory.0))?;
+        }
+        Ok((directory, lock))
+    }
+}
+
+/// Whether a format is recorded. One that is too new is refused before anything is touched.
+fn check_format(directory: &Path) -> Result<bool, Error> {
+    let path = directory.join("format");
+    if !path.exists() {
+        return Ok(false);
+    }
+    let text = fs::read_to_string(&path).map_err(Error::io("read", &path))?;
+    let found = text.trim().parse().map_err(io::Error::other);
+    match found.map_err(Error::io("read the format number in", &path))? {
+        ..=FORMAT => Ok(true),
+        found => Err(Error::NewerFormat { path: directory.into(), found, supported: FORMAT }),
+    }
+}
+
+fn write_format(directory: &Path) -> io::Result<()> {
+    let draft = directory.join("format.new");
+    let mut file = File::create(&draft)?;
+    writeln!(file, "{FORMAT}")?;
+    file.sync_all()?;
+    fs::rename(draft, directory.join("format"))?;
+    directory.ancestors().take(2).try_for_each(sync_directory)
+}
+
+/// Makes the entries of a directory durable.
+pub(crate) fn sync_directory(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+/// Creates a directory for this user alone, or checks that an existing one is safe to use.
+///
+/// A directory that already holds other things keeps its mode, unless others could write to it.
+#[cfg(unix)]
+pub fn make_private(path: &Path) -> io::Result<()> {
+    use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _, PermissionsExt as _};
+
+    const STICKY: u32 = 0o1000;
+    let refuse = |why| Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+    if path.is_file() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    let metadata = fs::metadata(path)?;
+    if metadata.uid() != rustix::process::geteuid().as_raw() {
+        return refuse(format!("it belongs to another user (uid {})", metadata.uid()));
+    }
+    if metadata.mode() & 0o077 == 0 {
+        return Ok(());
+    }
+    let names: Vec<_> = fs::read_dir(path)?.flatten().map(|entry| entry.file_name()).collect();
+    let is_ours = names.iter().all(|name| name == "config.toml");
+    if is_ours && metadata.mode() & STICKY == 0 {
+        fs::set_permissions(path, fs::Permissions::from_mode(metadata.mode() & 0o700))
+    } else if metadata.mode() & 0o022 != 0 {
+        refuse("other users can write to it; choose a directory of your own".into())
+    } else {
+        Ok(())
+    }
+}
+
+/// Creates a directory.
+#[cfg(not(unix))]
+pub fn make_private(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path)
+}
+
+/// Ownership of a state directory. The kernel ends it when the process dies.
+pub(crate) struct Lock(File);
+
+impl Lock {
+    fn take(directory: &Path) -> Result<Self, Error> {
+        let path = directory.join("lock");
+        let file = File::options().create(true).truncate(false).write(true).open(&path);
+        let mut file = file.map_err(Error::io("write to the state directory", directory))?;
+        // An owner that was just dropped or killed needs a moment to let go.
+        for _ in 0..50 {
+            match file.try_lock() {
+                Ok(()) => {
+                    // Fixed width, so that it overwrites the last owner's and needs no new space.
+                    writeln!(file, "{:<10}", std::process::id())
+                        .map_err(Error::io("write", &path))?;
+                    return Ok(Self(file));
+                }
+                Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(5)),
+                Err(TryLockError::Error(cause)) => return Err(Error::io("lock", &path)(cause)),
+            }
+        }
+        let pid = fs::read_to_string(&path).ok().and_then(|pid| pid.trim().parse().ok());
+        Err(Error::Locked { path: directory.into(), pid })
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child between fork and exec shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}

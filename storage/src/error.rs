@@ -1,0 +1,33 @@
+//! What can go wrong on disk.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+/// A storage failure. One failed commit fails many writes, so it can be cloned.
+#[derive(Debug, Clone, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say what the variants are")]
+pub enum Error {
+    #[error("{} is in use by another Outlast runtime", path.display())]
+    Locked { path: PathBuf, pid: Option<u32> },
+    #[error("{} has a newer format", path.display())]
+    NewerFormat { path: PathBuf, found: u32, supported: u32 },
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
+    #[error("the stored record {key} is damaged ({cause}); it is kept as it is")]
+    Damaged { key: String, cause: String },
+    #[error("the store is closed")]
+    Closed,
+}
+
+impl Error {
+    pub(crate) fn io<E: Into<io::Error>>(action: &'static str, path: &Path) -> impl Fn(E) -> Self {
+        move |cause| Self::Io { action, path: path.into(), cause: Arc::new(cause.into()) }
+    }
+
+    pub(crate) fn damaged(key: &[u8], cause: impl ToString) -> Self {
+        Self::Damaged { key: key.escape_ascii().to_string(), cause: cause.to_string() }
+    }
+}

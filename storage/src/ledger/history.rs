@@ -1,0 +1,159 @@
+//! History: the jobs that have ended, with their results.
+
+use outlast_protocol::{Job, JobId, Notice, SessionId, ToolResult};
+
+use crate::{
+    Error, Ledger, Marker, keys,
+    records::v1::{FinishedRecord, ResultRecord},
+    table::Changes,
+};
+
+/// A job that has ended.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Finished {
+    /// The job.
+    pub job: Job,
+    /// The key that it was launched with.
+    pub key: Option<String>,
+    /// The kind of its durable work.
+    pub kind: Option<String>,
+    /// The size of its stored result.
+    pub result_bytes: u64,
+}
+
+/// Some finished jobs, the newest first.
+#[derive(Debug, Default)]
+pub struct Page {
+    /// The jobs.
+    pub jobs: Vec<Finished>,
+    /// The position to go on from, if there may be more.
+    pub next: Option<String>,
+}
+
+impl Page {
+    /// A job's position. Later pages have greater ones.
+    pub fn position(job: &Job) -> String {
+        keys::position(job)
+    }
+}
+
+impl Ledger {
+    /// Stores an ending: the outcome, the notice and the marker's removal, as one step.
+    ///
+    /// Only a job with a marker can end, so a repeat changes nothing and gives `false`.
+    pub fn finish(
+        &mut self,
+        ended: &Marker,
+        result: &ToolResult,
+        notice: Option<&Notice>,
+    ) -> Result<bool, Error> {
+        let job = &ended.job;
+        if !self.has_marker(job)? {
+            return Ok(false);
+        }
+        let mut changes = Changes::new();
+        self.table.remove(&mut changes, keys::marker(job.id, &job.session))?;
+        self.table.remove(&mut changes, keys::posted(job.id))?;
+        for question in self.notices_of(job.id)?.into_iter().filter(|id| id.is_question()) {
+            self.withdraw(&mut changes, question)?;
+        }
+        let mut result_bytes = 0;
+        if *result != ToolResult::default() {
+            result_bytes =
+                self.table.put(&mut changes, keys::result(job.id), &ResultRecord::new(result))?;
+        }
+        self.table.put(
+            &mut changes,
+            keys::finished(job.id),
+            &FinishedRecord::new(ended, result_bytes),
+        )?;
+        changes.extend(timeline_entries(job).map(|key| (key, Some([].as_slice().into()))));
+        if let Some(name) = &job.name {
+            changes
+                .insert(keys::name(&job.session, name), Some(job.id.to_string().as_str().into()));
+        }
+        if let Some(notice) = notice {
+            self.deliver(&mut changes, notice)?;
+        }
+        self.table.stage(changes);
+        Ok(true)
+    }
+
+    /// One finished job.
+    pub fn finished(&self, job: JobId) -> Result<Option<Finished>, Error> {
+        self.table
+            .record(&keys::finished(job), |record: FinishedRecord| record.read(&self.directory))
+    }
+
+    /// A finished job's result.
+    pub fn result(&self, job: JobId) -> Result<ToolResult, Error> {
+        self.table.record(&keys::result(job), ResultRecord::read).map(Option::unwrap_or_default)
+    }
+
+    /// Up to `limit` finished jobs of one session, or of all, from past the position `after`.
+    pub fn history(
+        &self,
+        session: Option<&SessionId>,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Page, Error> {
+        let mut page = Page::default();
+        for entry in
+            self.table.scan(&keys::timeline(session), after.unwrap_or_default().as_bytes())?
+        {
+            let key = entry?.0;
+            let Some((position, job)) = keys::parse_timeline_entry(&key) else { continue };
+            match self.finished(job) {
+                Err(error @ Error::Damaged { .. }) => tracing::error!(%error),
+                finished => page.jobs.extend(finished?),
+            }
+            if page.jobs.len() >= limit {
+                page.next = Some(position.into());
+                break;
+            }
+        }
+        Ok(page)
+    }
+
+    /// The last job of this name to finish in the session.
+    pub fn named(&self, session: &SessionId, name: &str) -> Result<Option<JobId>, Error> {
+        let id = self.table.get(&keys::name(session, name))?;
+        Ok(id.and_then(|id| String::from_utf8_lossy(&id).parse().ok()))
+    }
+
+    /// Up to `limit` finished jobs whose ids start with `prefix`.
+    pub fn starting_with(&self, prefix: &str, limit: usize) -> Result<Vec<JobId>, Error> {
+        let entries =
+            self.table.scan(&[keys::FINISHED, prefix.as_bytes()].concat(), b"")?.take(limit);
+        let id = |key: &[u8]| String::from_utf8_lossy(&key[keys::FINISHED.len()..]).parse().ok();
+        entries.filter_map(|entry| entry.map(|(key, _)| id(&key)).transpose()).collect()
+    }
+
+    /// Removes every record of a finished job, its notices too.
+    pub fn forget(&mut self, finished: &Finished) -> Result<(), Error> {
+        let job = &finished.job;
+        let mut changes = Changes::new();
+        self.table.remove(&mut changes, keys::finished(job.id))?;
+        self.table.remove(&mut changes, keys::result(job.id))?;
+        changes.extend(timeline_entries(job).map(|key| (key, None)));
+        if let Some(key) = &finished.key {
+            self.table.remove(&mut changes, keys::key(&job.session, key))?;
+        }
+        if let Some(name) = &job.name
+            && self.named(&job.session, name)? == Some(job.id)
+        {
+            changes.insert(keys::name(&job.session, name), None);
+        }
+        for notice in self.notices_of(job.id)? {
+            self.withdraw(&mut changes, notice)?;
+        }
+        self.table.stage(changes);
+        Ok(())
+    }
+}
+
+fn timeline_entries(job: &Job) -> [Vec<u8>; 2] {
+    let position = keys::position(job);
+    [None, Some(&job.session)]
+        .map(|session| [&keys::timeline(session), position.as_bytes()].concat())
+}

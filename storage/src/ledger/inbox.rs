@@ -1,0 +1,126 @@
+//! Inboxes: each session's unacknowledged notices, in order.
+
+use std::ops::ControlFlow;
+
+use outlast_protocol::{Job, JobId, Notice, NoticeId, SessionId};
+
+use crate::{Error, Ledger, keys, records::v1::NoticeRecord, table::Changes};
+
+impl Ledger {
+    /// Stores a notice of a job that goes on. Gives `false`, and stores nothing, if the job has
+    /// ended or has already posted a notice with this `number` or a later one.
+    pub fn post(&mut self, job: &Job, number: Option<u32>, notice: &Notice) -> Result<bool, Error> {
+        let mut changes = Changes::new();
+        let posted = self.table.record(&keys::posted(job.id), |last: u32| Ok(last))?;
+        if !self.has_marker(job)? || number.is_some() && number <= posted {
+            return Ok(false);
+        }
+        if let Some(number) = number {
+            self.table.put(&mut changes, keys::posted(job.id), &number)?;
+        }
+        self.deliver(&mut changes, notice)?;
+        self.table.stage(changes);
+        Ok(true)
+    }
+
+    /// Removes notices from whichever inboxes hold them. Gives those that were there.
+    pub fn acknowledge(&mut self, ids: &[NoticeId]) -> Result<Vec<(SessionId, NoticeId)>, Error> {
+        let mut changes = Changes::new();
+        let removed = ids.iter().filter_map(|&id| self.withdraw(&mut changes, id).transpose());
+        let removed = removed.collect::<Result<_, _>>()?;
+        self.table.stage(changes);
+        Ok(removed)
+    }
+
+    /// Removes the notices of a job's questions.
+    pub fn withdraw_questions(&mut self, job: JobId) -> Result<(), Error> {
+        let questions: Vec<_> =
+            self.notices_of(job)?.into_iter().filter(NoticeId::is_question).collect();
+        self.acknowledge(&questions).map(drop)
+    }
+
+    /// Shows `visit` the session's notices in order, but for those that `wanted` passes over.
+    pub fn inbox(
+        &self,
+        session: &SessionId,
+        mut wanted: impl FnMut(NoticeId) -> bool,
+        mut visit: impl FnMut(Notice) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>, Error> {
+        for entry in self.table.scan(&keys::inbox(session), b"")? {
+            let key = entry?.0;
+            let Some((session, id)) = keys::parse_inbox_entry(&key) else { continue };
+            if !wanted(id) {
+                continue;
+            }
+            let notice = match self.notice(&key, id, session.clone()) {
+                Err(error @ Error::Damaged { .. }) => Some(self.stand_in(id, session, &error)),
+                other => other?,
+            };
+            if notice.is_some_and(|notice| visit(notice).is_break()) {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// The unacknowledged notices of one session, or of all, by id.
+    pub fn pending(
+        &self,
+        session: Option<&SessionId>,
+    ) -> Result<Vec<(SessionId, NoticeId)>, Error> {
+        let prefix = session.map_or_else(|| keys::INBOXES.to_vec(), keys::inbox);
+        let entries = self.table.scan(&prefix, b"")?;
+        entries
+            .filter_map(|entry| entry.map(|(key, _)| keys::parse_inbox_entry(&key)).transpose())
+            .collect()
+    }
+
+    /// The unacknowledged notices about a job, in any inbox.
+    pub fn notices_of(&self, job: JobId) -> Result<Vec<NoticeId>, Error> {
+        let ending = NoticeId::ending(job);
+        let mut ids = Vec::from_iter(self.table.get(&keys::notice(ending))?.map(|_| ending));
+        for entry in self.table.scan(&[&keys::notice(ending)[..], b"_"].concat(), b"")? {
+            ids.extend(
+                String::from_utf8_lossy(&entry?.0[keys::NOTICES.len()..]).parse::<NoticeId>(),
+            );
+        }
+        Ok(ids)
+    }
+
+    pub(super) fn deliver(&self, changes: &mut Changes, notice: &Notice) -> Result<(), Error> {
+        let key = keys::inbox_entry(&notice.session, self.table.next_number()?, notice.id);
+        changes.insert(keys::notice(notice.id), Some(key[..].into()));
+        self.table.put(changes, key, &NoticeRecord::new(notice)).map(drop)
+    }
+
+    pub(super) fn withdraw(
+        &self,
+        changes: &mut Changes,
+        id: NoticeId,
+    ) -> Result<Option<(SessionId, NoticeId)>, Error> {
+        let Some(key) = self.table.get(&keys::notice(id))? else { return Ok(None) };
+        let entry = keys::parse_inbox_entry(&key);
+        if entry.clone().is_some_and(|(session, id)| self.notice(&key, id, session).is_err()) {
+            self.table.set_aside(changes, &key)?;
+        }
+        changes.insert(keys::notice(id), None);
+        self.table.remove(changes, key.to_vec())?;
+        Ok(entry)
+    }
+
+    fn notice(
+        &self,
+        key: &[u8],
+        id: NoticeId,
+        session: SessionId,
+    ) -> Result<Option<Notice>, Error> {
+        self.table.record(key, |record: NoticeRecord| record.read(id, session))
+    }
+
+    /// A damaged notice must neither vanish nor block those behind it.
+    fn stand_in(&self, id: NoticeId, session: SessionId, error: &Error) -> Notice {
+        tracing::error!(%error);
+        let finished = self.finished(id.job()).ok().flatten().map(|finished| finished.job);
+        Notice::unreadable(id, session, finished, &error.to_string())
+    }
+}

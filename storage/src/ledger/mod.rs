@@ -1,0 +1,16 @@
+//! What is stored, and the steps that change it. Each step is atomic.
+
+mod history;
+mod inbox;
+mod markers;
+
+pub use history::{Finished, Page};
+pub use markers::{Durable, Key, Marker, Unreadable};
+
+use crate::{Directory, table::Table};
+
+/// The store's contents, as the storage thread sees them.
+pub struct Ledger {
+    pub(crate) table: Table,
+    pub(crate) directory: Directory,
+}

@@ -1,0 +1,96 @@
+//! Appending to a log, and compacting it at its cap.
+
+use std::{
+    fs::File,
+    io::{self, Read as _, Seek as _, SeekFrom, Write as _},
+    path::{Path, PathBuf},
+};
+
+use super::{Index, LogReader};
+
+/// The one writer of a log. Its memory does not depend on the cap.
+#[derive(Debug)]
+pub struct LogWriter {
+    path: PathBuf,
+    file: File,
+    cap: u64,
+    index: Index,
+    /// The length of the file.
+    length: u64,
+}
+
+impl LogWriter {
+    /// The cap, unless a job asks for another.
+    pub const DEFAULT_CAP: u64 = 64 << 20;
+    /// The smallest cap that leaves room for both parts and the line between them.
+    pub const MIN_CAP: u64 = 1024;
+
+    /// Opens the log at `path` to add to it, creating it if need be.
+    pub fn open(path: &Path, cap: u64) -> io::Result<Self> {
+        let mut file = File::options().create(true).truncate(false).write(true).open(path)?;
+        let length = file.seek(SeekFrom::End(0))?;
+        let index = LogReader::new(path).index()?;
+        Ok(Self { path: path.into(), file, cap: cap.max(Self::MIN_CAP), index, length })
+    }
+
+    /// The offset just past the last byte.
+    pub fn end(&self) -> u64 {
+        self.index.tail_offset + self.length.saturating_sub(self.index.tail_position)
+    }
+
+    /// Appends `bytes`. After an error, [`end`](Self::end) tells how many of them were stored.
+    pub fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            if self.length >= self.cap || self.index.tail_limit != u64::MAX {
+                self.compact()?;
+            }
+            let room = usize::try_from(self.cap - self.length).unwrap_or(usize::MAX);
+            let written = self.file.write(&bytes[..bytes.len().min(room)])?;
+            self.length += written as u64;
+            bytes = &bytes[written..];
+        }
+        Ok(())
+    }
+
+    /// Moves the newest eighth of the cap to just after the first part. Each step leaves the file
+    /// and its index in agreement, so a crash or a full disk between them misplaces nothing.
+    fn compact(&mut self) -> io::Result<()> {
+        if self.index.tail_limit == u64::MAX {
+            let (head, kept) = (self.cap / 4, self.cap / 8);
+            let tail_offset = self.end() - kept;
+            self.publish(Index {
+                head,
+                tail_offset,
+                tail_position: self.length - kept,
+                tail_limit: kept,
+            })?;
+        }
+        let Index { head, tail_offset, tail_position: source, tail_limit: kept } = self.index;
+        let gap =
+            format!("\n[outlast: {:>20} bytes of output were dropped here]\n", tail_offset - head);
+        let tail_position = head + gap.len() as u64;
+        if source != tail_position {
+            let mut tail = File::open(&self.path)?;
+            tail.seek(SeekFrom::Start(source))?;
+            self.file.seek(SeekFrom::Start(head))?;
+            self.file.write_all(gap.as_bytes())?;
+            io::copy(&mut tail.take(kept), &mut self.file)?;
+            self.publish(Index { tail_position, ..self.index })?;
+        }
+        self.file.set_len(tail_position + kept)?;
+        self.length = self.file.seek(SeekFrom::End(0))?;
+        self.publish(Index { tail_limit: u64::MAX, ..self.index })
+    }
+
+    fn publish(&mut self, index: Index) -> io::Result<()> {
+        let path = Index::path(&self.path);
+        File::options()
+            .create(true)
+            .truncate(false)
+            .write(true)
+            .open(path)?
+            .write_all(&index.to_bytes())?;
+        self.index = index;
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! The exact bytes of each record of format 1. If one of these fails, old stores no longer open.
+
+use std::time::Duration;
+
+use outlast_protocol::{lifecycle::Detached, *};
+use serde_json::json;
+
+use super::{v1::*, *};
+use crate::{Directory, Durable, Key, Marker};
+
+fn directory() -> Directory {
+    Directory::claim(tempfile::tempdir().unwrap().path()).unwrap().0
+}
+
+fn marker(directory: &Directory) -> Marker {
+    let session: SessionId = "ses".parse().unwrap();
+    let mut job = Job::new(
+        JobId::from_random(1),
+        session.clone(),
+        "shell".into(),
+        Timestamp::from_micros(1000),
+    );
+    job.title = "title".into();
+    job.name = Some("name".into());
+    job.command = Some("make".into());
+    job.cwd = Some("/src".into());
+    job.call_id = Some("call".into());
+    job.state = JobState::Stopping;
+    job.background = true;
+    job.stopped_by = Some(session.clone());
+    job.log_path = Some(directory.log(job.id));
+    job.parent = Some(JobId::from_random(2));
+    job.child_session = Some("child".parse().unwrap());
+    job.ready = true;
+    Marker {
+        job,
+        key: Some(Key { name: "key".into(), fingerprint: *b"0123456789abcdef" }),
+        durable: Some(Durable::new("kind", 3, "payload")),
+        detached: Some(Detached::CallerLost),
+        stop: Some(Stop { cause: StopCause::IdleTimeout, by: Some(session) }),
+        clocks: Clocks {
+            timeout: Some(Duration::from_secs(9)),
+            idle_timeout: Some(Duration::from_millis(8)),
+            background_after: None,
+        },
+    }
+}
+
+#[track_caller]
+fn check<R: Serialize + DeserializeOwned>(record: R, golden: &[u8]) -> R {
+    assert_eq!(encode(&record).escape_ascii().to_string(), golden.escape_ascii().to_string());
+    assert!(decode::<R>(&[golden, b"!"].concat()).is_err(), "trailing bytes were accepted");
+    decode(golden).unwrap()
+}
+
+#[test]
+fn a_marker() {
+    let directory = directory();
+    let marker = marker(&directory);
+    assert_eq!(check(MarkerRecord::new(&marker), b"\x01\x10job_000000000001\x03ses\x05shell\x05title\x01\x04name\x01\x04make\x01\x04/src\x01\x04call\x02\x01\x00\x00\x00\x00\x01\x03ses\xfb\xe8\x03\x00\x01\x01\x10job_000000000002\x01\x05child\x01\x00\x01\x03key0123456789abcdef\x01\x04kind\x03\x07payload\x02\x01\x04\x01\xfb(#\x01\x08").read(&directory), Ok(marker));
+}
+
+#[test]
+fn a_finished_job() {
+    let directory = directory();
+    let mut ended = marker(&directory);
+    let mut ending = Ending::stopped(StopCause::Timeout, false);
+    (ending.exit_code, ending.signal) = (Some(7), Some(15));
+    ending.leftovers.push(Leftover { pid: 42, command: "sleep".into() });
+    ended.job = ended.job.ended(&ending, Timestamp::from_micros(9000));
+    let read = check(FinishedRecord::new(&ended, 5), b"\x01\x10job_000000000001\x03ses\x05shell\x05title\x01\x04name\x01\x04make\x01\x04/src\x01\x04call\x05\x01\x01\x0e\x01\x1e\x01\x17it ran past its timeout\x01\x00\x01\x03ses\xfb\xe8\x03\x01\xfb(#\x01\x01\x10job_000000000002\x01\x05child\x01\x01*\x05sleep\x01\x03key\x01\x04kind\x05").read(&directory).unwrap();
+    assert_eq!(
+        (read.job, read.key, read.kind, read.result_bytes),
+        (ended.job, Some("key".into()), Some("kind".into()), 5)
+    );
+}
+
+#[test]
+fn a_result() {
+    let result = ToolResult::structured(json!({"n": 1}))
+        .with_file(Attachment::text("a.txt", "hi"))
+        .with_file(Attachment::base64("image/png", "AA=="))
+        .with_metadata(json!([true]));
+    assert_eq!(check(ResultRecord::new(&result), b"\x01\x07{\"n\":1}\x01\x07{\"n\":1}\x02\x01\x05a.txt\x00\x00\x01\x02hi\x00\x00\x01\timage/png\x00\x00\x01\x04AA==\x01\x06[true]").read(), Ok(result));
+}
+
+#[test]
+fn a_notice() {
+    let (id, session): (_, SessionId) =
+        (NoticeId::ending(JobId::from_random(1)), "ses".parse().unwrap());
+    let mut notice =
+        Notice::new(id, session.clone(), NoticeKind::Stalled, JobState::Failed, "text".into());
+    (notice.call_id, notice.exit_code) = (Some("call".into()), Some(-1));
+    assert_eq!(
+        check(NoticeRecord::new(&notice), b"\x01\x01\x04call\x03\x04\x01\x01\x01\x04text")
+            .read(id, session),
+        Ok(notice)
+    );
+}
+
+#[test]
+fn a_key() {
+    let record = KeyRecord { job: "job_000000000001".into(), fingerprint: *b"0123456789abcdef" };
+    assert_eq!(check(record, b"\x01\x10job_0000000000010123456789abcdef").job, "job_000000000001");
+}
+
+#[test]
+fn a_damaged_length_or_a_later_version_is_an_error() {
+    assert!(decode::<String>(b"\x01\xfd\xff\xff\xff\xff\xff\xff\xff\x0f").is_err());
+    assert_eq!(decode::<String>(b"\x02\x00"), Err("unknown record version 2".into()));
+}

@@ -1,0 +1,127 @@
+//! The storage thread, and the handle that sends it work.
+
+use std::{path::Path, sync::mpsc, thread};
+
+use futures::channel::oneshot;
+
+use crate::{Directory, Error, Ledger, table::Table};
+
+/// The most writes in one commit. It bounds how long the first of them waits.
+const GROUP: usize = 1024;
+
+/// Told whether the commit that a write was part of reached the disk.
+type Committed = Box<dyn FnOnce(Result<(), Error>) + Send>;
+type Write = Box<dyn FnOnce(Result<&mut Ledger, Error>) -> Committed + Send>;
+type Read = Box<dyn FnOnce(&Ledger) + Send>;
+
+enum Request {
+    Write(Write),
+    Read(Read),
+    Close(oneshot::Sender<()>),
+}
+
+/// A handle to the storage thread. Writes happen in the order of the calls, polled or not, and a
+/// read sees every write called before it.
+#[derive(Debug, Clone)]
+pub struct Store {
+    requests: mpsc::Sender<Request>,
+    directory: Directory,
+}
+
+impl Store {
+    /// Takes the directory and opens its store, creating both if need be. Blocks.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let (directory, lock) = Directory::claim(path)?;
+        let table = Table::open(directory.database())?;
+        let ledger = Ledger { table, directory: directory.clone() };
+        let (requests, queue) = mpsc::channel();
+        let serve = move || {
+            let closed = serve(ledger, &queue);
+            drop(lock);
+            drop(closed);
+        };
+        let spawned = thread::Builder::new().name("outlast-storage".into()).spawn(serve);
+        spawned.map_err(Error::io("start the storage thread for", path))?;
+        Ok(Self { requests, directory })
+    }
+
+    /// The state directory.
+    pub fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    /// Reads what is committed.
+    pub fn read<T, F>(&self, read: F) -> impl Future<Output = Result<T, Error>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&Ledger) -> Result<T, Error> + Send + 'static,
+    {
+        let (reply, answer) = oneshot::channel();
+        let _ =
+            self.requests.send(Request::Read(Box::new(|ledger| drop(reply.send(read(ledger))))));
+        async { answer.await.unwrap_or(Err(Error::Closed)) }
+    }
+
+    /// Makes a change, and resolves once it is on disk.
+    pub fn write<T, F>(&self, write: F) -> impl Future<Output = Result<T, Error>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Ledger) -> Result<T, Error> + Send + 'static,
+    {
+        let (reply, answer) = oneshot::channel();
+        self.write_then(write, |outcome| drop(reply.send(outcome)));
+        async { answer.await.unwrap_or(Err(Error::Closed)) }
+    }
+
+    /// Makes a change, and calls `then` on the storage thread once it is on disk. Unlike futures,
+    /// these calls come in the order of the writes.
+    pub fn write_then<T: Send + 'static>(
+        &self,
+        write: impl FnOnce(&mut Ledger) -> Result<T, Error> + Send + 'static,
+        then: impl FnOnce(Result<T, Error>) + Send + 'static,
+    ) {
+        let _ = self.requests.send(Request::Write(Box::new(|ledger| {
+            let staged = ledger.and_then(write);
+            Box::new(|committed| then(committed.and(staged)))
+        })));
+    }
+
+    /// Finishes what was asked before, and resolves once the directory is free.
+    pub fn close(&self) -> impl Future<Output = ()> + use<> {
+        let (closed, wait) = oneshot::channel();
+        let _ = self.requests.send(Request::Close(closed));
+        async { wait.await.unwrap_or(()) }
+    }
+}
+
+/// Serves requests until it is closed. Gives whoever waits for that.
+fn serve(mut ledger: Ledger, queue: &mpsc::Receiver<Request>) -> Option<oneshot::Sender<()>> {
+    while let Ok(first) = queue.recv() {
+        let (mut writes, mut reads, mut closed) = (Vec::new(), Vec::new(), None);
+        for request in std::iter::once(first).chain(queue.try_iter()).take(GROUP) {
+            match request {
+                Request::Write(write) => writes.push(write),
+                // With no write before it, a read need not wait for a sync.
+                Request::Read(read) if writes.is_empty() => read(&ledger),
+                Request::Read(read) => reads.push(read),
+                Request::Close(waiter) => closed = Some(waiter),
+            }
+        }
+        if !writes.is_empty() {
+            commit(&mut ledger, writes);
+        }
+        reads.into_iter().for_each(|read| read(&ledger));
+        if closed.is_some() {
+            return closed;
+        }
+    }
+    None
+}
+
+fn commit(ledger: &mut Ledger, writes: Vec<Write>) {
+    let ready = ledger.table.begin();
+    let staged: Vec<_> =
+        writes.into_iter().map(|write| write(ready.clone().map(|()| &mut *ledger))).collect();
+    let committed = ready.and_then(|()| ledger.table.commit());
+    staged.into_iter().for_each(|answer| answer(committed.clone()));
+}

@@ -1,0 +1,218 @@
+//! An ordered map on sled, with commits that are really synced and failures that are undone.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, Write as _},
+    ops::Bound,
+    path::{Path, PathBuf},
+    thread,
+    time::Duration,
+};
+
+use itertools::{EitherOrBoth, Itertools as _};
+use sled::IVec;
+
+use crate::{Error, directory::sync_directory};
+
+/// Writes that land together or not at all. `None` removes the key.
+pub(crate) type Changes = BTreeMap<Vec<u8>, Option<IVec>>;
+
+pub(crate) struct Table {
+    path: PathBuf,
+    /// Absent only after an attempt to reopen has failed.
+    database: Option<Database>,
+    /// What reads see in place of the database: the staged writes or, after a failed commit, the
+    /// values from before it. sled may go on returning a write that it failed to store.
+    overlay: Changes,
+    /// The error of the last commit. It sticks to sled until that is reopened.
+    failure: Option<Error>,
+}
+
+impl Table {
+    pub(crate) fn open(path: PathBuf) -> Result<Self, Error> {
+        let database = Database::open(&path).map_err(Error::io("open the store", &path))?;
+        Ok(Self { path, database: Some(database), overlay: Changes::new(), failure: None })
+    }
+
+    fn database(&self) -> Result<&Database, Error> {
+        self.database.as_ref().ok_or_else(|| self.failure.clone().unwrap_or(Error::Closed))
+    }
+
+    pub(crate) fn get(&self, key: &[u8]) -> Result<Option<IVec>, Error> {
+        match self.overlay.get(key) {
+            Some(value) => Ok(value.clone()),
+            None => self.database()?.tree.get(key).map_err(Error::io("read the store", &self.path)),
+        }
+    }
+
+    /// The entries whose keys start with `prefix` and sort after `prefix` + `after`, in order.
+    pub(crate) fn scan(
+        &self,
+        prefix: &[u8],
+        after: &[u8],
+    ) -> Result<impl Iterator<Item = Result<(IVec, IVec), Error>> + use<'_>, Error> {
+        let range = (Bound::Excluded([prefix, after].concat()), Bound::Excluded(end_of(prefix)));
+        let stored = self.database()?.tree.range(range.clone());
+        let merged = stored.merge_join_by(self.overlay.range(range), |stored, (key, _)| {
+            stored.as_ref().map_or(std::cmp::Ordering::Less, |(stored, _)| stored[..].cmp(key))
+        });
+        Ok(merged.filter_map(|entry| match entry {
+            EitherOrBoth::Left(stored) => {
+                Some(stored.map_err(Error::io("read the store", &self.path)))
+            }
+            EitherOrBoth::Right((key, value)) | EitherOrBoth::Both(_, (key, value)) => {
+                Some(Ok((key[..].into(), value.clone()?)))
+            }
+        }))
+    }
+
+    /// A number greater than any given before, even across a crash.
+    pub(crate) fn next_number(&self) -> Result<u64, Error> {
+        self.database()?.tree.generate_id().map_err(Error::io("write to the store", &self.path))
+    }
+
+    /// Makes the table ready for [`stage`](Self::stage), by reopening it if a commit has failed.
+    pub(crate) fn begin(&mut self) -> Result<(), Error> {
+        if self.failure.is_some() {
+            self.failure = self.reopen().map_err(Error::io("write to the store", &self.path)).err();
+        }
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn stage(&mut self, changes: Changes) {
+        self.overlay.extend(changes);
+    }
+
+    /// Stores and syncs all that is staged, or none of it.
+    pub(crate) fn commit(&mut self) -> Result<(), Error> {
+        let staged = std::mem::take(&mut self.overlay);
+        if staged.is_empty() {
+            return Ok(());
+        }
+        let before = staged.keys().map(|key| Ok((key.clone(), self.get(key)?)));
+        let before = before.collect::<Result<Changes, Error>>()?;
+        let stored = self.database()?.store(&staged);
+        stored.map_err(Error::io("write to the store", &self.path)).inspect_err(|error| {
+            tracing::error!(%error, "a commit failed; writes are refused until there is room");
+            self.overlay = before;
+            self.failure = Some(error.clone());
+        })
+    }
+
+    fn reopen(&mut self) -> io::Result<()> {
+        // The failed database still serves reads, so keep it until opening is likely to work.
+        probe_for_room(&self.path)?;
+        self.database = None;
+        self.database.insert(Database::open(&self.path)?).store(&self.overlay)?;
+        self.overlay.clear();
+        tracing::info!("the store takes writes again");
+        Ok(())
+    }
+}
+
+/// The first key after all that start with `prefix`, whose last byte is a separator.
+fn end_of(prefix: &[u8]) -> Vec<u8> {
+    let mut end = prefix.to_vec();
+    if let Some(last) = end.last_mut() {
+        *last += 1;
+    }
+    end
+}
+
+fn probe_for_room(directory: &Path) -> io::Result<()> {
+    let path = directory.join("probe");
+    let written = File::create(&path).and_then(|mut file| {
+        file.write_all(&vec![0xA5; 1 << 20])?;
+        file.sync_data()
+    });
+    written.and(fs::remove_file(path))
+}
+
+struct Database {
+    tree: sled::Db,
+    /// sled's own log file.
+    file: File,
+}
+
+impl Database {
+    fn open(path: &Path) -> io::Result<Self> {
+        let is_new = !path.join("conf").exists();
+        let config = sled::Config::new().path(path).flush_every_ms(None).cache_capacity(4 << 20);
+        let mut opened = config.open();
+        // sled lets go of its lock a little after it is dropped.
+        for _ in 0..200 {
+            if !opened
+                .as_ref()
+                .is_err_and(|error| error.to_string().contains("could not acquire lock"))
+            {
+                break;
+            }
+            thread::sleep(Duration::from_millis(5));
+            opened = config.open();
+        }
+        let database =
+            Self { tree: opened?, file: File::options().write(true).open(path.join("db"))? };
+        // A killed process may have written what it never synced, and that can now be read.
+        database.sync()?;
+        if is_new {
+            File::options().write(true).open(path.join("conf"))?.sync_all()?;
+            sync_directory(path)?;
+        }
+        Ok(database)
+    }
+
+    fn store(&self, changes: &Changes) -> io::Result<()> {
+        let mut batch = sled::Batch::default();
+        for (key, value) in changes {
+            match value {
+                Some(value) => batch.insert(&key[..], value),
+                None => batch.remove(&key[..]),
+            }
+        }
+        self.tree.apply_batch(batch)?;
+        self.sync()
+    }
+
+    /// On Linux sled's `flush` only calls `sync_file_range`, which does not survive a power cut.
+    fn sync(&self) -> io::Result<()> {
+        self.tree.flush()?;
+        self.file.sync_data()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn changes(entries: &[(&str, Option<&str>)]) -> Changes {
+        entries.iter().map(|(key, value)| (key.as_bytes().into(), value.map(IVec::from))).collect()
+    }
+
+    fn contents(table: &Table) -> Vec<String> {
+        let entries = table.scan(b"a/", b"").unwrap().map(Result::unwrap);
+        entries
+            .map(|(key, value)| format!("{}={}", key.escape_ascii(), value.escape_ascii()))
+            .collect()
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_failed_commit_is_never_seen_and_is_undone_on_disk() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut table = Table::open(dir.path().into()).unwrap();
+        table.stage(changes(&[("a/1", Some("old")), ("a/2", Some("old")), ("b/1", Some("other"))]));
+        table.commit().unwrap();
+
+        // sled takes the write, and then the sync fails: a device cannot be synced.
+        table.database.as_mut().unwrap().file = File::open("/dev/null").unwrap();
+        table.stage(changes(&[("a/1", None), ("a/2", Some("new")), ("a/3", Some("new"))]));
+        assert_eq!(contents(&table), ["a/2=new", "a/3=new"]);
+        table.commit().unwrap_err();
+        assert_eq!(contents(&table), ["a/1=old", "a/2=old"]);
+
+        table.begin().unwrap();
+        drop(table);
+        assert_eq!(contents(&Table::open(dir.path().into()).unwrap()), ["a/1=old", "a/2=old"]);
+    }
+}
