@@ -1,1 +1,8 @@
-//! x
+//! An actor runtime that owns the long-running work of AI coding agents.
+
+pub use outlast_actors::*;
+pub use outlast_protocol::{
+    Answer, Attachment, Caller, Clocks, Ending, InvalidId, Job, JobId, JobState, Leftover, Notice,
+    NoticeId, NoticeKind, OsText, Placeholder, Policy, Progress, Question, QuestionKind, Report,
+    SessionId, StopCause, Timestamp, ToolResult,
+};

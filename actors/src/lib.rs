@@ -1,1 +1,47 @@
-//! x
+//! Outlast's actors, and the handles that talk to them.
+//!
+//! ```text
+//! host or plugin ──Start/Detach/Cancel──▶ JobSupervisor ──owns──▶ Job, one for each job
+//!                                                                  │ Completed
+//! host ◀──notices / acknowledgements──▶ Session, one for each active session
+//! host ──Activate──▶ PluginHost ──▶ tool registry
+//! ```
+//!
+//! All actors share one thread, which runs no tool code and does no I/O. A job belongs to the
+//! supervisor, never to the plugin that launched it, so nothing that happens to a plugin touches it.
+//!
+//! What is ordered:
+//!
+//! - A launch commits its marker, then starts the work, then answers.
+//! - A stop is recorded, then signalled.
+//! - An ending is committed with its notice, then shown. Its Job actor stays until that is done.
+//!
+//! This crate knows no particular tool. Use it through the `outlast` crate.
+
+mod actor;
+mod builder;
+mod call;
+mod error;
+mod event;
+mod extend;
+mod handle;
+mod link;
+pub mod messages;
+mod prune;
+mod threads;
+
+pub use actor::{Activation, Recovered, RecoveryReport};
+pub use builder::Builder;
+pub use call::Call;
+pub use error::{BoxError, Error};
+pub use event::Event;
+pub use extend::{
+    Context, FnTool, Generation, Input, Origin, Permission, PermissionRequest, Plugin, Recoverer,
+    Recovery, Scope, Spec, Tool, ToolInfo, Work, parse_input,
+};
+pub use handle::{
+    Batch, JobHandle, JobPage, JobQuery, Notices, Outcome, Policies, Receipt, Runtime, Session,
+    Shutdown,
+};
+pub use outlast_storage::{Chunk, Durable, LogReader, LogWriter, make_private};
+pub use prune::{PruneReport, Retention};

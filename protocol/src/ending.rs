@@ -37,6 +37,19 @@ impl ToolResult {
         self
     }
 
+    /// Roughly how many bytes it takes.
+    pub fn size(&self) -> usize {
+        let values =
+            self.structured.iter().chain(&self.metadata).map(|value| value.to_string().len());
+        let files = self
+            .files
+            .iter()
+            .flat_map(|file| [&file.name, &file.mime_type, &file.uri, &file.text, &file.data]);
+        self.text.len()
+            + values.sum::<usize>()
+            + files.map(|part| part.as_ref().map_or(1, String::len)).sum::<usize>()
+    }
+
     /// Sets the metadata.
     pub fn with_metadata(self, metadata: Value) -> Self {
         Self { metadata: Some(metadata), ..self }

@@ -103,6 +103,19 @@ impl Notice {
         }
     }
 
+    /// The notice of a job whose tool gave back `text` and this many files.
+    pub fn returned(job: &Job, text: &Cleaned, files: usize) -> Self {
+        // The rest of this text is in the result, not in the log.
+        let job = Job { log_path: None, ..job.clone() };
+        match files {
+            0 => Self::completed(&job, text),
+            _ => Self::completed(
+                &job,
+                &text.map(|text| format!("{text}\n[Files in the result of {}: {files}]", job.id)),
+            ),
+        }
+    }
+
     /// The `number`th notice of a job that goes on.
     pub fn interim(job: &Job, number: u32, kind: NoticeKind, detail: &str) -> Self {
         let news = match kind {
@@ -181,16 +194,22 @@ fn escape(text: &str) -> String {
 pub struct BatchBuilder {
     notices: Vec<Notice>,
     bytes: usize,
+    is_unbounded: bool,
 }
 
 impl BatchBuilder {
     /// The most text in a batch.
     pub const MAX_BYTES: usize = 64 * 1024;
 
+    /// A builder that takes every notice.
+    pub fn unbounded() -> Self {
+        Self { is_unbounded: true, ..Self::default() }
+    }
+
     /// Adds the notice if it fits. After a `false`, offer no later one, or the order would break.
     pub fn offer(&mut self, notice: Notice) -> bool {
         self.bytes += notice.text.len() + 1;
-        let fits = self.notices.is_empty() || self.bytes <= Self::MAX_BYTES;
+        let fits = self.is_unbounded || self.notices.is_empty() || self.bytes <= Self::MAX_BYTES;
         if fits {
             self.notices.push(notice);
         }

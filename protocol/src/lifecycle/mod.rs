@@ -164,8 +164,9 @@ impl Lifecycle {
         now: Duration,
     ) -> (Self, Vec<Effect>) {
         let mut job = Self { stop, marker: Marker::Durable, ..Self::new(plan, detached, now) };
-        let mut effects = job.start();
-        effects.extend(job.signal(now));
+        // The work must find a recorded stop in place before it takes its first step.
+        let mut effects = job.signal(now);
+        effects.extend(job.start());
         (job, effects)
     }
 
@@ -258,6 +259,11 @@ impl Lifecycle {
     /// Whether the store may hold a marker, which the ending must remove.
     pub fn has_marker(&self) -> bool {
         self.marker != Marker::Absent
+    }
+
+    /// Whether a marker is known to be on disk.
+    pub fn is_recorded(&self) -> bool {
+        self.marker == Marker::Durable
     }
 
     /// The first request to stop.

@@ -237,6 +237,6 @@ fn recovery_finishes_a_recorded_stop_without_claiming_to_have_seen_it() {
         Some(Cancel.into()),
         Duration::ZERO,
     );
-    assert_eq!(effects, [Start, Signal(Cancel)]);
+    assert_eq!(effects, [Signal(Cancel), Start]);
     assert_eq!(job.on(Event::Lost("crash".into()), Duration::ZERO), stopped(Cancel, false));
 }

@@ -1,6 +1,6 @@
 //! History: the jobs that have ended, with their results.
 
-use outlast_protocol::{Job, JobId, Notice, SessionId, ToolResult};
+use outlast_protocol::{Job, JobId, Notice, SessionId, ToolResult, lifecycle::Detached};
 
 use crate::{
     Error, Ledger, Marker, keys,
@@ -17,6 +17,8 @@ pub struct Finished {
     pub key: Option<String>,
     /// The kind of its durable work.
     pub kind: Option<String>,
+    /// Why it was in the background.
+    pub detached: Option<Detached>,
     /// The size of its stored result.
     pub result_bytes: u64,
 }

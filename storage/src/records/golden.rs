@@ -68,7 +68,7 @@ fn a_finished_job() {
     (ending.exit_code, ending.signal) = (Some(7), Some(15));
     ending.leftovers.push(Leftover { pid: 42, command: "sleep".into() });
     ended.job = ended.job.ended(&ending, Timestamp::from_micros(9000));
-    let read = check(FinishedRecord::new(&ended, 5), b"\x01\x10job_000000000001\x03ses\x05shell\x05title\x01\x04name\x01\x04make\x01\x04/src\x01\x04call\x05\x01\x01\x0e\x01\x1e\x01\x17it ran past its timeout\x01\x00\x01\x03ses\xfb\xe8\x03\x01\xfb(#\x01\x01\x10job_000000000002\x01\x05child\x01\x01*\x05sleep\x01\x03key\x01\x04kind\x05").read(&directory).unwrap();
+    let read = check(FinishedRecord::new(&ended, 5), b"\x01\x10job_000000000001\x03ses\x05shell\x05title\x01\x04name\x01\x04make\x01\x04/src\x01\x04call\x05\x01\x01\x0e\x01\x1e\x01\x17it ran past its timeout\x01\x00\x01\x03ses\xfb\xe8\x03\x01\xfb(#\x01\x01\x10job_000000000002\x01\x05child\x01\x01*\x05sleep\x01\x03key\x01\x04kind\x02\x05").read(&directory).unwrap();
     assert_eq!(
         (read.job, read.key, read.kind, read.result_bytes),
         (ended.job, Some("key".into()), Some("kind".into()), 5)

@@ -192,6 +192,7 @@ pub(crate) struct FinishedRecord {
     job: JobRecord,
     key: Option<String>,
     kind: Option<String>,
+    mode: u8,
     result_bytes: u64,
 }
 
@@ -201,13 +202,20 @@ impl FinishedRecord {
             job: JobRecord::new(&marker.job),
             key: marker.key.as_ref().map(|key| key.name.clone()),
             kind: marker.durable.as_ref().map(|work| work.kind.clone()),
+            mode: code(&MODES, marker.detached.filter(|_| marker.job.background)),
             result_bytes,
         }
     }
 
     pub(crate) fn read(self, directory: &Directory) -> Result<Finished, String> {
-        let Self { job, key, kind, result_bytes } = self;
-        Ok(Finished { job: job.read(directory)?, key, kind, result_bytes })
+        let Self { job, key, kind, mode, result_bytes } = self;
+        Ok(Finished {
+            job: job.read(directory)?,
+            key,
+            kind,
+            detached: variant(&MODES, mode)?,
+            result_bytes,
+        })
     }
 }
 

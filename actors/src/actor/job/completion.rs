@@ -1,0 +1,99 @@
+//! The one path from a decided ending to a delivered one.
+
+use std::sync::{Arc, Mutex};
+
+use actix::{ActorFutureExt as _, AsyncContext as _, WrapFuture as _};
+use outlast_protocol::{
+    Ending, Notice, ToolResult,
+    text::{Cleaned, Limit},
+    units::format_size,
+};
+use outlast_storage::{LogReader, Marker};
+
+use super::{Ctx, JobActor, Status};
+use crate::{
+    Event, link,
+    messages::{Completed, Completion},
+};
+
+const MAX_RESULT_BYTES: usize = 16 << 20;
+
+impl JobActor {
+    pub(super) fn complete(&mut self, mut ending: Ending, ctx: &mut Ctx) {
+        self.context.0.close();
+        (self.task, self.input) = (None, None);
+        self.asking.clear();
+        let mut ended = self.marker();
+        ended.job.background = self.lifecycle.is_background();
+        let (link, sessions, has_marker) =
+            (self.link.clone(), self.sessions.clone(), self.lifecycle.has_marker());
+
+        let deliver = async move {
+            let is_light = |result: &ToolResult| {
+                result.text.len() < 4096 && result.structured.is_none() && result.files.is_empty()
+            };
+            let completed =
+                if ended.job.log_path.is_none() && ending.result.as_ref().is_none_or(is_light) {
+                    conclude(ended, &mut ending)
+                } else {
+                    link.executors.blocking(move || conclude(ended, &mut ending)).await.ok()?
+                };
+            // A Session that dies before it answers is replaced, and a repeat is harmless.
+            while has_marker
+                && sessions.get(&completed.job().session).send(completed.clone()).await.is_err()
+            {
+            }
+            Some(completed)
+        };
+        ctx.spawn(deliver.into_actor(self).map(|completed, actor, ctx| match completed {
+            Some(completed) => actor.show_ending(completed, ctx),
+            None => actix::ActorContext::stop(ctx),
+        }));
+    }
+
+    fn show_ending(&mut self, completed: Completed, ctx: &mut Ctx) {
+        let job = completed.job();
+        tracing::debug!(parent: &self.span, state = %job.state, "ended");
+        self.retire(self.lifecycle.has_marker().then(|| completed.clone()), ctx);
+        self.link.emit(|| Event::Job { job: Box::new(job.clone()) });
+        let receipt = std::mem::take(&mut self.receipt);
+        let is_handed_over = !job.background && job.stop_confirmed.is_none() && !receipt.is_empty();
+        let receipt = is_handed_over.then(|| Arc::new(Mutex::new(receipt)));
+        self.status.send_replace(Status { receipt, ..Status::of_ended(completed) });
+    }
+}
+
+/// Works out the final job, its result, its output and its notice.
+fn conclude(mut ended: Marker, ending: &mut Ending) -> Completed {
+    let size = ending.result.as_ref().map_or(0, ToolResult::size);
+    if size > MAX_RESULT_BYTES {
+        let (size, limit) = (format_size(size as u64), format_size(MAX_RESULT_BYTES as u64));
+        *ending = Ending::failed(format!(
+            "the work ran, but its result of {size} is over the limit of {limit}"
+        ));
+    }
+    ended.job = ended.job.ended(ending, link::now());
+    let job = &ended.job;
+    let logged = job.log_path.as_deref().map(|path| {
+        LogReader::new(path).tail().unwrap_or_else(|error| {
+            Cleaned::from_text(&format!("[The log cannot be read: {error}]"))
+        })
+    });
+    let returned = ending.result.as_ref().map(|result| Cleaned::from_text(&result.text));
+    let nothing = Cleaned::default();
+
+    let output = logged
+        .as_ref()
+        .or(returned.as_ref())
+        .unwrap_or(&nothing)
+        .bounded(Limit::RESULT, &job.whereabouts());
+    let notice = job.background.then(|| match (&returned, &ending.result) {
+        (Some(text), Some(result)) => Notice::returned(job, text, result.files.len()),
+        _ => Notice::completed(job, logged.as_ref().unwrap_or(&nothing)),
+    });
+    let result = ending.result.take().unwrap_or_else(|| ToolResult::text(&output));
+    let log_bytes =
+        job.log_path.as_ref().and_then(|path| path.metadata().ok()).map_or(0, |log| log.len());
+    let disk_bytes = log_bytes + size.max(output.len()) as u64;
+    Completed(Arc::new(Completion { ended, result, output, disk_bytes, notice }))
+}

@@ -1,0 +1,246 @@
+//! The PluginHost: keeps the unchanged prefix of the plugin list, and rebuilds the rest.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
+
+use actix::{Actor, Context, Handler, Message, MessageResult, ResponseFuture};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Error, Generation, Runtime, Scope, Tool, extend::Registry, link::Link, messages::Activate,
+    threads::guarded,
+};
+
+/// How long a generation's start holds up the next one's.
+const TURN: Duration = Duration::from_secs(1);
+
+/// What an activation did, by plugin id.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Activation {
+    /// Left as they were.
+    pub kept: Vec<String>,
+    /// Closed, in the order that they were.
+    pub stopped: Vec<String>,
+    /// Started.
+    pub started: Vec<String>,
+    /// Not running at the revision asked for. Their previous generations run, if they had any.
+    pub failed: Vec<String>,
+    /// Why each of those failed.
+    pub errors: BTreeMap<String, String>,
+}
+
+/// One place in the plugin list.
+struct Slot {
+    id: String,
+    /// The revision that was asked for.
+    revision: u64,
+    /// Why that revision is not the one running.
+    failure: Option<String>,
+    running: Option<(Generation, Scope)>,
+}
+
+pub(crate) struct PluginHost {
+    builder: Rebuilder,
+    /// Locked for a whole activation, so that they happen one at a time and in order.
+    slots: Rc<Mutex<Vec<Slot>>>,
+}
+
+impl PluginHost {
+    pub(crate) fn new(link: Link) -> Self {
+        Self {
+            builder: Rebuilder { link, registry: watch::Sender::default() },
+            slots: Rc::default(),
+        }
+    }
+}
+
+impl Actor for PluginHost {
+    type Context = Context<Self>;
+}
+
+impl Handler<Activate> for PluginHost {
+    type Result = ResponseFuture<Result<Activation, Error>>;
+
+    fn handle(&mut self, Activate(wanted): Activate, _: &mut Context<Self>) -> Self::Result {
+        let (builder, slots) = (self.builder.clone(), self.slots.clone());
+        let rebuilding = Rebuilding::begin(builder.registry.clone());
+        Box::pin(async move {
+            let _rebuilding = rebuilding;
+            let mut ids = HashSet::new();
+            if let Some(repeated) = wanted.iter().find(|generation| !ids.insert(&generation.id)) {
+                return Err(Error::Invalid(format!(
+                    "the plugin {:?} is listed twice",
+                    repeated.id
+                )));
+            }
+            Ok(builder.activate(&mut *slots.lock().await, wanted).await)
+        })
+    }
+}
+
+/// While one of these lives, a call of a missing tool waits for it.
+struct Rebuilding(watch::Sender<Registry>);
+
+impl Rebuilding {
+    fn begin(registry: watch::Sender<Registry>) -> Self {
+        registry.send_modify(|registry| {
+            (registry.rebuilds, registry.was_activated) = (registry.rebuilds + 1, true)
+        });
+        Self(registry)
+    }
+}
+
+impl Drop for Rebuilding {
+    fn drop(&mut self) {
+        self.0.send_modify(|registry| registry.rebuilds -= 1);
+    }
+}
+
+#[derive(Clone)]
+struct Rebuilder {
+    link: Link,
+    registry: watch::Sender<Registry>,
+}
+
+impl Rebuilder {
+    async fn activate(&self, slots: &mut Vec<Slot>, mut wanted: Vec<Generation>) -> Activation {
+        let mut report = Activation::default();
+        let unchanged =
+            |(slot, new): &(&Slot, &Generation)| slot.id == new.id && slot.revision == new.revision;
+        let kept = slots.iter().zip(&wanted).take_while(unchanged).count();
+
+        let mut closed = slots.split_off(kept);
+        for slot in closed.iter().rev() {
+            if let Some((_, scope)) = &slot.running {
+                self.close(&slot.id, scope).await;
+                report.stopped.push(slot.id.clone());
+            }
+        }
+        let mut starting = Vec::new();
+        for generation in wanted.split_off(kept) {
+            let previous = closed.extract_if(.., |slot| slot.id == generation.id).next();
+            let turn_over = CancellationToken::new();
+            starting.push(actix_rt::spawn(self.clone().fill(
+                generation,
+                previous,
+                turn_over.clone(),
+            )));
+            let _ = tokio::time::timeout(TURN, turn_over.cancelled()).await;
+        }
+        slots.extend(futures::future::join_all(starting).await.into_iter().flatten());
+
+        for (place, Slot { id, failure, .. }) in slots.iter().enumerate() {
+            match failure {
+                Some(failure) => {
+                    report.failed.push(id.clone());
+                    report.errors.insert(id.clone(), failure.clone());
+                }
+                None if place < kept => report.kept.push(id.clone()),
+                None => report.started.push(id.clone()),
+            }
+        }
+        report
+    }
+
+    /// Starts `wanted`, or else the generation that ran before it.
+    async fn fill(
+        self,
+        wanted: Generation,
+        previous: Option<Slot>,
+        turn_over: CancellationToken,
+    ) -> Slot {
+        let _turn = turn_over.clone().drop_guard();
+        let mut slot =
+            Slot { id: wanted.id.clone(), revision: wanted.revision, failure: None, running: None };
+        let (known_failure, fallback) = previous.map_or((None, None), |previous| {
+            (previous.failure.filter(|_| previous.revision == wanted.revision), previous.running)
+        });
+        let started = match known_failure {
+            Some(failure) => Err(failure),
+            None => self.start(wanted, &turn_over).await,
+        };
+        match (started, fallback) {
+            (Ok(running), _) => slot.running = Some(running),
+            (Err(failure), fallback) => {
+                tracing::warn!(plugin = slot.id, failure, "a plugin did not start");
+                slot.failure = Some(failure);
+                if let Some((older, _)) =
+                    fallback.filter(|(older, _)| older.revision != slot.revision)
+                {
+                    slot.running = self.start(older, &turn_over).await.ok();
+                }
+            }
+        }
+        slot
+    }
+
+    async fn start(
+        &self,
+        generation: Generation,
+        turn_over: &CancellationToken,
+    ) -> Result<(Generation, Scope), String> {
+        let runtime = Runtime::borrowed(self.link.clone());
+        let scope =
+            Scope::new(generation.id.clone(), runtime, self.registry.clone(), turn_over.clone());
+        let start = (generation.start)(scope.clone());
+        let started =
+            guarded(&self.link.executors.tools, self.link.settings.plugin_timeout, start).await;
+        match started.and_then(|()| scope.publish().map_err(|error| error.to_string())) {
+            Ok(()) => Ok((generation, scope)),
+            Err(failure) => {
+                self.close(&generation.id, &scope).await;
+                Err(failure)
+            }
+        }
+    }
+
+    async fn close(&self, plugin: &str, scope: &Scope) {
+        for step in scope.close() {
+            let step = async {
+                step.await;
+                Ok(())
+            };
+            if let Err(failure) =
+                guarded(&self.link.executors.tools, self.link.settings.plugin_timeout, step).await
+            {
+                tracing::warn!(plugin, failure, "a plugin did not close cleanly");
+            }
+        }
+    }
+}
+
+/// Gives the registry, as it is after every `Activate` sent before.
+pub(crate) struct WatchRegistry;
+
+impl Message for WatchRegistry {
+    type Result = watch::Receiver<Registry>;
+}
+
+impl Handler<WatchRegistry> for PluginHost {
+    type Result = MessageResult<WatchRegistry>;
+
+    fn handle(&mut self, _: WatchRegistry, _: &mut Context<Self>) -> Self::Result {
+        MessageResult(self.builder.registry.subscribe())
+    }
+}
+
+/// The tool of this name. One that is missing during a rebuild is waited for.
+pub(super) async fn find_tool(link: &Link, name: &str) -> Result<Arc<dyn Tool>, Error> {
+    let mut registry = link.plugins.send(WatchRegistry).await?;
+    let settled =
+        registry.wait_for(|registry| registry.rebuilds == 0 || registry.tools.contains_key(name));
+    let registry = settled.await.map_err(|_| Error::Stopped)?;
+    registry.tools.get(name).map(|published| published.tool.clone()).ok_or_else(|| {
+        Error::UnknownTool {
+            name: outlast_protocol::text::one_line(name, 200),
+            active: registry.tools.keys().cloned().collect(),
+        }
+    })
+}

@@ -1,0 +1,187 @@
+//! From a marker to a job: after a restart, and after a Job actor's death.
+//!
+//! Recovery changes nothing that a second recovery would need, so it is safe to crash in.
+
+use std::time::Duration;
+
+use futures::{StreamExt as _, TryStreamExt as _, future, stream};
+use outlast_protocol::{
+    Ending, Job, StopCause,
+    lifecycle::{Detached, Plan},
+};
+use outlast_storage::{Marker, Unreadable};
+use serde::Serialize;
+use tokio::sync::watch;
+
+use super::{
+    Live, Status,
+    job::{Birth, Onset},
+    supervisor::{Readopt, Retire},
+};
+use crate::{
+    Context, Error, Recovery, Runtime, Spec, Work, error,
+    link::{self, Link},
+};
+
+/// What [`Builder::open`](crate::Builder::open) found pending, the oldest first.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct RecoveryReport {
+    /// Each job as recovery left it, and what was done with it.
+    pub jobs: Vec<(Job, Recovered)>,
+}
+
+/// What recovery did with a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Recovered {
+    /// It had ended, and its real ending was delivered.
+    Delivered,
+    /// It goes on, and is followed again.
+    Resumed,
+    /// Its work was lost.
+    Interrupted,
+    /// Its record is damaged, or its kind has no recoverer or that failed. Its `error` says which.
+    /// It stays until it is cancelled or a later start can recover it.
+    Kept,
+}
+
+pub(crate) async fn recover_all(link: &Link) -> Result<RecoveryReport, Error> {
+    let recover = async |read: Result<Marker, Unreadable>| {
+        let (birth, action) = match read {
+            Ok(marker) => plan(link, orphan(marker)).await,
+            Err(damaged) => keep_damaged(link, damaged).await,
+        };
+        Ok::<_, Error>((link.supervisor.send(Readopt(birth)).await?, action))
+    };
+    let markers = link.read(|ledger| ledger.markers()).await?;
+    let mut jobs: Vec<(Live, Recovered)> =
+        stream::iter(markers).map(recover).buffer_unordered(8).try_collect().await?;
+
+    // The endings are in the inboxes when `open` returns, unless the disk stalls them.
+    for (job, _) in jobs
+        .iter_mut()
+        .filter(|(_, action)| matches!(action, Recovered::Delivered | Recovered::Interrupted))
+    {
+        if tokio::time::timeout(Duration::from_secs(10), job.ended()).await.is_err() {
+            break;
+        }
+    }
+    let mut jobs: Vec<_> = jobs.into_iter().map(|(job, action)| (job.job(), action)).collect();
+    jobs.sort_by_key(|(job, _)| job.started_at);
+    Ok(RecoveryReport { jobs })
+}
+
+/// A marker whose host has died, and with it the caller or the job that it was nested in.
+fn orphan(mut marker: Marker) -> Marker {
+    if marker.job.parent.is_none() {
+        marker.detached.get_or_insert(Detached::CallerLost);
+    } else if marker.durable.is_some() {
+        marker.stop.get_or_insert(StopCause::ParentEnded.into());
+    }
+    marker
+}
+
+async fn plan(link: &Link, mut marker: Marker) -> (Birth, Recovered) {
+    marker.job.error = None;
+    let found = match marker.durable.clone() {
+        None => Ok(Recovery::Lost("its work ran inside a host that stopped".into())),
+        Some(durable) => match link.settings.recoverers.get(durable.kind()).cloned() {
+            None => Err(format!("no recoverer is registered for its kind, {:?}", durable.kind())),
+            Some(recoverer) => {
+                let (job, directory) =
+                    (marker.job.clone(), link.store.directory().job(marker.job.id));
+                let recover = move || {
+                    recoverer
+                        .recover(&job, &durable, &directory)
+                        .map_err(|cause| error::describe(&cause))
+                };
+                link.executors
+                    .blocking(recover)
+                    .await
+                    .unwrap_or(Err("its recoverer panicked".into()))
+            }
+        },
+    };
+    let id = marker.job.id;
+    match found {
+        Ok(Recovery::Ended(ending)) => {
+            let work = Work::new(Spec::default().self_governed(), |_| future::ok(ending));
+            (birth(marker, work, Onset::Recovered), Recovered::Delivered)
+        }
+        Ok(Recovery::Resume(work)) => {
+            // Whoever asked is gone. Work that still needs the answer asks again.
+            link.store.write_then(move |ledger| ledger.withdraw_questions(id), drop);
+            (birth(marker, work, Onset::Recovered), Recovered::Resumed)
+        }
+        Ok(Recovery::Lost(why)) => {
+            (birth(marker, dormant(), Onset::Lost(why)), Recovered::Interrupted)
+        }
+        Err(why) => keep(marker, &why),
+    }
+}
+
+async fn keep_damaged(
+    link: &Link,
+    Unreadable { job, session, error }: Unreadable,
+) -> (Birth, Recovered) {
+    let mut marker = Marker::from(Job::new(job, session.clone(), "unknown".into(), link::now()));
+    marker.detached = Some(Detached::Deliberately);
+    marker.job.log_path = Some(link.store.directory().log(job));
+    let _ = link.store.write(move |ledger| ledger.set_marker_aside(job, &session)).await;
+    keep(marker, &error.to_string())
+}
+
+fn keep(mut marker: Marker, why: &str) -> (Birth, Recovered) {
+    tracing::warn!(job = %marker.job.id, why, "a job cannot be recovered, and is kept");
+    marker.job.error = Some(format!("it cannot be followed: {why}"));
+    (birth(marker, dormant(), Onset::Kept), Recovered::Kept)
+}
+
+/// Stands in for work that cannot be reached, and so cannot be seen to stop.
+fn dormant() -> Work {
+    Work::new(Spec::default().self_governed(), |cx: Context| async move {
+        Ok(Ending::stopped(cx.stopped().await, false))
+    })
+}
+
+fn birth(marker: Marker, work: Work, onset: Onset) -> Birth {
+    let plan = Plan {
+        nested: marker.job.parent.is_some(),
+        self_governed: work.spec.self_governed,
+        clocks: marker.clocks,
+        ..Plan::default()
+    };
+    Birth { marker, plan, work, onset, caller: Default::default() }
+}
+
+/// Gives a job whose actor died a new one. Its caller, if it has one, goes on waiting.
+pub(super) async fn revive(link: Link, status: watch::Sender<Status>, deaths: u8) {
+    // Should the cause be lasting, this keeps the deaths from becoming a busy loop.
+    tokio::time::sleep(Duration::from_millis(u64::from(deaths - 1).pow(2) * 10)).await;
+    let job = status.borrow().job.clone();
+    let (id, session) = (job.id, job.session.clone());
+    let stored = link
+        .read(move |ledger| Ok((ledger.marker(id, &session)?, ledger.finished(id)?.is_some())))
+        .await;
+    let (birth, _) = match stored {
+        Ok((Some(marker), _)) => plan(&link, marker).await,
+        Ok((None, true)) if let Ok(ended) = Runtime::borrowed(link.clone()).stored(id).await => {
+            link.supervisor.do_send(Retire(id, None));
+            status.send_replace(ended);
+            return;
+        }
+        Ok((None, _)) => {
+            let marker =
+                Marker { detached: job.background.then_some(Detached::Deliberately), ..job.into() };
+            let stored = marker.clone();
+            link.store.write_then(move |ledger| ledger.put_marker(&stored), drop);
+            plan(&link, marker).await
+        }
+        Err(error) => {
+            keep(Marker { detached: Some(Detached::CallerLost), ..job.into() }, &error.to_string())
+        }
+    };
+    link.supervisor.do_send(Readopt(birth));
+}

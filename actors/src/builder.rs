@@ -1,0 +1,139 @@
+//! Opening a runtime.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
+
+use actix_rt::System;
+use futures::{FutureExt as _, channel::oneshot};
+use outlast_storage::Store;
+use tokio::sync::broadcast;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Error, Permission, PermissionRequest, Policies, Recoverer, RecoveryReport, Retention, Runtime,
+    actor::{self, JobSupervisor, PluginHost},
+    link::{Core, Link, Settings},
+    threads::Threads,
+};
+
+/// The options of a runtime that is not open yet. [`Runtime::builder`] makes one.
+#[must_use]
+pub struct Builder {
+    directory: PathBuf,
+    settings: Settings,
+    policies: Policies,
+    retention: Retention,
+}
+
+type Opened = Result<(Link, RecoveryReport), Error>;
+
+impl Builder {
+    pub(crate) fn new(directory: PathBuf) -> Self {
+        let settings = Settings {
+            recoverers: HashMap::new(),
+            hook: None,
+            max_jobs: 200_000,
+            plugin_timeout: Duration::from_secs(30),
+        };
+        Self { directory, settings, policies: Policies::default(), retention: Retention::default() }
+    }
+
+    /// Registers the recoverer of one kind of durable work. It belongs to no plugin, so that work
+    /// is recovered whichever plugins are active.
+    pub fn recoverer(mut self, recoverer: impl Recoverer) -> Self {
+        self.settings.recoverers.insert(recoverer.kind().to_owned(), Arc::new(recoverer));
+        self
+    }
+
+    /// Sets the hook that every call passes, nested ones too. If it panics or takes more than a
+    /// minute, the call is denied.
+    pub fn permission<F>(
+        mut self,
+        hook: impl Fn(PermissionRequest) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Permission> + Send + 'static,
+    {
+        self.settings.hook = Some(Arc::new(move |request| hook(request).boxed()));
+        self
+    }
+
+    /// Sets the clocks' defaults and each tool's config.
+    pub fn policies(self, policies: Policies) -> Self {
+        Self { policies, ..self }
+    }
+
+    /// Sets how much history is kept.
+    pub fn retention(self, retention: Retention) -> Self {
+        Self { retention, ..self }
+    }
+
+    /// Sets how many jobs may be unfinished at once. The default is 200,000.
+    pub fn max_jobs(mut self, limit: usize) -> Self {
+        self.settings.max_jobs = limit;
+        self
+    }
+
+    /// Sets how long a plugin may take to start or to close. The default is 30 seconds.
+    pub fn plugin_timeout(mut self, limit: Duration) -> Self {
+        self.settings.plugin_timeout = limit;
+        self
+    }
+
+    /// Takes the directory, recovers what was pending in it, and starts the actors.
+    pub async fn open(self) -> Result<Runtime, Error> {
+        let (opened, opening) = oneshot::channel();
+        let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
+        // If this future is dropped, so is the guard, and the thread lets the directory go.
+        let (signal, guard, done) = (stop.clone(), stop.drop_guard(), stopped.clone().drop_guard());
+        let thread = thread::Builder::new().name("outlast-actors".into()).spawn(move || {
+            self.run(opened, &signal);
+            drop(done);
+        });
+        thread.map_err(no_threads)?;
+        let (link, report) = opening.await.map_err(|_| Error::Stopped)??;
+        Ok(Runtime::owning(link, report, guard, stopped))
+    }
+
+    /// The life of the actors' thread.
+    fn run(self, opened: oneshot::Sender<Opened>, stop: &CancellationToken) {
+        let store = Store::open(&self.directory).map_err(Error::storage);
+        let (store, (threads, executors)) =
+            match store.and_then(|store| Ok((store, Threads::start().map_err(no_threads)?))) {
+                Ok(parts) => parts,
+                Err(error) => return drop(opened.send(Err(error))),
+            };
+        System::new().block_on(async {
+            let (supervisor, start_supervisor) = actor::resilient::<JobSupervisor>();
+            let (plugins, start_plugins) = actor::resilient::<PluginHost>();
+            let link = Arc::new(Core {
+                supervisor,
+                plugins,
+                store: store.clone(),
+                executors,
+                events: broadcast::channel(1024).0,
+                claims: Mutex::default(),
+                policies: Mutex::new(self.policies),
+                retention: Mutex::new(self.retention),
+                settings: self.settings,
+            });
+            start_supervisor(JobSupervisor::new(link.clone()));
+            start_plugins(PluginHost::new(link.clone()));
+            let recovered = actor::recover_all(&link).await;
+            let _ = opened.send(recovered.map(|report| (link, report)));
+            stop.cancelled().await;
+        });
+        // The actors are gone before the work is dropped, so none takes that for an ending.
+        drop(threads);
+        futures::executor::block_on(store.close());
+    }
+}
+
+fn no_threads(error: std::io::Error) -> Error {
+    Error::Limit(format!("cannot start the runtime's threads: {error}"))
+}

@@ -1,0 +1,126 @@
+//! A request to run something.
+
+use std::{sync::Arc, time::Duration};
+
+use outlast_protocol::{Caller, Policy};
+use serde_json::Value;
+use sha2::{Digest as _, Sha256};
+
+use crate::{Error, Work};
+
+/// A call of a tool, or of [`Work`] of the host's own, with its options.
+#[must_use]
+pub struct Call {
+    pub(crate) target: Target,
+    pub(crate) options: Options,
+}
+
+pub(crate) enum Target {
+    Tool { name: String, input: Value },
+    Work(Box<Work>),
+}
+
+#[derive(Default)]
+pub(crate) struct Options {
+    pub(crate) background: bool,
+    pub(crate) key: Option<String>,
+    pub(crate) call_id: Option<String>,
+    pub(crate) name: Option<String>,
+    pub(crate) policy: Policy,
+    pub(crate) caller: Option<Arc<Caller>>,
+    pub(crate) detach_on_drop: bool,
+}
+
+impl Call {
+    /// A foreground call of the active tool named `tool`.
+    pub fn new(tool: impl Into<String>, input: Value) -> Self {
+        Self { target: Target::Tool { name: tool.into(), input }, options: Options::default() }
+    }
+
+    /// Starts it in the background.
+    pub fn background(mut self) -> Self {
+        self.options.background = true;
+        self
+    }
+
+    /// Makes it safe to repeat: in one session the same key gives the same job, across restarts too.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.options.key = Some(key.into());
+        self
+    }
+
+    /// Keeps the host's own id for the call on the job and its notices.
+    pub fn call_id(mut self, id: impl Into<String>) -> Self {
+        self.options.call_id = Some(id.into());
+        self
+    }
+
+    /// Names the job. The name is free again when the job ends.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.options.name = Some(name.into());
+        self
+    }
+
+    /// Sets the timeout. Zero turns it off.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.policy(Policy::default().timeout(timeout))
+    }
+
+    /// Sets any of the three clocks, over every other layer.
+    pub fn policy(mut self, policy: Policy) -> Self {
+        self.options.policy = policy.or(self.options.policy);
+        self
+    }
+
+    /// Sets the directory, environment and umask that the job and its nested calls inherit.
+    pub fn caller(mut self, caller: Caller) -> Self {
+        self.options.caller = Some(Arc::new(caller));
+        self
+    }
+
+    /// Makes a dropped handle move the call to the background, where it would cancel it. This is
+    /// for a remote caller, whose lost connection is not a decision.
+    pub fn detach_on_drop(mut self) -> Self {
+        self.options.detach_on_drop = true;
+        self
+    }
+}
+
+impl From<Work> for Call {
+    /// A call of work that needs no plugin. It runs on the current tokio runtime, if there is one.
+    fn from(mut work: Work) -> Self {
+        work.executor = tokio::runtime::Handle::try_current().ok();
+        Self { target: Target::Work(Box::new(work)), options: Options::default() }
+    }
+}
+
+impl Target {
+    /// Tells a repeat of this call from another call with its key, without storing the input.
+    pub(crate) fn fingerprint(&self) -> [u8; 16] {
+        let mut call = match self {
+            Self::Tool { name, input } => serde_json::json!([name, input]),
+            Self::Work(work) => {
+                let spec = &work.spec;
+                let cwd = spec.cwd.as_deref().map(std::path::Path::to_string_lossy);
+                serde_json::json!([spec.tool, spec.title, spec.command, cwd])
+            }
+        };
+        call.sort_all_objects();
+        let digest = Sha256::digest(call.to_string());
+        std::array::from_fn(|index| digest[index])
+    }
+}
+
+/// Checks a name, key or call id.
+pub(crate) fn check_label(what: &str, label: Option<&str>, max_bytes: usize) -> Result<(), Error> {
+    match label {
+        Some(label)
+            if label.is_empty() || label.len() > max_bytes || label.contains(char::is_control) =>
+        {
+            Err(Error::Invalid(format!(
+                "a {what} takes 1 to {max_bytes} bytes and no control characters"
+            )))
+        }
+        _ => Ok(()),
+    }
+}

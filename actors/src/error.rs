@@ -1,0 +1,144 @@
+//! Why a request to the runtime was refused.
+
+use std::path::PathBuf;
+
+use outlast_protocol::{InvalidId, Job, JobId, SessionId};
+
+/// Any error. It is what tools, plugins and recoverers fail with.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A refusal by the runtime. A job that ran and failed is not one: its state says that.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Another runtime owns the directory.
+    #[error("{} is in use by another Outlast runtime{}", path.display(), pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default())]
+    #[non_exhaustive]
+    Locked {
+        /// The directory.
+        path: PathBuf,
+        /// The owner's process id.
+        pid: Option<u32>,
+    },
+    /// The directory was written by a later version of Outlast.
+    #[error("{} has storage format {found}, newer than the {supported} that this Outlast reads; upgrade Outlast", path.display())]
+    #[non_exhaustive]
+    NewerFormat {
+        /// The directory.
+        path: PathBuf,
+        /// Its format.
+        found: u32,
+        /// The newest format that this version reads.
+        supported: u32,
+    },
+    /// The disk failed, or a record on it is damaged.
+    #[error("{0}")]
+    Storage(String),
+    /// No active plugin has the tool.
+    #[error("unknown tool {name:?}; the active tools are: {}", if active.is_empty() { "none".into() } else { active.join(", ") })]
+    #[non_exhaustive]
+    UnknownTool {
+        /// The name that was called.
+        name: String,
+        /// The names that can be.
+        active: Vec<String>,
+    },
+    /// No job has this id, id prefix or name.
+    #[error("unknown job {0:?}")]
+    UnknownJob(String),
+    /// Nothing is known of the session.
+    #[error("unknown session {:?}: it has no jobs", .0.as_str())]
+    UnknownSession(SessionId),
+    /// The question was answered or withdrawn, or never asked.
+    #[error("no open question {0:?}; it may have been answered or withdrawn")]
+    UnknownQuestion(String),
+    /// The request makes no sense as it stands.
+    #[error("{0}")]
+    Invalid(String),
+    /// The request does not fit the state that things are in.
+    #[error("{0}")]
+    Conflict(String),
+    /// The permission hook refused the call. Nothing ran.
+    #[error("permission denied: {0}")]
+    Denied(String),
+    /// The request is past a stated limit.
+    #[error("{0}")]
+    Limit(String),
+    /// [`Runtime::drain`](crate::Runtime::drain) ran out of time with these jobs unfinished.
+    #[error("jobs are still pending: {}", .0.iter().map(|job| format!("{} ({})", job.id, job.title)).collect::<Vec<_>>().join(", "))]
+    Pending(Vec<Job>),
+    /// The runtime has shut down, or the actor that had the request died before it answered.
+    #[error("the Outlast runtime stopped before it answered")]
+    Stopped,
+}
+
+impl Error {
+    /// A name for the kind of error that programs can rely on.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Locked { .. } => "locked",
+            Self::NewerFormat { .. } => "newer_format",
+            Self::Storage(_) => "storage",
+            Self::UnknownTool { .. } => "unknown_tool",
+            Self::UnknownJob(_) => "unknown_job",
+            Self::UnknownSession(_) => "unknown_session",
+            Self::UnknownQuestion(_) => "unknown_question",
+            Self::Invalid(_) => "invalid",
+            Self::Conflict(_) => "conflict",
+            Self::Denied(_) => "denied",
+            Self::Limit(_) => "limit",
+            Self::Pending(_) => "pending",
+            Self::Stopped => "stopped",
+        }
+    }
+
+    pub(crate) fn storage(error: outlast_storage::Error) -> Self {
+        use outlast_storage::Error as Storage;
+        match error {
+            Storage::Locked { path, pid } => Self::Locked { path, pid },
+            Storage::NewerFormat { path, found, supported } => {
+                Self::NewerFormat { path, found, supported }
+            }
+            Storage::Closed => Self::Stopped,
+            other => Self::Storage(other.to_string()),
+        }
+    }
+
+    pub(crate) fn unknown(job: JobId) -> Self {
+        Self::UnknownJob(job.to_string())
+    }
+
+    pub(crate) fn ended(job: JobId) -> Self {
+        Self::Conflict(format!("{job} has ended"))
+    }
+}
+
+impl From<InvalidId> for Error {
+    fn from(error: InvalidId) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl From<actix::MailboxError> for Error {
+    fn from(_: actix::MailboxError) -> Self {
+        Self::Stopped
+    }
+}
+
+/// An error with its causes, on one line.
+pub(crate) fn describe(error: &BoxError) -> String {
+    let chain = std::iter::successors(error.source(), |error| error.source());
+    chain.fold(error.to_string(), |text, cause| match cause.to_string() {
+        cause if text.contains(&cause) => text,
+        cause => format!("{text}: {cause}"),
+    })
+}
+
+/// What a panic said.
+pub(crate) fn describe_panic(payload: &(dyn std::any::Any + Send)) -> String {
+    let text = payload
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(payload.downcast_ref::<&str>().copied());
+    format!("panicked: {}", text.unwrap_or("no message"))
+}

@@ -1,0 +1,34 @@
+//! What watchers of a runtime are told.
+
+use outlast_protocol::{Job, Notice, NoticeId, SessionId};
+use serde::{Deserialize, Serialize};
+
+/// A change in a runtime. Events are for display: they are not stored, and only the inbox promises
+/// delivery.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Event {
+    /// A job was launched, changed, printed or ended.
+    Job {
+        /// The job as it now is.
+        job: Box<Job>,
+    },
+    /// A notice entered an inbox.
+    Notice {
+        /// The notice.
+        notice: Notice,
+    },
+    /// A notice left an inbox.
+    Acknowledged {
+        /// The inbox's session.
+        session: SessionId,
+        /// The notice.
+        id: NoticeId,
+    },
+    /// The watcher fell behind and events were dropped. List the jobs again.
+    Missed,
+    /// An event from a later version of Outlast.
+    #[serde(other)]
+    Other,
+}

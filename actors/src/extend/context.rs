@@ -1,0 +1,263 @@
+//! What running work can do.
+
+use std::{
+    fs,
+    path::PathBuf,
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use actix::Addr;
+use outlast_protocol::{
+    Answer, Caller, Clocks, JobId, NoticeId, NoticeKind, Progress, Question, QuestionKind,
+    SessionId, StopCause, lifecycle, text,
+};
+use outlast_storage::{Durable, LogWriter};
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Call, Error, JobHandle, Receipt, Runtime, Session,
+    actor::{Command, JobActor, OnDrop, request},
+    link::{self, Link, lock},
+    messages::Start,
+};
+
+/// A job, as its own work sees it. Once the job has ended, nothing done here changes it.
+#[derive(Clone)]
+pub struct Context(pub(crate) Arc<Shared>);
+
+/// What the work and its Job actor share.
+pub(crate) struct Shared {
+    link: Link,
+    actor: Addr<JobActor>,
+    id: JobId,
+    session: SessionId,
+    caller: Arc<Caller>,
+    clocks: Clocks,
+    stop_cause: OnceLock<StopCause>,
+    stop: CancellationToken,
+    /// Set while the actor has been told of activity and has not yet looked. However fast the work
+    /// reports, the mailbox holds one such message.
+    activity: Mutex<Option<Option<Progress>>>,
+    log: Mutex<Option<Box<LogWriter>>>,
+    is_over: AtomicBool,
+    input: Option<tokio::sync::Mutex<mpsc::Receiver<Input>>>,
+}
+
+impl Shared {
+    pub(crate) fn new(
+        link: Link,
+        actor: Addr<JobActor>,
+        job: &outlast_protocol::Job,
+        caller: Arc<Caller>,
+        clocks: Clocks,
+        input: Option<mpsc::Receiver<Input>>,
+    ) -> Self {
+        let (stop_cause, stop, activity, log, is_over) = Default::default();
+        let (id, session, input) = (job.id, job.session.clone(), input.map(Into::into));
+        Self {
+            link,
+            actor,
+            id,
+            session,
+            caller,
+            clocks,
+            stop_cause,
+            stop,
+            activity,
+            log,
+            is_over,
+            input,
+        }
+    }
+
+    pub(crate) fn signal(&self, cause: StopCause) {
+        let _ = self.stop_cause.set(cause);
+        self.stop.cancel();
+    }
+
+    pub(crate) fn take_progress(&self) -> Option<Progress> {
+        lock(&self.activity).take().flatten()
+    }
+
+    pub(crate) fn close(&self) {
+        self.is_over.store(true, Ordering::Release);
+    }
+
+    pub(crate) fn tell(&self, command: Command) {
+        self.actor.do_send(command);
+    }
+}
+
+impl Context {
+    /// The job's id.
+    pub fn id(&self) -> JobId {
+        self.0.id
+    }
+
+    /// The job's session. This handle does not keep the runtime open.
+    pub fn session(&self) -> Session {
+        Session::new(Runtime::borrowed(self.0.link.clone()), self.0.session.clone())
+    }
+
+    /// The calling process's surroundings.
+    pub fn caller(&self) -> &Caller {
+        &self.0.caller
+    }
+
+    /// The job's clocks.
+    pub fn clocks(&self) -> Clocks {
+        self.0.clocks
+    }
+
+    /// The directory for the job's files, which is pruned with it. Create it before using it.
+    pub fn directory(&self) -> PathBuf {
+        self.0.link.store.directory().job(self.0.id)
+    }
+
+    /// The file of the job's output, in [`directory`](Self::directory).
+    pub fn log_path(&self) -> PathBuf {
+        self.0.link.store.directory().log(self.0.id)
+    }
+
+    /// Reports progress, which resets the idle timeout. It is cheap enough for a tight loop.
+    pub fn progress(&self, progress: impl Into<Progress>) {
+        self.note_activity(Some(progress.into()));
+    }
+
+    /// Adds to the job's output, which is kept whatever the ending, and resets the idle timeout.
+    pub fn write(&self, output: impl AsRef<[u8]>) -> std::io::Result<()> {
+        let mut log = lock(&self.0.log);
+        if self.0.is_over.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let log = match &mut *log {
+            Some(log) => log,
+            None => {
+                fs::create_dir_all(self.directory())?;
+                let opened = LogWriter::open(&self.log_path(), LogWriter::DEFAULT_CAP)?;
+                self.0.tell(Command::HasLog);
+                log.insert(Box::new(opened))
+            }
+        };
+        log.write(output.as_ref())?;
+        self.note_activity(None);
+        Ok(())
+    }
+
+    fn note_activity(&self, progress: Option<Progress>) {
+        let mut activity = lock(&self.0.activity);
+        if activity.is_none() {
+            self.0.tell(Command::Activity);
+        }
+        *activity = Some(progress.or(activity.take().flatten()));
+    }
+
+    /// Resolves when the job is asked to stop. See [`Spec::graceful`](crate::Spec::graceful).
+    pub async fn stopped(&self) -> StopCause {
+        self.0.stop.cancelled().await;
+        self.stop_cause().unwrap_or(StopCause::Cancel)
+    }
+
+    /// Why the job was asked to stop, if it was. This is for loops that never await.
+    pub fn stop_cause(&self) -> Option<StopCause> {
+        self.0.stop_cause.get().copied()
+    }
+
+    /// Launches a nested call: a child job that is never detached on its own, has no notice, and is
+    /// stopped when this job ends.
+    pub async fn call(&self, call: impl Into<Call>) -> Result<JobHandle, Error> {
+        let mut call = call.into();
+        call.options.caller.get_or_insert_with(|| self.0.caller.clone());
+        let start = Start { session: self.0.session.clone(), call, parent: Some(self.0.id) };
+        self.0.link.supervisor.send(start).await?
+    }
+
+    /// Asks the root session's person for a value that fits `schema`. Until the answer comes, the
+    /// clocks of this job and of those that wait on it stand still.
+    pub async fn ask(&self, prompt: &str, schema: Option<Value>) -> Result<Answer, Error> {
+        self.put_question(QuestionKind::Elicitation, prompt, schema).await
+    }
+
+    pub(crate) async fn put_question(
+        &self,
+        kind: QuestionKind,
+        prompt: &str,
+        schema: Option<Value>,
+    ) -> Result<Answer, Error> {
+        let job = self.0.id;
+        let pause = move |table: &crate::actor::JobTable| {
+            let pause = |actor: Addr<JobActor>| {
+                actor.do_send(Command::Lifecycle(lifecycle::Event::Pause));
+                OnDrop::send(actor, Command::Lifecycle(lifecycle::Event::Resume))
+            };
+            table.blocked_by(job).into_iter().map(pause).collect::<Vec<_>>()
+        };
+        let _paused = self.0.link.table(pause).await?;
+        // With a marker, a restart finds the question's notice and withdraws it.
+        request(&self.0.actor, job, |reply| Command::Keep(None, reply)).await?;
+        let id = NoticeId::question(job, link::random()? as u32);
+        let question = Box::new(Question::new(id, kind, text::message(prompt, 8192), schema));
+        let _withdrawn = OnDrop::send(self.0.actor.clone(), Command::Withdraw(id));
+        request(&self.0.actor, job, |reply| Command::Ask(question, reply)).await
+    }
+
+    /// Tells the session something while the job goes on, and resolves once that is on disk.
+    ///
+    /// Number these notices upwards. One whose number was already used is dropped, so work that is
+    /// followed again after a restart can replay them all.
+    pub async fn notify(&self, number: u32, kind: NoticeKind, detail: String) -> Result<(), Error> {
+        request(&self.0.actor, self.0.id, |reply| Command::Keep(None, reply)).await?;
+        request(&self.0.actor, self.0.id, |reply| Command::Notify { number, kind, detail, reply })
+            .await
+    }
+
+    /// Records how to find the work after a restart, and resolves once that is on disk.
+    pub async fn checkpoint(&self, durable: Durable) -> Result<(), Error> {
+        request(&self.0.actor, self.0.id, |reply| Command::Keep(Some(durable), reply)).await
+    }
+
+    /// Lets the launch of [self-governed](crate::Spec::self_governed) work be answered.
+    pub fn started(&self) {
+        self.0.tell(Command::Started);
+    }
+
+    /// The next input sent to the job. It never comes without
+    /// [`Spec::accepts_input`](crate::Spec::accepts_input).
+    pub async fn input(&self) -> Input {
+        if let Some(inputs) = &self.0.input
+            && let Some(input) = inputs.lock().await.recv().await
+        {
+            return input;
+        }
+        std::future::pending().await
+    }
+
+    /// Makes `receipt` part of this job's result: it is acknowledged when that reaches the
+    /// foreground caller, and released if it never does.
+    pub fn hand_over(&self, receipt: Receipt) {
+        self.0.tell(Command::HandOver(receipt));
+    }
+}
+
+/// Text sent to a job, whose sender waits for [`reply`](Self::reply).
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Input {
+    /// The text, exactly.
+    pub text: String,
+    /// Whether the input ends after it.
+    pub eof: bool,
+    pub(crate) reply: oneshot::Sender<Result<(), Error>>,
+}
+
+impl Input {
+    /// Tells the sender that the input was taken, or why it was not.
+    pub fn reply(self, outcome: Result<(), String>) {
+        let _ = self.reply.send(outcome.map_err(Error::Conflict));
+    }
+}

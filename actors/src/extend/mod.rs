@@ -1,0 +1,18 @@
+//! What hosts and plugins implement, and what their code is given.
+
+mod context;
+mod permission;
+mod plugin;
+mod recoverer;
+mod tool;
+mod work;
+
+pub(crate) use context::Shared;
+pub use context::{Context, Input};
+pub(crate) use permission::Hook;
+pub use permission::{Permission, PermissionRequest};
+pub(crate) use plugin::Registry;
+pub use plugin::{Generation, Plugin, Scope};
+pub use recoverer::{Recoverer, Recovery};
+pub use tool::{FnTool, Origin, Tool, ToolInfo, parse_input};
+pub use work::{Spec, Work};

@@ -1,0 +1,34 @@
+//! The host's say on every call.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use outlast_protocol::Job;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(crate) type Hook =
+    Arc<dyn Fn(PermissionRequest) -> BoxFuture<'static, Permission> + Send + Sync>;
+
+/// The permission hook's verdict.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Permission {
+    /// Run it.
+    Allow,
+    /// Refuse it. No job is made.
+    Deny,
+    /// Make the job, and run nothing until a person allows it.
+    Ask,
+}
+
+/// A call that has not started.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct PermissionRequest {
+    /// The job that it would be.
+    pub job: Job,
+    /// The tool's input. Null for the host's own work.
+    pub input: Value,
+}

@@ -1,0 +1,196 @@
+//! Plugins, their generations, and the scope that each generation lives in.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
+
+use futures::{FutureExt as _, future::BoxFuture};
+use tokio::sync::watch;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{BoxError, Error, Runtime, Tool, ToolInfo, link::lock};
+
+/// Provides tools. It owns them, but never the jobs that they launch.
+///
+/// An async closure that takes a [`Scope`] is a plugin too.
+pub trait Plugin: Send + Sync + 'static {
+    /// Sets up one generation. Its tools are published when this succeeds.
+    fn start(&self, scope: Scope) -> impl Future<Output = Result<(), BoxError>> + Send;
+}
+
+impl<F, R> Plugin for F
+where
+    F: Fn(Scope) -> R + Send + Sync + 'static,
+    R: Future<Output = Result<(), BoxError>> + Send,
+{
+    fn start(&self, scope: Scope) -> impl Future<Output = Result<(), BoxError>> + Send {
+        self(scope)
+    }
+}
+
+/// One revision of a plugin. Two with the same id and revision are taken to be the same.
+#[derive(Clone)]
+pub struct Generation {
+    pub(crate) id: String,
+    pub(crate) revision: u64,
+    pub(crate) start: Arc<dyn Fn(Scope) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>,
+}
+
+impl Generation {
+    /// `plugin`, known as `id`, at `revision`.
+    pub fn new(id: impl Into<String>, revision: u64, plugin: impl Plugin) -> Self {
+        let plugin = Arc::new(plugin);
+        let start = move |scope| {
+            let plugin = plugin.clone();
+            async move { plugin.start(scope).await }.boxed()
+        };
+        Self { id: id.into(), revision, start: Arc::new(start) }
+    }
+}
+
+/// The published tools.
+#[derive(Default)]
+pub(crate) struct Registry {
+    pub(crate) tools: BTreeMap<String, Published>,
+    /// Activations that are under way or queued.
+    pub(crate) rebuilds: usize,
+    pub(crate) was_activated: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Published {
+    owner: String,
+    pub(crate) info: ToolInfo,
+    pub(crate) tool: Arc<dyn Tool>,
+}
+
+/// The life of one generation. Closing it ends its tasks and withdraws its tools, and nothing else.
+#[derive(Clone)]
+pub struct Scope(Arc<Inner>);
+
+struct Inner {
+    id: String,
+    runtime: Runtime,
+    registry: watch::Sender<Registry>,
+    tasks: TaskTracker,
+    closing: CancellationToken,
+    stepped_aside: CancellationToken,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    is_published: bool,
+    tools: Vec<Published>,
+    on_close: Vec<BoxFuture<'static, ()>>,
+}
+
+impl Scope {
+    /// The runtime. This handle does not keep it open.
+    pub fn runtime(&self) -> &Runtime {
+        &self.0.runtime
+    }
+
+    /// Adds a tool. After the start, it is an error if another tool has its name.
+    pub fn add_tool(&self, tool: impl Tool) -> Result<(), Error> {
+        let added = self.describe(Arc::new(tool));
+        let mut state = lock(&self.0.state);
+        let tools = state.tools.iter().cloned().chain([added]).collect();
+        self.replace(&mut state, tools)
+    }
+
+    /// Replaces all of this generation's tools in one step.
+    pub fn set_tools(&self, tools: impl IntoIterator<Item = Arc<dyn Tool>>) -> Result<(), Error> {
+        let tools = tools.into_iter().map(|tool| self.describe(tool)).collect();
+        self.replace(&mut lock(&self.0.state), tools)
+    }
+
+    /// Runs a task until it ends or the scope closes. Work that must outlast that is a job.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let task = self.0.closing.clone().run_until_cancelled_owned(task);
+        self.0.tasks.spawn_on(task, &self.0.runtime.link.executors.tools);
+    }
+
+    /// Awaits `cleanup` when the scope closes, after its tasks have ended. The last added goes first.
+    pub fn on_close(&self, cleanup: impl Future<Output = ()> + Send + 'static) {
+        lock(&self.0.state).on_close.push(cleanup.boxed());
+    }
+
+    /// Lets the later plugins start now, as they would anyway after a second. Call it before a slow
+    /// step that they do not depend on.
+    pub fn step_aside(&self) {
+        self.0.stepped_aside.cancel();
+    }
+
+    pub(crate) fn new(
+        id: String,
+        runtime: Runtime,
+        registry: watch::Sender<Registry>,
+        stepped_aside: CancellationToken,
+    ) -> Self {
+        let (tasks, closing, state) = Default::default();
+        Self(Arc::new(Inner { id, runtime, registry, tasks, closing, stepped_aside, state }))
+    }
+
+    pub(crate) fn publish(&self) -> Result<(), Error> {
+        let mut state = lock(&self.0.state);
+        self.register(&state.tools)?;
+        state.is_published = true;
+        Ok(())
+    }
+
+    /// Withdraws the tools at once, and gives the steps that remain. Those run the plugin's code.
+    pub(crate) fn close(&self) -> Vec<BoxFuture<'static, ()>> {
+        let mut state = lock(&self.0.state);
+        let State { is_published, tools, on_close } = std::mem::take(&mut *state);
+        if is_published {
+            self.0
+                .registry
+                .send_modify(|registry| registry.tools.retain(|_, tool| tool.owner != self.0.id));
+        }
+        self.0.closing.cancel();
+        self.0.tasks.close();
+        let tasks = self.0.tasks.clone();
+        let wind_down = async move {
+            tasks.wait().await;
+            drop(tools);
+        };
+        std::iter::once(wind_down.boxed()).chain(on_close.into_iter().rev()).collect()
+    }
+
+    fn describe(&self, tool: Arc<dyn Tool>) -> Published {
+        Published { owner: self.0.id.clone(), info: tool.info(), tool }
+    }
+
+    fn replace(&self, state: &mut State, tools: Vec<Published>) -> Result<(), Error> {
+        if state.is_published {
+            self.register(&tools)?;
+        }
+        state.tools = tools;
+        Ok(())
+    }
+
+    /// Makes `tools` this scope's entries in the registry: all of them, or none.
+    fn register(&self, tools: &[Published]) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        self.0.registry.send_if_modified(|registry| {
+            let mut next = registry.tools.clone();
+            next.retain(|_, tool| tool.owner != self.0.id);
+            outcome = tools.iter().try_for_each(|tool| {
+                match next.insert(tool.info.name.clone(), tool.clone()) {
+                    Some(Published { owner, info, .. }) => Err(Error::Conflict(format!(
+                        "the plugin {owner:?} already has a tool named {:?}",
+                        info.name
+                    ))),
+                    None => Ok(()),
+                }
+            });
+            if outcome.is_ok() {
+                registry.tools = next;
+            }
+            outcome.is_ok()
+        });
+        outcome
+    }
+}

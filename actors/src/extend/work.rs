@@ -1,0 +1,116 @@
+//! A future, and what the runtime needs to know to make a job of it.
+
+use std::path::PathBuf;
+
+use futures::{FutureExt as _, future::BoxFuture};
+use outlast_protocol::{Ending, Policy, SessionId};
+use outlast_storage::Durable;
+
+use crate::{BoxError, Context};
+
+/// How a job is shown and run.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Spec {
+    pub(crate) tool: String,
+    pub(crate) title: Option<String>,
+    pub(crate) name: Option<String>,
+    pub(crate) command: Option<String>,
+    pub(crate) cwd: Option<PathBuf>,
+    pub(crate) child_session: Option<SessionId>,
+    pub(crate) background: bool,
+    pub(crate) policy: Policy,
+    pub(crate) declared: Policy,
+    pub(crate) durable: Option<Durable>,
+    pub(crate) graceful: bool,
+    pub(crate) self_governed: bool,
+    pub(crate) accepts_input: bool,
+}
+
+impl Spec {
+    /// A foreground job of `tool`. The host's own work can use any word.
+    pub fn new(tool: impl Into<String>) -> Self {
+        Self { tool: tool.into(), ..Self::default() }
+    }
+
+    /// Says what it does. The default is its command, or else its tool.
+    pub fn title(self, title: impl Into<String>) -> Self {
+        Self { title: Some(title.into()), ..self }
+    }
+
+    /// Names the job, unless the call does.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Shows the command that it runs, and where.
+    pub fn command(self, command: impl Into<String>, cwd: impl Into<PathBuf>) -> Self {
+        Self { command: Some(command.into()), cwd: Some(cwd.into()), ..self }
+    }
+
+    /// Says that it works through this session, so that a question there pauses its clocks.
+    pub fn child_session(self, session: SessionId) -> Self {
+        Self { child_session: Some(session), ..self }
+    }
+
+    /// Starts it in the background.
+    pub fn background(self) -> Self {
+        Self { background: true, ..self }
+    }
+
+    /// Sets what this call asked of the clocks. It beats the tool's config.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Sets what the tool declares of the clocks. The tool's config beats it.
+    pub fn declare(self, declared: Policy) -> Self {
+        Self { declared, ..self }
+    }
+
+    /// Says that the work outlasts the process, and how its [`Recoverer`](crate::Recoverer) finds it.
+    pub fn durable(self, durable: Durable) -> Self {
+        Self { durable: Some(durable), ..self }
+    }
+
+    /// Gives the future three seconds after [`Context::stopped`] to return. Otherwise a stop drops it.
+    pub fn graceful(self) -> Self {
+        Self { graceful: true, ..self }
+    }
+
+    /// Says that the work runs in another process, which the future only follows. That process
+    /// runs the [timeouts](Context::clocks), writes the [log](Context::log_path), and decides the
+    /// ending even after a stop. The future must call [`Context::started`], and must never block.
+    pub fn self_governed(self) -> Self {
+        Self { self_governed: true, graceful: true, ..self }
+    }
+
+    /// Says that the work takes [`Context::input`].
+    pub fn accepts_input(self) -> Self {
+        Self { accepts_input: true, ..self }
+    }
+}
+
+pub(crate) type Run =
+    Box<dyn FnOnce(Context) -> BoxFuture<'static, Result<Ending, BoxError>> + Send>;
+
+/// Work that has not started. If it is refused, it is dropped without being called.
+#[must_use]
+pub struct Work {
+    pub(crate) spec: Spec,
+    pub(crate) run: Run,
+    pub(crate) executor: Option<tokio::runtime::Handle>,
+}
+
+impl Work {
+    /// Work that awaits `run`. Text, JSON, `()` or a `ToolResult` is success, an error or a panic is
+    /// failure, and an [`Ending`] is what it says.
+    pub fn new<F, T>(spec: Spec, run: impl FnOnce(Context) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<T, BoxError>> + Send + 'static,
+        T: Into<Ending>,
+    {
+        let run: Run = Box::new(|cx| run(cx).map(|outcome| outcome.map(Into::into)).boxed());
+        Self { spec, run, executor: None }
+    }
+}

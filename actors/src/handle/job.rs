@@ -1,0 +1,216 @@
+//! The handle of one job.
+
+use std::sync::Arc;
+
+use futures::{FutureExt as _, Stream, future::BoxFuture};
+use outlast_protocol::{Job, JobId, Placeholder, Report, lifecycle::Detached, text::Limit};
+use outlast_storage::{Chunk, LogReader};
+use tokio::sync::{oneshot, watch};
+
+use crate::{
+    Error, Input, Receipt,
+    actor::{CallerGuard, Command, Status},
+    link::{self, Link, lock},
+    messages::{Cancel, Detach},
+};
+
+/// What the caller of a job gets: its result or a placeholder, never both.
+#[derive(Debug, Clone, PartialEq)]
+
+pub enum Outcome {
+    /// It ended in the foreground. There is no notice.
+    Finished(Report),
+    /// It is in the background. One notice follows.
+    Detached(Placeholder),
+}
+
+impl Outcome {
+    /// The job.
+    pub fn job(&self) -> &Job {
+        match self {
+            Self::Finished(Report { job, .. }) | Self::Detached(Placeholder { job, .. }) => job,
+        }
+    }
+
+    /// What to show a model as the call's result.
+    pub fn text(&self) -> String {
+        match self {
+            Self::Finished(report) => report.text(),
+            Self::Detached(placeholder) => placeholder.to_string(),
+        }
+    }
+}
+
+/// A job. Await it for its [`Outcome`].
+///
+/// Dropping the handle of a foreground call, with all its clones, cancels the call. Dropping any
+/// other does nothing.
+#[derive(Clone)]
+pub struct JobHandle {
+    link: Link,
+    status: watch::Receiver<Status>,
+    _caller: Option<Arc<CallerGuard>>,
+}
+
+impl JobHandle {
+    pub(crate) fn new(
+        link: Link,
+        status: watch::Receiver<Status>,
+        caller: Option<Arc<CallerGuard>>,
+    ) -> Self {
+        Self { link, status, _caller: caller }
+    }
+
+    pub(crate) async fn launched(self) -> Result<Self, Error> {
+        self.until(|status| status.is_launched).await.map(|()| self)
+    }
+
+    async fn until(&self, reached: impl FnMut(&Status) -> bool) -> Result<(), Error> {
+        Status::until(&mut self.status.clone(), reached).await
+    }
+
+    /// The job's id.
+    pub fn id(&self) -> JobId {
+        self.status.borrow().job.id
+    }
+
+    /// The job as it is now, with its progress.
+    pub fn job(&self) -> Job {
+        self.status.borrow().job.clone().at(link::now())
+    }
+
+    /// The job now and after each change, up to its ending. A slow reader skips to the latest.
+    pub fn updates(&self) -> impl Stream<Item = Job> + Send + use<> {
+        let mut status = self.status.clone();
+        status.mark_changed();
+        futures::stream::unfold(Some(status), async |status| {
+            let mut status = status?;
+            status.changed().await.ok()?;
+            let job = status.borrow_and_update().job.clone().at(link::now());
+            let goes_on = !job.state.is_final();
+            Some((job, goes_on.then_some(status)))
+        })
+    }
+
+    /// The job as it is now, with its output so far and, if it has ended, its result.
+    pub async fn report(&self) -> Result<Report, Error> {
+        if let Some(ended) = self.status.borrow().ended.clone() {
+            return Ok(Report::new(
+                ended.job().clone(),
+                ended.0.output.clone(),
+                Some(ended.result().clone()),
+            ));
+        }
+        let job = self.job();
+        let tail = self.with_log(|log| log.tail()).await?;
+        let output = tail.bounded(Limit::RESULT, &job.whereabouts());
+        Ok(Report::new(job, output, None))
+    }
+
+    /// Waits for the ending, in the foreground or not. The notice stays in the inbox;
+    /// [`Session::wait`](crate::Session::wait) collects it.
+    pub async fn ended(&self) -> Result<Report, Error> {
+        self.until(|status| status.ended.is_some()).await?;
+        self.report().await
+    }
+
+    /// Waits as awaiting the handle does, but leaves the acknowledging to the caller. Use it when
+    /// the outcome has further to go, over a socket say.
+    pub async fn settle(&self) -> Result<(Outcome, Receipt), Error> {
+        self.until(|status| status.job.background || status.ended.is_some()).await?;
+        let status = self.status.borrow().clone();
+        let receipt = match status {
+            // The caller was lost, and is back too late to bring its call to the foreground.
+            Status { detached: Some(Detached::CallerLost), ended: Some(_), job, .. } => {
+                Receipt::claim(self.link.clone(), job.session, job.id)
+            }
+            Status { job, .. } if job.background => {
+                return Ok((Outcome::Detached(job.at(link::now()).into()), Receipt::default()));
+            }
+            Status { receipt, .. } => {
+                receipt.map(|receipt| std::mem::take(&mut *lock(&receipt))).unwrap_or_default()
+            }
+        };
+        Ok((Outcome::Finished(self.report().await?), receipt))
+    }
+
+    /// Up to 256 KiB of raw output from `offset`. It is empty at the end of the output so far.
+    pub async fn output(&self, offset: u64) -> Result<Chunk, Error> {
+        self.with_log(move |log| log.read(offset, 256 << 10)).await
+    }
+
+    /// The raw output from `offset`, as it comes, until the job ends. A slow reader never slows the job.
+    pub fn follow(&self, offset: u64) -> impl Stream<Item = Result<Chunk, Error>> + Send + use<> {
+        let watcher = Self::new(self.link.clone(), self.status.clone(), None);
+        futures::stream::try_unfold((watcher, offset), async |(mut job, offset)| {
+            loop {
+                let has_ended = job.status.borrow_and_update().ended.is_some();
+                let chunk = job.output(offset).await?;
+                if !chunk.bytes.is_empty() {
+                    let next = chunk.next();
+                    return Ok(Some((chunk, (job, next))));
+                }
+                if has_ended {
+                    return Ok(None);
+                }
+                job.status.changed().await.map_err(|_| Error::Stopped)?;
+            }
+        })
+    }
+
+    async fn with_log<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(LogReader<'_>) -> std::io::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let path = self.link.store.directory().log(self.id());
+        let read = move || {
+            read(LogReader::new(&path))
+                .map_err(|error| Error::Storage(format!("cannot read {}: {error}", path.display())))
+        };
+        self.link.executors.blocking(read).await?
+    }
+
+    /// Moves it to the background. Gives `false` if it ended first.
+    pub async fn detach(&self) -> Result<bool, Error> {
+        Ok(!self.link.supervisor.send(Detach::job(self.id())).await??.is_empty())
+    }
+
+    /// Stops it, or what it left running, and returns when that is gone. Gives `false` if there was
+    /// nothing to stop.
+    pub async fn cancel(&self) -> Result<bool, Error> {
+        match self.link.supervisor.send(Cancel::job(self.id())).await? {
+            // It ended in the foreground, and left no record.
+            Err(Error::UnknownJob(_)) => Ok(false),
+            outcome => outcome,
+        }
+    }
+
+    /// Writes `text`, exactly, to its input, and closes that if `eof`.
+    pub async fn send(&self, text: impl Into<String>, eof: bool) -> Result<(), Error> {
+        let (id, (reply, answer)) = (self.id(), oneshot::channel());
+        let job = self.link.table(move |table| table.get(id)).await?.ok_or(Error::ended(id))?;
+        job.actor.do_send(Command::Input(Input { text: text.into(), eof, reply }));
+        answer.await.unwrap_or(Err(Error::ended(id)))
+    }
+}
+
+impl IntoFuture for JobHandle {
+    type Output = Result<Outcome, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let settle = async move {
+            let (outcome, receipt) = self.settle().await?;
+            // If this fails the notices are released, and the result is still good.
+            let _ = receipt.ack().await;
+            Ok(outcome)
+        };
+        settle.boxed()
+    }
+}
+
+impl std::fmt::Debug for JobHandle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("JobHandle").field(&self.id()).finish()
+    }
+}

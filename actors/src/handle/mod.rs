@@ -1,0 +1,17 @@
+//! The handles that hosts hold. Each is `Send + Sync`, and works on any executor or none.
+
+mod job;
+mod notices;
+mod policies;
+mod query;
+mod receipt;
+mod runtime;
+mod session;
+
+pub use job::{JobHandle, Outcome};
+pub use notices::{Batch, Notices};
+pub use policies::Policies;
+pub use query::{JobPage, JobQuery};
+pub use receipt::Receipt;
+pub use runtime::{Runtime, Shutdown};
+pub use session::Session;

@@ -1,0 +1,231 @@
+//! Finding jobs, whether they are running or in the history.
+//!
+//! Each search looks at the running jobs first and the store second. An ending is stored before its
+//! job leaves the table, so a job that ends in between is found in at least one.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use outlast_protocol::{
+    Job, JobId, NoticeId, SessionId,
+    text::{self, Cleaned, Limit},
+};
+use outlast_storage::{Ledger, LogReader, Marker, Page};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use crate::{
+    Error, JobHandle, Runtime, Session,
+    actor::{Live, Status},
+    messages::{Completed, Completion},
+};
+
+/// Which jobs to list. By default: those unfinished, and those whose ending is unacknowledged.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct JobQuery {
+    session: Option<SessionId>,
+    descendants: bool,
+    history: bool,
+    unfinished_only: bool,
+    after: Option<String>,
+    limit: Option<usize>,
+}
+
+impl JobQuery {
+    /// The jobs of every session.
+    pub fn all_sessions() -> Self {
+        Self::default()
+    }
+
+    /// The jobs of one session.
+    pub fn session(session: SessionId) -> Self {
+        Self { session: Some(session), ..Self::default() }
+    }
+
+    /// Adds the jobs of the session's descendants.
+    pub fn with_descendants(self) -> Self {
+        Self { descendants: true, ..self }
+    }
+
+    /// Adds every finished job that has not been pruned.
+    pub fn with_history(self) -> Self {
+        Self { history: true, ..self }
+    }
+
+    /// Leaves out every finished job.
+    pub fn unfinished(self) -> Self {
+        Self { unfinished_only: true, ..self }
+    }
+
+    /// Gives at most `limit` jobs, from past an earlier page's [`next`](JobPage::next).
+    pub fn page(self, limit: usize, after: Option<String>) -> Self {
+        Self { limit: Some(limit.max(1)), after, ..self }
+    }
+
+    fn covers(&self, session: &SessionId) -> bool {
+        self.session
+            .as_ref()
+            .is_none_or(|own| session == own || self.descendants && session.is_within(own))
+    }
+
+    /// The finished jobs that it asks for: at least the first `count`.
+    fn stored(&self, ledger: &Ledger, count: usize) -> Result<Vec<Job>, outlast_storage::Error> {
+        let session = self.session.as_ref().filter(|_| !self.descendants);
+        let mut jobs = Vec::new();
+        if self.history {
+            let mut after = self.after.clone();
+            loop {
+                let page = ledger.history(session, after.as_deref(), count.min(512))?;
+                jobs.extend(
+                    page.jobs
+                        .into_iter()
+                        .map(|finished| finished.job)
+                        .filter(|job| self.covers(&job.session)),
+                );
+                after = page.next;
+                if after.is_none() || jobs.len() >= count {
+                    return Ok(jobs);
+                }
+            }
+        }
+        for (session, id) in ledger.pending(session)? {
+            if id == NoticeId::ending(id.job()) && self.covers(&session) {
+                jobs.extend(ledger.finished(id.job()).ok().flatten().map(|finished| finished.job));
+            }
+        }
+        Ok(jobs)
+    }
+}
+
+/// Jobs, the newest first.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobPage {
+    /// The jobs.
+    pub jobs: Vec<Job>,
+    /// Where the next page starts, if there is one.
+    pub next: Option<String>,
+}
+
+impl Runtime {
+    /// Lists jobs.
+    pub async fn jobs(&self, query: JobQuery) -> Result<JobPage, Error> {
+        let (limit, filter) = (query.limit.unwrap_or(usize::MAX), query.clone());
+        let live = self.link.table(move |table| {
+            table.select(|status| status.is_launched && filter.covers(&status.job.session))
+        });
+        let mut jobs: Vec<_> = live.await?.iter().map(Live::job).collect();
+        let after = query.after.clone();
+        if query.unfinished_only {
+            jobs.retain(|job| !job.state.is_final());
+        } else {
+            jobs.extend(
+                self.link.read(move |ledger| query.stored(ledger, limit.saturating_add(1))).await?,
+            );
+        }
+        let mut ordered: BTreeMap<_, _> =
+            jobs.into_iter().map(|job| (Page::position(&job), job)).collect();
+        ordered.retain(|position, _| Some(position) > after.as_ref());
+        let next = ordered.keys().nth(limit - 1).filter(|_| ordered.len() > limit).cloned();
+        Ok(JobPage { jobs: ordered.into_values().take(limit).collect(), next })
+    }
+
+    /// One job as it is now.
+    pub async fn job(&self, id: JobId) -> Result<Job, Error> {
+        match self.link.table(move |table| table.get(id)).await? {
+            Some(live) => Ok(live.job()),
+            None => Ok(self
+                .link
+                .read(move |ledger| ledger.finished(id))
+                .await?
+                .ok_or(Error::unknown(id))?
+                .job),
+        }
+    }
+
+    /// A handle of any job. Dropping it does nothing.
+    pub async fn handle(&self, id: JobId) -> Result<JobHandle, Error> {
+        let status = match self.link.table(move |table| table.get(id)).await? {
+            Some(live) => live.status,
+            None => watch::channel(self.stored(id).await?).1,
+        };
+        Ok(JobHandle::new(self.link.clone(), status, None))
+    }
+
+    /// A finished job, as its actor last showed it.
+    pub(crate) async fn stored(&self, id: JobId) -> Result<Status, Error> {
+        let read = self.link.read(move |ledger| {
+            ledger.finished(id)?.map(|finished| Ok((finished, ledger.result(id)?))).transpose()
+        });
+        let (finished, result) = read.await?.ok_or(Error::unknown(id))?;
+        self.link
+            .executors
+            .blocking(move || {
+                let mut job = finished.job;
+                job.log_path.take_if(|pruned| !pruned.exists());
+                let logged =
+                    job.log_path.as_deref().and_then(|path| LogReader::new(path).tail().ok());
+                let output = logged
+                    .unwrap_or_else(|| Cleaned::from_text(&result.text))
+                    .bounded(Limit::RESULT, &job.whereabouts());
+                let ended = Marker { detached: finished.detached, ..job.into() };
+                Status::of_ended(Completed(Arc::new(Completion {
+                    ended,
+                    result,
+                    output,
+                    disk_bytes: 0,
+                    notice: None,
+                })))
+            })
+            .await
+    }
+}
+
+impl Session {
+    /// The job that a person means: by its id, its name in this session, or a unique start of its id.
+    pub async fn resolve(&self, reference: &str) -> Result<JobId, Error> {
+        if let Ok(id) = reference.parse() {
+            return Ok(id);
+        }
+        let link = &self.runtime().link;
+        let digits = reference.strip_prefix(JobId::PREFIX).unwrap_or(reference);
+        let sought = Arc::new((
+            self.id().clone(),
+            reference.to_owned(),
+            format!("{}{digits}", JobId::PREFIX),
+        ));
+        let unknown = || Error::UnknownJob(text::one_line(reference, 200));
+
+        let live = sought.clone();
+        let (named, running) = link
+            .table(move |table| {
+                let (session, name, prefix) = &*live;
+                let running = table.select(|status| {
+                    status.is_launched && status.job.id.to_string().starts_with(prefix)
+                });
+                (table.named(session.clone(), name.clone()), running)
+            })
+            .await?;
+        let (was_named, finished) = link
+            .read(move |ledger| {
+                let (session, name, prefix) = &*sought;
+                Ok((ledger.named(session, name)?, ledger.starting_with(prefix, 3)?))
+            })
+            .await?;
+        if let Some(id) = named.or(was_named) {
+            return Ok(id);
+        }
+        let matches: BTreeSet<_> = running.iter().map(|job| job.id).chain(finished).collect();
+        match Vec::from_iter(matches)[..] {
+            _ if digits.is_empty() => Err(unknown()),
+            [] => Err(unknown()),
+            [id] => Ok(id),
+            [one, other, ..] => Err(Error::Invalid(format!(
+                "{reference:?} is ambiguous: it starts both {one} and {other}"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Holding a notice back while its news travels another way.
+
+use outlast_protocol::{JobId, NoticeId, SessionId};
+
+use crate::{
+    Error,
+    actor::{ToSession, Wake},
+    link::{Link, lock},
+    messages::Acknowledge,
+};
+
+/// Withholds the notices of endings that a reply is about to tell.
+///
+/// Call [`ack`](Self::ack) once that reply has been handed over. If the receipt is dropped first,
+/// or the process dies, the notices are offered after all.
+#[derive(Default)]
+#[must_use = "dropping a receipt releases its notices, so the session is told twice"]
+pub struct Receipt(Vec<Claim>);
+
+impl Receipt {
+    pub(crate) fn claim(link: Link, session: SessionId, job: JobId) -> Self {
+        *lock(&link.claims).entry((session.clone(), job)).or_default() += 1;
+        Self(vec![Claim { link, session, job }])
+    }
+
+    /// Whether it withholds nothing.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The notices that it withholds.
+    pub fn notices(&self) -> Vec<NoticeId> {
+        self.0.iter().map(|claim| NoticeId::ending(claim.job)).collect()
+    }
+
+    /// Takes over another receipt.
+    pub fn join(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    /// Acknowledges the notices.
+    pub async fn ack(self) -> Result<(), Error> {
+        let Some(Claim { link, session, .. }) = self.0.first() else { return Ok(()) };
+        link.supervisor.send(Acknowledge::new(session.clone(), self.notices())).await?
+    }
+}
+
+impl std::fmt::Debug for Receipt {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Receipt").field(&self.notices()).finish()
+    }
+}
+
+struct Claim {
+    link: Link,
+    session: SessionId,
+    job: JobId,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let (mut claims, key) = (lock(&self.link.claims), (self.session.clone(), self.job));
+        match claims.get_mut(&key) {
+            Some(count @ 2..) => *count -= 1,
+            _ => {
+                claims.remove(&key);
+                self.link.supervisor.do_send(ToSession(key.0, Wake));
+            }
+        }
+    }
+}

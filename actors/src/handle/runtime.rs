@@ -1,0 +1,234 @@
+//! The handle of a whole runtime.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use actix::Recipient;
+use futures::{FutureExt as _, Stream, future};
+use outlast_protocol::{Answer, NoticeId, SessionId, StopCause};
+use tokio::sync::broadcast::error::RecvError;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::{
+    Activation, Builder, Error, Event, Generation, Policies, PruneReport, RecoveryReport,
+    Retention, Session, ToolInfo,
+    actor::{self, Command, RefuseLaunches, WatchRegistry},
+    link::{Link, lock},
+    messages::{Activate, Request},
+    prune,
+};
+
+/// An open runtime. Clones share it.
+///
+/// When the last clone and the last [`Session`] made from it are dropped, it stops as a crash would
+/// stop it, and the next [`open`](Builder::open) recovers. [`shutdown`](Self::shutdown) is the
+/// orderly way.
+#[derive(Clone)]
+pub struct Runtime {
+    pub(crate) link: Link,
+    /// Absent from the handles that jobs and plugins get, which the runtime itself keeps alive.
+    owner: Option<Arc<Owner>>,
+}
+
+struct Owner {
+    report: RecoveryReport,
+    stop: std::sync::Mutex<Option<DropGuard>>,
+    stopped: CancellationToken,
+}
+
+/// What a shutdown does with work that could outlast it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Shutdown {
+    /// Leave it running, for the next start to recover. Other work ends `interrupted`.
+    #[default]
+    LeaveJobs,
+    /// Cancel every job.
+    CancelJobs,
+}
+
+impl Runtime {
+    /// The options for a runtime that keeps its state in `directory`.
+    pub fn builder(directory: impl Into<PathBuf>) -> Builder {
+        Builder::new(directory.into())
+    }
+
+    pub(crate) fn owning(
+        link: Link,
+        report: RecoveryReport,
+        stop: DropGuard,
+        stopped: CancellationToken,
+    ) -> Self {
+        Self { link, owner: Some(Arc::new(Owner { report, stop: Some(stop).into(), stopped })) }
+    }
+
+    pub(crate) fn borrowed(link: Link) -> Self {
+        Self { link, owner: None }
+    }
+
+    /// The state directory, as an absolute path.
+    pub fn directory(&self) -> &Path {
+        self.link.store.directory().path()
+    }
+
+    /// What was pending when it was opened. It is empty on a plugin's or a job's handle.
+    pub fn recovered(&self) -> &RecoveryReport {
+        static NOTHING: RecoveryReport = RecoveryReport { jobs: Vec::new() };
+        self.owner.as_ref().map_or(&NOTHING, |owner| &owner.report)
+    }
+
+    /// The session of this name. Sessions need no creating.
+    pub fn session(&self, name: impl AsRef<str>) -> Result<Session, Error> {
+        Ok(Session::new(self.clone(), name.as_ref().parse()?))
+    }
+
+    /// The address for one of the [`messages`](crate::messages).
+    pub fn recipient<M: Request>(&self) -> Recipient<M> {
+        M::recipient(self)
+    }
+
+    /// Makes these the active plugins. No job is touched.
+    ///
+    /// The prefix that has not changed is kept. The rest is closed in reverse, and the new suffix is
+    /// started in order. A generation that fails, hangs or repeats a tool's name publishes nothing;
+    /// its previous generation is started again, and it is retried at its next revision. Calls made
+    /// from now on wait for a tool that is being rebuilt.
+    pub fn activate<G>(
+        &self,
+        generations: G,
+    ) -> impl Future<Output = Result<Activation, Error>> + Send + use<G>
+    where
+        G: IntoIterator<Item = Generation>,
+    {
+        self.link.plugins.send(Activate::new(generations)).map(|answer| answer?)
+    }
+
+    /// Resolves once plugins have been activated. Recovered work that calls tools waits for this.
+    pub async fn activated(&self) -> Result<(), Error> {
+        let mut registry = self.link.plugins.send(WatchRegistry).await?;
+        registry
+            .wait_for(|registry| registry.was_activated)
+            .await
+            .map(drop)
+            .map_err(|_| Error::Stopped)
+    }
+
+    /// The active tools, by name. It waits up to ten seconds for a rebuild to finish.
+    pub async fn tools(&self) -> Result<Vec<ToolInfo>, Error> {
+        let mut registry = self.link.plugins.send(WatchRegistry).await?;
+        self.within(
+            Duration::from_secs(10),
+            registry.wait_for(|registry| registry.rebuilds == 0).map(drop),
+        )
+        .await;
+        Ok(registry.borrow().tools.values().map(|tool| tool.info.clone()).collect())
+    }
+
+    /// Replaces the clocks' config, for calls from now on.
+    pub fn set_policies(&self, policies: Policies) {
+        *lock(&self.link.policies) = policies;
+    }
+
+    /// Replaces how much history is kept.
+    pub fn set_retention(&self, retention: Retention) {
+        *lock(&self.link.retention) = retention;
+    }
+
+    /// Every change from now on, in every session. It ends when the runtime is gone.
+    pub fn events(&self) -> impl Stream<Item = Event> + Send + use<> {
+        futures::stream::unfold(self.link.events.subscribe(), async |mut events| {
+            match events.recv().await {
+                Ok(event) => Some((Arc::unwrap_or_clone(event), events)),
+                Err(RecvError::Lagged(_)) => Some((Event::Missed, events)),
+                Err(RecvError::Closed) => None,
+            }
+        })
+    }
+
+    /// The sessions that have unacknowledged notices.
+    pub async fn sessions_with_notices(&self) -> Result<Vec<SessionId>, Error> {
+        let pending = self.link.read(|ledger| ledger.pending(None)).await?;
+        let mut sessions: Vec<_> = pending.into_iter().map(|(session, _)| session).collect();
+        sessions.dedup();
+        Ok(sessions)
+    }
+
+    /// Gives a person's answer to a question. Never offer this to a model.
+    pub async fn answer(&self, question: NoticeId, answer: Answer) -> Result<(), Error> {
+        let unknown = || Error::UnknownQuestion(question.to_string());
+        let job =
+            self.link.table(move |table| table.get(question.job())).await?.ok_or_else(unknown)?;
+        match actor::request(&job.actor, job.id, |reply| Command::Answer(question, answer, reply))
+            .await
+        {
+            Err(Error::Conflict(_)) => Err(unknown()),
+            outcome => outcome,
+        }
+    }
+
+    /// Removes the history that `retention` does not keep. This also happens by itself as jobs end.
+    pub async fn prune(&self, retention: Retention) -> Result<PruneReport, Error> {
+        prune::prune(&self.link, retention, Duration::ZERO).await
+    }
+
+    /// Waits until no job is unfinished. If `limit` passes first, [`Error::Pending`] names them.
+    pub async fn drain(&self, limit: Option<Duration>) -> Result<(), Error> {
+        let unfinished = || self.link.table(|table| table.select(|_| true));
+        let drained = async {
+            while let jobs @ [_, ..] = &mut unfinished().await?[..] {
+                future::join_all(jobs.iter_mut().map(actor::Live::ended)).await;
+            }
+            Ok(())
+        };
+        match self.within(limit.unwrap_or(Duration::MAX), drained).await {
+            Some(outcome) => outcome,
+            None => match &unfinished().await?[..] {
+                [] => Ok(()),
+                jobs => Err(Error::Pending(jobs.iter().map(actor::Live::job).collect())),
+            },
+        }
+    }
+
+    /// Ends the jobs that `mode` ends, closes the plugins, and frees the directory.
+    pub async fn shutdown(&self, mode: Shutdown) -> Result<(), Error> {
+        let owner = self
+            .owner
+            .as_ref()
+            .ok_or_else(|| Error::Invalid("only the host can shut the runtime down".into()))?;
+        let wind_down = async {
+            self.link.supervisor.send(RefuseLaunches).await?;
+            let (cause, ends): (_, fn(&actor::Status) -> bool) = match mode {
+                Shutdown::LeaveJobs => (StopCause::Shutdown, |job| !job.is_durable && !job.is_kept),
+                Shutdown::CancelJobs => (StopCause::Cancel, |_| true),
+            };
+            let jobs = self.link.table(move |table| table.select(ends)).await?;
+            // On a full disk an ending waits for room. Its marker lets the next start finish it.
+            self.within(Duration::from_secs(30), actor::stop_all(&self.link, jobs, &cause.into()))
+                .await;
+            self.activate([]).await
+        };
+        // It can only fail if another shutdown has got further.
+        let _ = wind_down.await;
+        lock(&owner.stop).take();
+        owner.stopped.cancelled().await;
+        Ok(())
+    }
+
+    /// A timeout that needs no tokio runtime of the caller's.
+    async fn within<T>(&self, limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            output = future => Some(output),
+            () = self.link.executors.sleep(limit) => None,
+        }
+    }
+}
+
+impl std::fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Runtime").field(&self.directory()).finish()
+    }
+}

@@ -1,0 +1,212 @@
+//! Removing old history.
+
+use std::{
+    collections::HashSet,
+    fs,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use outlast_protocol::JobId;
+use outlast_storage::Finished;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error,
+    link::{self, Link, lock},
+    messages::Completed,
+};
+
+/// What a job's records take beside its result, roughly.
+const RECORD_BYTES: u64 = 1024;
+
+/// How much history is kept. An unacknowledged notice is kept regardless, though not its job's log.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Retention {
+    /// A job goes this long after it ended. The default is 7 days.
+    pub max_age: Duration,
+    /// The oldest jobs go once logs and results take more than this. The default is 1 GiB.
+    pub max_bytes: u64,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { max_age: Duration::from_secs(7 * 24 * 3600), max_bytes: 1 << 30 }
+    }
+}
+
+/// What pruning removed and kept, in jobs.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PruneReport {
+    /// Removed.
+    pub removed: usize,
+    /// The bytes of logs and results that went.
+    pub freed_bytes: u64,
+    /// Kept because they are within the retention.
+    pub kept_recent: usize,
+    /// Kept, without their logs, because a notice of theirs is unacknowledged.
+    pub kept_unacknowledged: usize,
+    /// Kept because processes that they left behind still run.
+    pub kept_with_leftovers: usize,
+}
+
+/// Prunes, newest to oldest, but for jobs that ended less than `spare` ago.
+pub(crate) async fn prune(
+    link: &Link,
+    retention: Retention,
+    spare: Duration,
+) -> Result<PruneReport, Error> {
+    let mut sweep = Sweep {
+        link: link.clone(),
+        retention,
+        spare,
+        kept_bytes: 0,
+        report: PruneReport::default(),
+    };
+    let (mut after, mut outcome) = (None, Ok(()));
+    loop {
+        let read = link.read(move |ledger| {
+            let page = ledger.history(None, after.as_deref(), 256)?;
+            let with_notices = |finished: Finished| {
+                Ok((!ledger.notices_of(finished.job.id)?.is_empty(), finished))
+            };
+            Ok((page.jobs.into_iter().map(with_notices).collect::<Result<Vec<_>, _>>()?, page.next))
+        });
+        let (jobs, expired);
+        (jobs, after) = read.await?;
+        (expired, sweep) = link.executors.blocking(move || (sweep.judge(jobs), sweep)).await?;
+        // On a full disk this fails, but removing the later pages' logs may be what makes room.
+        outcome = outcome.and(forget(link, expired).await);
+        if after.is_none() {
+            remove_strays(link).await?;
+            return outcome.map(|()| sweep.report);
+        }
+    }
+}
+
+struct Sweep {
+    link: Link,
+    retention: Retention,
+    spare: Duration,
+    kept_bytes: u64,
+    report: PruneReport,
+}
+
+impl Sweep {
+    /// Removes the files of the jobs that have expired, and gives those whose records can go too.
+    fn judge(&mut self, jobs: Vec<(bool, Finished)>) -> Vec<JobId> {
+        let mut expired = Vec::new();
+        for (has_notices, Finished { job, kind, result_bytes, .. }) in jobs {
+            let directory = self.link.store.directory().job(job.id);
+            let log_bytes = job.log_path.as_deref().map_or(0, size);
+            let age = link::now().since(job.ended_at.unwrap_or(job.started_at));
+            let recoverer = kind.and_then(|kind| self.link.settings.recoverers.get(&kind));
+            self.kept_bytes += log_bytes + result_bytes + RECORD_BYTES;
+
+            if age < self.spare
+                || age < self.retention.max_age && self.kept_bytes <= self.retention.max_bytes
+            {
+                self.report.kept_recent += 1;
+            } else if !job.leftovers.is_empty()
+                && recoverer.is_none_or(|kind| kind.has_leftovers(&job, &directory))
+            {
+                self.report.kept_with_leftovers += 1;
+            } else if has_notices {
+                remove_files(&directory);
+                self.report.freed_bytes += log_bytes;
+                self.report.kept_unacknowledged += 1;
+            } else {
+                remove_files(&directory);
+                self.report.freed_bytes += log_bytes + result_bytes;
+                self.report.removed += 1;
+                expired.push(job.id);
+            }
+        }
+        expired
+    }
+}
+
+/// Removes finished jobs whole: files, records and notices.
+pub(crate) async fn remove(link: &Link, jobs: Vec<JobId>) -> Result<(), Error> {
+    let directories: Vec<_> = jobs.iter().map(|&job| link.store.directory().job(job)).collect();
+    forget(link, jobs).await?;
+    link.executors
+        .blocking(move || directories.iter().for_each(|directory| remove_files(directory)))
+        .await
+}
+
+async fn forget(link: &Link, jobs: Vec<JobId>) -> Result<(), Error> {
+    let writes = jobs.into_iter().map(|job| {
+        link.store.write(move |ledger| {
+            ledger.finished(job)?.map_or(Ok(()), |finished| ledger.forget(&finished))
+        })
+    });
+    futures::future::try_join_all(writes.collect::<Vec<_>>())
+        .await
+        .map(drop)
+        .map_err(Error::storage)
+}
+
+/// Removes the directories of jobs that a crash left with no record.
+async fn remove_strays(link: &Link) -> Result<(), Error> {
+    let directory = link.store.directory().clone();
+    let list = move || -> Vec<JobId> {
+        let entries = fs::read_dir(directory.jobs()).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    };
+    // In this order, a job that starts or ends meanwhile is never taken for a stray.
+    let mut found = link.executors.blocking(list).await?;
+    let live: HashSet<_> =
+        link.table(|table| table.select(|_| true).iter().map(|job| job.id).collect()).await?;
+    found.retain(|job| !live.contains(job));
+    for batch in found.chunks(256).map(<[JobId]>::to_vec) {
+        let unknown = move |ledger: &outlast_storage::Ledger| {
+            Ok(batch.into_iter().filter(|&job| matches!(ledger.finished(job), Ok(None))).collect())
+        };
+        remove(link, link.read(unknown).await?).await?;
+    }
+    Ok(())
+}
+
+fn size(path: &Path) -> u64 {
+    fs::metadata(path).map_or(0, |metadata| metadata.len())
+}
+
+fn remove_files(directory: &Path) {
+    if let Err(error) = fs::remove_dir_all(directory)
+        && error.kind() != std::io::ErrorKind::NotFound
+    {
+        tracing::warn!(%error, directory = %directory.display(), "a job's files cannot be removed");
+    }
+}
+
+/// Prunes as jobs end, so that an idle runtime needs no timer: at the first ending, then after an
+/// hour or a tenth of the size budget.
+#[derive(Default)]
+pub(crate) struct Pruner {
+    last: Option<(Instant, actix_rt::task::JoinHandle<()>)>,
+    bytes_since: u64,
+}
+
+impl Pruner {
+    pub(crate) fn note_ending(&mut self, link: &Link, completed: &Completed) {
+        let retention = *lock(&link.retention);
+        self.bytes_since += RECORD_BYTES + completed.0.disk_bytes;
+        let is_due = self.last.as_ref().is_none_or(|(at, task)| {
+            task.is_finished()
+                && (at.elapsed().as_secs() > 3600 || self.bytes_since > retention.max_bytes / 10)
+        });
+        if is_due {
+            let link = link.clone();
+            let task = actix_rt::spawn(async move {
+                // A caller may still be reading what has only just ended.
+                if let Err(error) = prune(&link, retention, Duration::from_secs(60)).await {
+                    tracing::warn!(%error, "pruning failed");
+                }
+            });
+            (self.last, self.bytes_since) = (Some((Instant::now(), task)), 0);
+        }
+    }
+}
