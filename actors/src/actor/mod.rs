@@ -8,6 +8,8 @@ mod recovery;
 mod session;
 mod supervisor;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::panic::AssertUnwindSafe;
 

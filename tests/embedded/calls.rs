@@ -1,0 +1,100 @@
+//! Foreground calls, sessions, and requests that are refused.
+
+use std::time::Duration;
+
+use outlast::{
+    Call, Error, FnTool, Generation, JobId, JobQuery, JobState, Outcome, Policy, Scope, Spec,
+};
+use serde_json::json;
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn a_foreground_call_gives_its_whole_result_and_no_notice() {
+    let place = Place::new();
+    let (_runtime, session) = place.open().await;
+    let job = session.spawn(Spec::new("count"), async |_| Ok(json!({"files": 3}))).await.unwrap();
+    let Outcome::Finished(report) = soon(job).await.unwrap() else { panic!("it was detached") };
+    assert_eq!(report.result.unwrap().structured, Some(json!({"files": 3})));
+    assert_eq!(session.inbox().await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn a_slow_call_moves_to_the_background_by_its_clock() {
+    let (place, gate) = (Place::new(), Gate::default());
+    let (_runtime, session) = place.open().await;
+    let policy = Policy::default().background_after(Duration::from_millis(10));
+    let job = gate.job(&session, Spec::new("task").policy(policy), "done").await;
+    let id = job.id();
+    assert_has(soon(job).await.unwrap().text(), &format!("in the background as {id}"));
+    gate.open();
+    assert_eq!(only_notice(&session, id).await.state, JobState::Succeeded);
+}
+
+#[tokio::test]
+async fn dropping_a_foreground_handle_cancels_the_call() {
+    let place = Place::new();
+    let (runtime, session) = place.open().await;
+    let job = Gate::default().job(&session, Spec::new("task"), "never").await;
+    let watcher = runtime.handle(job.id()).await.unwrap();
+    drop(job);
+    let job = soon(watcher.ended()).await.unwrap().job;
+    assert_eq!((job.state, job.stop_confirmed), (JobState::Cancelled, Some(true)));
+    assert_eq!(session.inbox().await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn an_interrupt_spares_background_jobs() {
+    let (place, gate) = (Place::new(), Gate::default());
+    let (_runtime, session) = place.open().await;
+    let foreground = gate.job(&session, Spec::new("task"), "never").await;
+    let spared = gate.job(&session, background(), "done").await;
+    assert_eq!(soon(session.interrupt()).await.unwrap(), [foreground.id()]);
+    gate.open();
+    assert_eq!(only_notice(&session, spared.id()).await.state, JobState::Succeeded);
+}
+
+#[tokio::test]
+async fn deleting_a_session_cancels_its_jobs_and_removes_only_its_records() {
+    let (place, gate) = (Place::new(), Gate::default());
+    let (runtime, session) = place.open().await;
+    let other = runtime.session("other").unwrap();
+    let spared = gate.job(&other, background(), "done").await;
+    let running = gate.job(&session, background(), "never").await;
+    let ended = session.spawn(background(), async |cx| Ok(cx.write("output")?)).await.unwrap();
+    let log = soon(ended.ended()).await.unwrap().job.log_path.unwrap();
+    assert!(log.exists());
+
+    soon(session.delete()).await.unwrap();
+    assert_eq!(running.job().state, JobState::Cancelled);
+    assert!(!log.exists());
+    assert_eq!(session.inbox().await.unwrap(), []);
+    let left = runtime.jobs(JobQuery::all_sessions().with_history()).await.unwrap().jobs;
+    assert_eq!(left.iter().map(|job| job.id).collect::<Vec<_>>(), [spared.id()]);
+    assert!(matches!(session.delete().await, Err(Error::UnknownSession(_))));
+}
+
+#[tokio::test]
+async fn bad_requests_are_refused_with_their_cause_and_make_no_job() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Input {
+        count: u8,
+    }
+    let place = Place::new();
+    let (runtime, session) = place.open().await;
+    let plugin = async |scope: Scope| {
+        let echo = async |input: Input, _| Ok(input.count.to_string());
+        Ok(scope.add_tool(FnTool::new("echo", "Gives its count.", echo))?)
+    };
+    runtime.activate([Generation::new("echo", 1, plugin)]).await.unwrap();
+
+    let refusal = async |tool, input| session.call(Call::new(tool, input)).await.unwrap_err();
+    assert_has(refusal("ehco", json!({})).await, r#""ehco"; the active tools are: echo"#);
+    assert_has(refusal("echo", json!({"count": "many"})).await, "echo: count: invalid type");
+    assert_has(runtime.session("").unwrap_err(), "session");
+
+    let unknown = JobId::from_random(1);
+    assert!(matches!(session.wait(unknown).await, Err(Error::UnknownJob(_))));
+    assert_has(session.cancel(unknown).await.unwrap_err(), &unknown.to_string());
+    assert_eq!(runtime.jobs(JobQuery::all_sessions().with_history()).await.unwrap().jobs, []);
+}
