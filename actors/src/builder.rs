@@ -90,18 +90,23 @@ impl Builder {
         let (opened, opening) = oneshot::channel();
         let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
         // If this future is dropped, so is the guard, and the thread lets the directory go.
-        let (signal, guard, done) = (stop.clone(), stop.drop_guard(), stopped.clone().drop_guard());
+        let (signal, guard) = (stop.clone(), stop.drop_guard());
         let thread = thread::Builder::new().name("outlast-actors".into()).spawn(move || {
-            self.run(opened, &signal);
-            drop(done);
+            let _done = stopped.clone().drop_guard();
+            self.run(opened, &signal, stopped);
         });
         thread.map_err(no_threads)?;
         let (link, report) = opening.await.map_err(|_| Error::Stopped)??;
-        Ok(Runtime::owning(link, report, guard, stopped))
+        Ok(Runtime::owning(link, report, guard))
     }
 
     /// The life of the actors' thread.
-    fn run(self, opened: oneshot::Sender<Opened>, stop: &CancellationToken) {
+    fn run(
+        self,
+        opened: oneshot::Sender<Opened>,
+        stop: &CancellationToken,
+        stopped: CancellationToken,
+    ) {
         let store = Store::open(&self.directory).map_err(Error::storage);
         let (store, (threads, executors)) =
             match store.and_then(|store| Ok((store, Threads::start().map_err(no_threads)?))) {
@@ -117,6 +122,7 @@ impl Builder {
                 store: store.clone(),
                 executors,
                 events: broadcast::channel(1024).0,
+                stopped,
                 claims: Mutex::default(),
                 policies: Mutex::new(self.policies),
                 retention: Mutex::new(self.retention),

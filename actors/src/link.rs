@@ -10,6 +10,7 @@ use actix::Addr;
 use outlast_protocol::{JobId, SessionId, Timestamp};
 use outlast_storage::{Ledger, Store};
 use tokio::sync::broadcast;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     Error, Event, Policies, Recoverer, Retention,
@@ -26,6 +27,8 @@ pub(crate) struct Core {
     pub(crate) store: Store,
     pub(crate) executors: Executors,
     pub(crate) events: broadcast::Sender<Arc<Event>>,
+    /// Cancelled once the actors are gone and the directory is free.
+    pub(crate) stopped: CancellationToken,
     /// How many waits hold back each ending's notice. It is kept outside the Session actor so that
     /// a claim takes effect at once, and outlasts that actor's death.
     pub(crate) claims: Mutex<HashMap<(SessionId, JobId), usize>>,

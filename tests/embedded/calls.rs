@@ -98,3 +98,21 @@ async fn bad_requests_are_refused_with_their_cause_and_make_no_job() {
     assert_has(session.cancel(unknown).await.unwrap_err(), &unknown.to_string());
     assert_eq!(runtime.jobs(JobQuery::all_sessions().with_history()).await.unwrap().jobs, []);
 }
+
+#[tokio::test]
+async fn cancelling_a_job_stops_its_nested_call_and_gives_one_notice() {
+    let place = Place::new();
+    let (runtime, session) = place.open().await;
+    let (tell, nested) = tokio::sync::oneshot::channel();
+    let parent = session.spawn(background(), async |cx| {
+        let hang = |_| std::future::pending::<Result<(), outlast::BoxError>>();
+        let child = cx.call(outlast::Work::new(Spec::new("child"), hang)).await?;
+        tell.send(child.id()).unwrap();
+        Ok(child.await?.text())
+    });
+    let parent = parent.await.unwrap();
+    let child = runtime.handle(soon(nested).await.unwrap()).await.unwrap();
+    assert!(soon(parent.cancel()).await.unwrap());
+    assert_eq!((child.job().state, child.job().parent), (JobState::Cancelled, Some(parent.id())));
+    assert_eq!(only_notice(&session, parent.id()).await.state, JobState::Cancelled);
+}

@@ -99,3 +99,27 @@ async fn a_job_of_an_unregistered_kind_is_kept_and_can_be_cancelled() {
     assert_eq!(kept.job().stop_confirmed, Some(false));
     assert_eq!(only_notice(&session, job).await.state, JobState::Cancelled);
 }
+
+#[tokio::test]
+async fn dropping_the_last_handle_frees_the_directory_and_ends_the_events() {
+    let (place, journal) = (Place::new(), Journal::default());
+    let (runtime, session) = place.open().await;
+    runtime.activate([journal.plugin("a", 1)]).await.unwrap();
+    let job = Gate::default().job(&session, background(), "never").await.id();
+    let events = runtime.events();
+    drop((runtime, session));
+    soon(events.count()).await;
+
+    let (_runtime, session) = place.open().await;
+    assert_eq!(only_notice(&session, job).await.state, JobState::Interrupted);
+}
+
+#[tokio::test]
+async fn a_shutdown_ends_the_events_though_a_handle_is_still_held() {
+    let place = Place::new();
+    let (runtime, _session) = place.open().await;
+    let events = runtime.events();
+    runtime.shutdown(Shutdown::LeaveJobs).await.unwrap();
+    assert_eq!(soon(events.count()).await, 0);
+    assert_eq!(soon(runtime.events().count()).await, 0);
+}

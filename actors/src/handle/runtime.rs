@@ -10,7 +10,7 @@ use actix::Recipient;
 use futures::{FutureExt as _, Stream, future};
 use outlast_protocol::{Answer, NoticeId, SessionId, StopCause};
 use tokio::sync::broadcast::error::RecvError;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 
 use crate::{
     Activation, Builder, Error, Event, Generation, Policies, PruneReport, RecoveryReport,
@@ -36,7 +36,6 @@ pub struct Runtime {
 struct Owner {
     report: RecoveryReport,
     stop: std::sync::Mutex<Option<DropGuard>>,
-    stopped: CancellationToken,
 }
 
 /// What a shutdown does with work that could outlast it.
@@ -56,13 +55,8 @@ impl Runtime {
         Builder::new(directory.into())
     }
 
-    pub(crate) fn owning(
-        link: Link,
-        report: RecoveryReport,
-        stop: DropGuard,
-        stopped: CancellationToken,
-    ) -> Self {
-        Self { link, owner: Some(Arc::new(Owner { report, stop: Some(stop).into(), stopped })) }
+    pub(crate) fn owning(link: Link, report: RecoveryReport, stop: DropGuard) -> Self {
+        Self { link, owner: Some(Arc::new(Owner { report, stop: Some(stop).into() })) }
     }
 
     pub(crate) fn borrowed(link: Link) -> Self {
@@ -137,12 +131,19 @@ impl Runtime {
         *lock(&self.link.retention) = retention;
     }
 
-    /// Every change from now on, in every session. It ends when the runtime is gone.
+    /// Every change from now on, in every session. It ends when the runtime stops.
     pub fn events(&self) -> impl Stream<Item = Event> + Send + use<> {
-        futures::stream::unfold(self.link.events.subscribe(), async |mut events| {
-            match events.recv().await {
-                Ok(event) => Some((Arc::unwrap_or_clone(event), events)),
-                Err(RecvError::Lagged(_)) => Some((Event::Missed, events)),
+        let watcher = (self.link.events.subscribe(), self.link.stopped.clone());
+        futures::stream::unfold(watcher, async |(mut events, stopped)| {
+            // Any handle keeps the channel open. What was sent before the stop still comes first.
+            let received = tokio::select! {
+                biased;
+                received = events.recv() => received,
+                () = stopped.cancelled() => return None,
+            };
+            match received {
+                Ok(event) => Some((Arc::unwrap_or_clone(event), (events, stopped))),
+                Err(RecvError::Lagged(_)) => Some((Event::Missed, (events, stopped))),
                 Err(RecvError::Closed) => None,
             }
         })
@@ -213,7 +214,7 @@ impl Runtime {
         // It can only fail if another shutdown has got further.
         let _ = wind_down.await;
         lock(&owner.stop).take();
-        owner.stopped.cancelled().await;
+        self.link.stopped.cancelled().await;
         Ok(())
     }
 
