@@ -1,2 +1,5 @@
-//! x
-fn main() {}
+//! The `outlast` binary.
+
+fn main() {
+    outlast::keeper::run_if_requested();
+}

@@ -1,1 +1,6 @@
-//! x
+//! Outlast's built-in plugins. They use only the public API, as a host's own would.
+//!
+//! Use them through the `outlast` crate.
+
+#[cfg(unix)]
+pub mod shell;

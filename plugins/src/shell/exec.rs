@@ -1,0 +1,197 @@
+//! A program to run, checked before anything starts.
+
+use std::{
+    ffi::OsString,
+    os::unix::ffi::OsStrExt as _,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use outlast_actors::{Durable, Error, LogWriter, Spec, Work};
+use outlast_protocol::{Caller, Policy};
+
+use super::{
+    Shell, environment,
+    keeper::signs,
+    launch, recover,
+    wire::{self, Process, StdinMode},
+};
+
+/// A program with its arguments, directory and environment. [`Shell::exec`] makes work of it.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Exec {
+    argv: Vec<OsString>,
+    /// What the job is shown as, if not its arguments.
+    pub(super) script: Option<String>,
+    pub(super) cwd: Option<PathBuf>,
+    env: Vec<(OsString, OsString)>,
+    env_clear: bool,
+    pub(super) stdin: StdinMode,
+    pub(super) max_log: Option<u64>,
+    pub(super) ready_pattern: Option<String>,
+    pub(super) ready_port: Option<u16>,
+    pub(super) watch: Option<String>,
+    pub(super) kill_leftovers: bool,
+}
+
+impl Exec {
+    /// Runs `program`, found on the job's own `PATH`, with no shell in between.
+    pub fn new(program: impl Into<OsString>) -> Self {
+        Self::default().arg(program)
+    }
+
+    /// Adds an argument.
+    pub fn arg(self, argument: impl Into<OsString>) -> Self {
+        self.args([argument])
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.argv.extend(arguments.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets the directory. A relative one starts from the caller's.
+    pub fn cwd(self, directory: impl Into<PathBuf>) -> Self {
+        Self { cwd: Some(directory.into()), ..self }
+    }
+
+    /// Sets a variable, even one that is withheld or that Outlast sets.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Inherits no variable.
+    pub fn env_clear(self) -> Self {
+        Self { env_clear: true, ..self }
+    }
+
+    /// Keeps stdin open, for `JobHandle::send`.
+    pub fn stdin(self) -> Self {
+        Self { stdin: StdinMode::Pipe, ..self }
+    }
+
+    /// Runs it on a terminal of 120 columns and 40 rows, which takes input too.
+    pub fn pty(self) -> Self {
+        Self { stdin: StdinMode::Terminal, ..self }
+    }
+
+    /// Caps its log.
+    pub fn max_log(self, bytes: u64) -> Self {
+        Self { max_log: Some(bytes), ..self }
+    }
+
+    /// Posts one `ready` notice when a line of output matches this regular expression.
+    pub fn ready_pattern(self, pattern: impl Into<String>) -> Self {
+        Self { ready_pattern: Some(pattern.into()), ..self }
+    }
+
+    /// Posts one `ready` notice when this port on localhost takes a connection.
+    pub fn ready_port(self, port: u16) -> Self {
+        Self { ready_port: Some(port), ..self }
+    }
+
+    /// Posts `matched` notices, at a falling rate, for lines that match this regular expression.
+    pub fn watch(self, pattern: impl Into<String>) -> Self {
+        Self { watch: Some(pattern.into()), ..self }
+    }
+
+    /// Stops what the program leaves running when it exits.
+    pub fn kill_leftovers(self) -> Self {
+        Self { kill_leftovers: true, ..self }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.argv.first().is_none_or(|program| program.is_empty()) {
+            return Err("there is no program to run".into());
+        }
+        let mut words =
+            self.argv.iter().chain(self.env.iter().flat_map(|(name, value)| [name, value]));
+        if words.any(|word| word.as_bytes().contains(&0)) {
+            return Err("a command or a variable cannot hold a NUL byte".into());
+        }
+        if let Some((name, _)) =
+            self.env.iter().find(|(name, _)| name.is_empty() || name.as_bytes().contains(&b'='))
+        {
+            return Err(format!("{name:?} is not a name for an environment variable"));
+        }
+        for (what, pattern) in [("ready", &self.ready_pattern), ("watch", &self.watch)] {
+            signs::compile(pattern.as_deref())
+                .map_err(|cause| format!("the {what} pattern is not valid: {cause}"))?;
+        }
+        match self.ready_port {
+            Some(0) => Err("the ready port cannot be 0".into()),
+            Some(port) if signs::is_open(port) => Err(format!(
+                "port {port} is already open, so it cannot show that this job is ready"
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn directory(&self, caller: &Caller) -> Result<PathBuf, String> {
+        let base = caller.cwd.as_deref().unwrap_or(Path::new("."));
+        let wanted = self.cwd.as_ref().map_or(base.into(), |cwd| base.join(cwd));
+        let refuse = |cause: &dyn std::fmt::Display| {
+            format!("cannot run in the directory {}: {cause}", wanted.display())
+        };
+        let found = wanted.canonicalize().map_err(|cause| refuse(&cause))?;
+        if found.is_dir() { Ok(found) } else { Err(refuse(&"it is not a directory")) }
+    }
+
+    fn command_line(&self) -> String {
+        self.script.clone().unwrap_or_else(|| {
+            shell_words::join(self.argv.iter().map(|word| word.to_string_lossy()))
+        })
+    }
+}
+
+impl Shell {
+    /// Work that runs a program under a keeper, for `Session::call`. It needs no active plugin, and
+    /// inherits from this process.
+    pub fn exec(&self, exec: Exec) -> Result<Work, Error> {
+        self.work(exec, Spec::new("shell"), &Caller::default()).map_err(Error::Invalid)
+    }
+
+    pub(super) fn work(&self, exec: Exec, spec: Spec, caller: &Caller) -> Result<Work, String> {
+        exec.check()?;
+        let max_log = exec.max_log.unwrap_or(self.max_log);
+        if max_log < LogWriter::MIN_CAP {
+            return Err("the cap on a log must be at least 1KiB".into());
+        }
+        let cwd = exec.directory(caller)?;
+        let spec = spec
+            .command(exec.command_line(), cwd.to_string_lossy().into_owned())
+            .declare(Policy::default().timeout(Duration::ZERO))
+            .durable(Durable::new(
+                recover::KIND,
+                wire::VERSION,
+                [u8::from(exec.stdin != StdinMode::Empty)],
+            ))
+            .self_governed();
+        let spec = if exec.stdin == StdinMode::Empty { spec } else { spec.accepts_input() };
+
+        let mut env = environment::inherited(caller, &self.withheld, &cwd, exec.stdin);
+        env.retain(|_, _| !exec.env_clear);
+        env.extend(exec.env);
+        let mut arguments = exec.argv;
+        let process = Process {
+            program: arguments.remove(0).into(),
+            arguments: arguments.into_iter().map(Into::into).collect(),
+            cwd: cwd.into_os_string().into(),
+            env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            umask: caller.umask,
+            open_files: caller.open_files.or_else(super::platform::original_open_files),
+            stdin: exec.stdin,
+            max_log,
+            ready_pattern: exec.ready_pattern,
+            ready_port: exec.ready_port,
+            watch: exec.watch,
+            kill_leftovers: exec.kill_leftovers,
+            groups_only: self.groups_only,
+        };
+        let keeper = self.keeper.clone();
+        Ok(Work::new(spec, |cx| launch::run(cx, keeper, process)))
+    }
+}

@@ -1,0 +1,95 @@
+//! The files in a shell job's directory, through which a later host finds its keeper.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Write as _},
+    os::unix::net::{UnixListener, UnixStream},
+    path::PathBuf,
+};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{platform, wire::Exit};
+
+const LOCK: &str = "lock";
+const SOCKET: &str = "control";
+const EXIT: &str = "exit.json";
+const PROCESS: &str = "process.json";
+
+/// The job's main process. A pid is reused, so it counts only with its start time and boot.
+#[derive(Serialize, Deserialize)]
+pub(super) struct MainProcess {
+    pub(super) keeper: u32,
+    pub(super) pid: i32,
+    pub(super) started: Option<u64>,
+    pub(super) boot: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct JobFiles(pub(super) PathBuf);
+
+impl JobFiles {
+    /// Makes the directory and takes its lock. The keeper inherits that already held, so there is no
+    /// moment at which a keeper is alive and looks dead.
+    pub(super) fn create(&self) -> io::Result<File> {
+        fs::create_dir_all(&self.0)?;
+        let lock = File::create_new(self.0.join(LOCK))?;
+        lock.try_lock()?;
+        Ok(lock)
+    }
+
+    /// Whether the keeper lives. An error means that it is not known.
+    pub(super) fn keeper_lives(&self) -> io::Result<bool> {
+        match File::open(self.0.join(LOCK)).map(|lock| lock.try_lock_shared()) {
+            Ok(Ok(())) => Ok(false),
+            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            Ok(Err(TryLockError::Error(error))) | Err(error) => Err(error),
+        }
+    }
+
+    pub(super) fn listen(&self) -> io::Result<UnixListener> {
+        platform::with_short_path(&self.0, SOCKET, UnixListener::bind)
+    }
+
+    pub(super) fn connect(&self) -> io::Result<UnixStream> {
+        platform::with_short_path(&self.0, SOCKET, UnixStream::connect)
+    }
+
+    /// The recorded ending. A damaged record is an error of the kind `InvalidData`.
+    pub(super) fn exit(&self) -> io::Result<Option<Exit>> {
+        self.read(EXIT)
+    }
+
+    pub(super) fn save_exit(&self, exit: &Exit, sync: bool) -> io::Result<()> {
+        let draft = self.0.join("exit.new");
+        let mut file = File::create(&draft)?;
+        file.write_all(&serde_json::to_vec(exit)?)?;
+        if sync {
+            file.sync_data()?;
+        }
+        fs::rename(draft, self.0.join(EXIT))?;
+        if sync { File::open(&self.0)?.sync_all() } else { Ok(()) }
+    }
+
+    pub(super) fn main_process(&self) -> Option<MainProcess> {
+        self.read(PROCESS).ok().flatten()
+    }
+
+    pub(super) fn save_main_process(&self, process: &MainProcess) -> io::Result<()> {
+        fs::write(self.0.join(PROCESS), serde_json::to_vec(process)?)
+    }
+
+    fn read<T: DeserializeOwned>(&self, name: &str) -> io::Result<Option<T>> {
+        let path = self.0.join(name);
+        match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            bytes => serde_json::from_slice(&bytes?).map_err(|cause| {
+                io::Error::new(
+                    io::ErrorKind::InvalidData,
+                    format!("{} is damaged ({cause})", path.display()),
+                )
+            }),
+        }
+    }
+}

@@ -1,0 +1,358 @@
+//! The keeper's loop, from the job's start until its last process is gone.
+
+use std::{
+    io,
+    os::unix::net::UnixListener,
+    time::{Duration, Instant},
+};
+
+use outlast_actors::LogWriter;
+use outlast_protocol::{Leftover, lifecycle::GRACE};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec},
+    process::Signal,
+};
+
+use super::{
+    input::Stdin,
+    output::Output,
+    peers::Peer,
+    signals::Signals,
+    signs::{self, Signs},
+    spawn::{self, NotStarted},
+    tree::Tree,
+};
+use crate::shell::{
+    files::{JobFiles, MainProcess},
+    platform,
+    wire::{self, Cause, Exit, Launch, News, Request},
+};
+
+/// The least time between two tellings that the log has grown.
+const NEWS_PERIOD: Duration = Duration::from_millis(50);
+const STALL: Duration = Duration::from_secs(10);
+/// How long a child that outlives the main process has to follow it, before it is a leftover.
+const SETTLE: Duration = Duration::from_millis(50);
+/// How often to look at what no signal reports.
+const STOP_PERIOD: Duration = Duration::from_millis(50);
+const SLOW_PERIOD: Duration = Duration::from_secs(1);
+/// The most that a pipe or a terminal can hold.
+const MAX_BUFFERED: usize = 1 << 20;
+
+/// The whole life of a keeper. Its stdin is a socket to the host, and its stdout is the held lock.
+pub(super) fn serve() -> io::Result<()> {
+    platform::close_inherited();
+    let (host, _lock) = platform::take_standard_streams()?;
+    platform::set_name(platform::KEEPER_NAME)?;
+    platform::reset_signals();
+    rustix::process::setsid()?;
+    let umask = platform::set_umask(0o077);
+    let signals = Signals::catch()?;
+
+    let mut host = Peer::new(host.into());
+    let mut launch: Launch = host.receive().ok_or(io::ErrorKind::UnexpectedEof)?;
+    let files = JobFiles(launch.directory.clone());
+    match Duty::start(&mut launch, files.clone(), signals, umask) {
+        Ok(duty) => duty.run(host),
+        Err(NotStarted { code, why }) => {
+            let exit = Exit { code, error: Some(why), ..Exit::new(Cause::NotStarted) };
+            let saved = files.save_exit(&exit, false);
+            host.send(&News::Ended(exit));
+            saved
+        }
+    }
+}
+
+struct Duty {
+    files: JobFiles,
+    signals: Signals,
+    listener: UnixListener,
+    peers: Vec<Peer>,
+    tree: Tree,
+    output: Output,
+    stdin: Stdin,
+    signs: Signs,
+    kill_leftovers: bool,
+    timeout: Option<Instant>,
+    idle_timeout: Option<Duration>,
+    last_output: Instant,
+    stall: Option<Instant>,
+    /// When the hosts were last told of output, and whether there has been more.
+    news: (Option<Instant>, bool),
+    /// What came first, and when.
+    decided: Option<(Cause, Instant)>,
+    /// When the processes were sent TERM.
+    stopping: Option<Instant>,
+    /// When to look at the processes again without a signal.
+    next_look: Option<Instant>,
+    exit: Option<Exit>,
+    is_saved: bool,
+}
+
+impl Duty {
+    fn start(
+        launch: &mut Launch,
+        files: JobFiles,
+        signals: Signals,
+        umask: u32,
+    ) -> Result<Self, NotStarted> {
+        let process = &mut launch.process;
+        let refuse = |why| NotStarted { code: None, why };
+        if launch.version > wire::VERSION {
+            return Err(refuse("the keeper program is older than its host".into()));
+        }
+        let ready = signs::compile(process.ready_pattern.as_deref()).map_err(refuse)?;
+        let watch = signs::compile(process.watch.as_deref()).map_err(refuse)?;
+        let listener =
+            files.listen().and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
+        let listener = listener.map_err(NotStarted::while_trying("open its control socket"))?;
+        let log = LogWriter::open(&launch.log, process.max_log)
+            .map_err(NotStarted::while_trying("create its log"))?;
+        if !process.groups_only {
+            platform::adopt_orphans().map_err(NotStarted::while_trying("become a subreaper"))?;
+        }
+
+        let job = spawn::spawn(launch.job, process, umask)?;
+        let started = platform::inspect(job.pid).map(|process| process.started);
+        let main = MainProcess {
+            keeper: std::process::id(),
+            pid: job.pid,
+            started,
+            boot: platform::boot_id(),
+        };
+        // It only helps to clean up after a killed keeper, so the job runs without it.
+        let _ = files.save_main_process(&main);
+        let now = Instant::now();
+        Ok(Self {
+            files,
+            signals,
+            listener,
+            peers: Vec::new(),
+            tree: Tree::new(job.pid, !process.groups_only),
+            output: Output::new(job.output, log),
+            stdin: job.stdin,
+            signs: Signs::new(ready, process.ready_port, watch, now),
+            kill_leftovers: process.kill_leftovers,
+            timeout: launch.timeout.and_then(|timeout| now.checked_add(timeout)),
+            idle_timeout: launch.idle_timeout,
+            last_output: now,
+            stall: None,
+            news: (None, false),
+            decided: None,
+            stopping: None,
+            next_look: None,
+            exit: None,
+            is_saved: false,
+        })
+    }
+
+    fn run(mut self, host: Peer) -> io::Result<()> {
+        self.welcome(host);
+        loop {
+            let now = Instant::now();
+            // An exit that has already happened comes before any stop, so look for it first.
+            let was_signalled = self.signals.any_came();
+            if was_signalled {
+                self.tree.reap();
+            }
+            if self.tree.status.is_some() {
+                self.decided.get_or_insert((Cause::Exited, now));
+            }
+            self.pump(now);
+            self.serve_peers(now);
+            self.keep_time(now);
+            let should_look = was_signalled || self.next_look.is_some_and(|due| due <= now);
+            let is_done = should_look && self.look_at_processes(now);
+            self.tell_peers(now);
+            if is_done {
+                return Ok(());
+            }
+            self.wait();
+        }
+    }
+
+    fn pump(&mut self, now: Instant) -> usize {
+        let bytes = self.output.pump();
+        if !bytes.is_empty() {
+            self.signs.read(bytes, now);
+            (self.last_output, self.stall, self.news.1) =
+                (now, self.stdin.is_open().then(|| now + STALL), true);
+        }
+        bytes.len()
+    }
+
+    fn welcome(&mut self, mut peer: Peer) {
+        if peer.stream().set_nonblocking(true).is_ok() {
+            peer.send(&News::Hello { version: wire::VERSION });
+            if let Some(exit) = &self.exit {
+                peer.send(&News::Ended(exit.clone()));
+            }
+            self.news.1 = true;
+            self.peers.push(peer);
+        }
+    }
+
+    fn serve_peers(&mut self, now: Instant) {
+        while let Ok((stream, _)) = self.listener.accept() {
+            self.welcome(Peer::new(stream));
+        }
+        for index in 0..self.peers.len() {
+            while let Some(request) = self.peers[index].receive() {
+                match request {
+                    Request::Stop { cause } => self.stop(cause, now),
+                    Request::Input { text, eof } => {
+                        let refusal = self.stdin.send(&text, eof).err();
+                        self.stall.take_if(|_| refusal.is_none());
+                        self.peers[index].send(&News::Input { refusal });
+                    }
+                }
+            }
+        }
+        self.peers.retain(|peer| !peer.is_gone);
+        let _ = self.stdin.flush();
+    }
+
+    /// The deadlines that stop the job. They run only until its ending is decided.
+    fn limits(&self) -> impl Iterator<Item = (Instant, Cause)> + use<> {
+        let idle = self.idle_timeout.and_then(|idle| self.last_output.checked_add(idle));
+        let limits =
+            [self.timeout.map(|at| (at, Cause::Timeout)), idle.map(|at| (at, Cause::IdleTimeout))];
+        limits.into_iter().flatten().take(if self.decided.is_none() { 2 } else { 0 })
+    }
+
+    fn keep_time(&mut self, now: Instant) {
+        if self.signals.should_terminate() {
+            self.stop(Cause::KeeperSignalled, now);
+        }
+        if let Some((_, cause)) = self.limits().find(|&(at, _)| at <= now) {
+            self.stop(cause, now);
+        }
+        if self.stall.take_if(|at| *at <= now).is_some()
+            && self.decided.is_none()
+            && let Some(prompt) = self.output.prompt()
+        {
+            self.signs.stalled(prompt);
+        }
+        self.signs.tick(now);
+    }
+
+    fn stop(&mut self, cause: Cause, now: Instant) {
+        self.decided.get_or_insert((cause, now));
+        if self.stopping.is_none() {
+            self.tree.signal(Signal::TERM);
+            (self.stopping, self.next_look) = (Some(now), Some(now + STOP_PERIOD));
+        }
+    }
+
+    /// Moves a decided ending on. Gives whether the keeper's work is done.
+    fn look_at_processes(&mut self, now: Instant) -> bool {
+        let Some((cause, decided_at)) = self.decided else { return false };
+        let survivors = self.tree.survivors();
+        let is_empty = survivors.is_empty();
+        if !is_empty && self.kill_leftovers && now >= decided_at + SETTLE {
+            self.stop(cause, now);
+        }
+        let stopping_for = self.stopping.map(|since| now - since);
+        if !is_empty && stopping_for >= Some(GRACE) {
+            self.tree.signal(Signal::KILL);
+        }
+        // A process that outlives KILL is stuck in the kernel or is another user's.
+        let waits =
+            !is_empty && stopping_for.map_or(now < decided_at + SETTLE, |time| time < 2 * GRACE);
+        if self.exit.is_none() && !waits {
+            self.end(cause, survivors, now);
+        }
+        self.save();
+        let needs_looks = !self.is_saved || !self.tree.reports_deaths();
+        self.next_look =
+            if waits { Some(now + STOP_PERIOD) } else { needs_looks.then(|| now + SLOW_PERIOD) };
+        if is_empty {
+            self.drain(now);
+        }
+        is_empty && self.is_saved
+    }
+
+    /// Logs what has been written so far. A leftover that prints without end cannot hold this up.
+    fn drain(&mut self, now: Instant) {
+        let mut drained = 0;
+        while let (count @ 1.., ..MAX_BUFFERED) = (self.pump(now), drained) {
+            drained += count;
+        }
+    }
+
+    fn end(&mut self, cause: Cause, leftovers: Vec<Leftover>, now: Instant) {
+        self.drain(now);
+        self.signs.finish(now);
+        self.tree.reap();
+        let lost = self.output.lost.as_ref();
+        let exit = Exit {
+            code: self.tree.status.and_then(|status| status.exit_status()),
+            signal: self.tree.status.and_then(|status| status.terminating_signal()),
+            error: lost.map(|(_, error)| error.to_string()),
+            lost_bytes: lost.map_or(0, |&(bytes, _)| bytes),
+            leftovers,
+            signs: self.signs.all.clone(),
+            ..Exit::new(cause)
+        };
+        self.exit = Some(exit.clone());
+        self.save();
+        let news = News::Ended(exit);
+        self.peers.iter_mut().for_each(|peer| peer.send(&news));
+    }
+
+    /// On a full disk the keeper stays, and holds the ending in memory until it can be written.
+    fn save(&mut self) {
+        if let Some(exit) = self.exit.as_ref().filter(|_| !self.is_saved) {
+            // A host that is listening syncs the ending itself, a moment from now.
+            let saved = self.files.save_exit(exit, self.peers.is_empty());
+            self.is_saved = saved.is_ok() || !self.files.0.exists();
+        }
+    }
+
+    fn news_due(&self) -> Option<Instant> {
+        let (last, is_pending) = self.news;
+        (is_pending && !self.peers.is_empty() && self.exit.is_none())
+            .then(|| last.map_or(self.last_output, |last| last + NEWS_PERIOD))
+    }
+
+    fn tell_peers(&mut self, now: Instant) {
+        let mut output = None;
+        if self.news_due().is_some_and(|due| due <= now) {
+            output = self.output.last_line().map(|last_line| News::Output { last_line });
+            self.news = (output.is_some().then_some(now), false);
+        }
+        for peer in &mut self.peers {
+            peer.flush();
+            if let Some(news) = output.as_ref().filter(|_| !peer.is_behind()) {
+                peer.send(news);
+            }
+            for sign in
+                &self.signs.all[std::mem::replace(&mut peer.signs_told, self.signs.all.len())..]
+            {
+                peer.send(&News::Sign(sign.clone()));
+            }
+        }
+    }
+
+    /// Sleeps until there is something to do.
+    fn wait(&self) {
+        let mut watched = vec![
+            PollFd::new(&self.signals.wakeups, PollFlags::IN),
+            PollFd::new(&self.listener, PollFlags::IN),
+        ];
+        watched.extend(self.output.source().map(|source| PollFd::new(source, PollFlags::IN)));
+        watched.extend(self.stdin.waiting().map(|sink| PollFd::new(sink, PollFlags::OUT)));
+        watched.extend(self.peers.iter().map(|peer| {
+            PollFd::new(
+                peer.stream(),
+                if peer.is_behind() { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN },
+            )
+        }));
+        let deadlines = [self.next_look, self.stall, self.news_due(), self.signs.next_deadline()];
+        let next = deadlines.into_iter().flatten().chain(self.limits().map(|(at, _)| at)).min();
+        let timeout = next
+            .and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
+        // Whatever it says, even that a signal cut it short, the loop looks at everything.
+        let _ = rustix::event::poll(&mut watched, timeout.as_ref());
+    }
+}

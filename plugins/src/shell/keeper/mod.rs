@@ -1,0 +1,91 @@
+//! The keeper: the process that a shell job runs under.
+//!
+//! It is one thread around one `poll`, and sleeps while the job is quiet. Being the only one to see
+//! the job's exit, a cancel and a deadline, it alone decides which came first.
+
+mod duty;
+mod input;
+mod output;
+mod peers;
+mod signals;
+pub(super) mod signs;
+mod spawn;
+mod tree;
+
+use std::{
+    env, io,
+    path::PathBuf,
+    process,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use super::platform;
+
+/// The first argument of a keeper.
+pub(super) const FLAG: &str = "--outlast-keeper";
+
+static CAN_BE_KEEPER: AtomicBool = AtomicBool::new(false);
+
+/// If this process was started as a keeper, does a keeper's work and exits. Otherwise returns at once.
+///
+/// Call it first in `main`, before any thread or runtime starts and any file is opened.
+pub fn run_if_requested() {
+    if env::args_os().nth(1).is_some_and(|argument| argument == FLAG) {
+        process::exit(i32::from(duty::serve().is_err()));
+    }
+    CAN_BE_KEEPER.store(true, Ordering::Relaxed);
+}
+
+/// Makes this process fit to host other people's jobs. Call it before any thread starts and any
+/// file is opened.
+///
+/// It sheds inherited signal settings, raises the limit on open files, and marks the process so that
+/// cancelling a job that happened to start it spares it. With `detach` it also leaves its terminal
+/// and its directory, and closes every descriptor above stderr.
+pub fn become_daemon(detach: bool) -> io::Result<()> {
+    platform::set_name(platform::DAEMON_NAME)?;
+    platform::reset_signals();
+    platform::raise_open_files();
+    if detach {
+        platform::close_inherited();
+        // It fails only for a process that leads its own group, and so is apart already.
+        let _ = rustix::process::setsid();
+        env::set_current_dir("/")?;
+    }
+    Ok(())
+}
+
+/// The program that keepers run.
+#[derive(Debug, Clone)]
+pub struct Keeper {
+    pub(super) path: PathBuf,
+}
+
+/// This program cannot be a keeper.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum NoKeeper {
+    /// Starting it would run the host's own `main` again.
+    #[error(
+        "this program cannot keep shell jobs: call `outlast::keeper::run_if_requested()` first in `main`, or use `Keeper::at` with the `outlast` binary"
+    )]
+    NotRequested,
+    /// Its file cannot be found.
+    #[error("cannot find this program's file: {0}")]
+    NotFound(io::Error),
+}
+
+impl Keeper {
+    /// This program, which must have called [`run_if_requested`].
+    pub fn current_exe() -> Result<Self, NoKeeper> {
+        if !CAN_BE_KEEPER.load(Ordering::Relaxed) {
+            return Err(NoKeeper::NotRequested);
+        }
+        platform::own_program().map(Self::at).map_err(NoKeeper::NotFound)
+    }
+
+    /// Another program that calls [`run_if_requested`], such as `outlast`.
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into() }
+    }
+}

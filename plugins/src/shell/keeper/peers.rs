@@ -1,0 +1,68 @@
+//! The hosts that are connected. A slow or dead one never holds the keeper up.
+
+use std::{
+    io::{self, BufRead as _, BufReader, Write as _},
+    os::unix::net::UnixStream,
+};
+
+use serde::de::DeserializeOwned;
+
+use crate::shell::wire::{self, News};
+
+pub(super) struct Peer {
+    reader: BufReader<UnixStream>,
+    line: Vec<u8>,
+    unsent: Vec<u8>,
+    pub(super) is_gone: bool,
+    /// How many signs it has been told.
+    pub(super) signs_told: usize,
+}
+
+impl Peer {
+    pub(super) fn new(stream: UnixStream) -> Self {
+        let reader = BufReader::with_capacity(4096, stream);
+        Self { reader, line: Vec::new(), unsent: Vec::new(), is_gone: false, signs_told: 0 }
+    }
+
+    pub(super) fn stream(&self) -> &UnixStream {
+        self.reader.get_ref()
+    }
+
+    /// The next whole message that is understood, if one has come.
+    pub(super) fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
+        loop {
+            match self.reader.read_until(b'\n', &mut self.line) {
+                Ok(_) if self.line.ends_with(b"\n") => {
+                    if let Ok(message) = serde_json::from_slice(&std::mem::take(&mut self.line)) {
+                        return Some(message);
+                    }
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return None,
+                _ => {
+                    self.is_gone = true;
+                    return None;
+                }
+            }
+        }
+    }
+
+    pub(super) fn is_behind(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    pub(super) fn send(&mut self, news: &News) {
+        self.unsent.extend(wire::line(news).unwrap_or_default());
+        self.flush();
+    }
+
+    pub(super) fn flush(&mut self) {
+        while self.is_behind() {
+            match self.stream().write(&self.unsent) {
+                Ok(written) => drop(self.unsent.drain(..written)),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
+                // Its last requests may still be unread. Reading finds that it is gone.
+                Err(_) => self.unsent.clear(),
+            }
+        }
+    }
+}

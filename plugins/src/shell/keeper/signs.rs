@@ -1,0 +1,209 @@
+//! What the session is told while the job goes on: that it is ready, matched or stalled.
+//!
+//! Signs are numbered and kept, so each host that connects gets them all and drops the repeats.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream},
+    time::{Duration, Instant},
+};
+
+use outlast_protocol::{NoticeKind, text};
+use regex::{Regex, RegexBuilder};
+
+use crate::shell::wire::Sign;
+
+const MAX_PATTERN: usize = 4096;
+/// A longer line is matched in parts.
+const MAX_LINE: usize = 16 << 10;
+const PORT_PERIOD: Duration = Duration::from_millis(100);
+/// The most notices of one kind that a job posts.
+const MAX_OF_A_KIND: usize = 50;
+const LINES_SHOWN: usize = 10;
+/// Lines that come together are told together.
+const GATHER: Duration = Duration::from_millis(200);
+
+pub(in crate::shell) fn compile(pattern: Option<&str>) -> Result<Option<Regex>, String> {
+    match pattern {
+        Some(pattern) if pattern.len() > MAX_PATTERN => {
+            Err(format!("it is longer than {MAX_PATTERN} bytes"))
+        }
+        _ => pattern
+            .map(|pattern| RegexBuilder::new(pattern).build().map_err(|error| error.to_string()))
+            .transpose(),
+    }
+}
+
+/// Whether something on localhost takes connections on `port`.
+pub(in crate::shell) fn is_open(port: u16) -> bool {
+    let hosts = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()];
+    hosts.into_iter().any(|host| {
+        TcpStream::connect_timeout(&(host, port).into(), Duration::from_millis(50)).is_ok()
+    })
+}
+
+#[derive(Default)]
+pub(super) struct Signs {
+    pub(super) all: Vec<Sign>,
+    ready_pattern: Option<Regex>,
+    /// The port, and when to try it next.
+    ready_port: Option<(u16, Instant)>,
+    watch: Option<Regex>,
+    line: Vec<u8>,
+    /// The first of the matching lines not yet told, how many there are, and when they are due.
+    matched: Option<(Vec<String>, u64, Instant)>,
+    quiet_until: Option<Instant>,
+}
+
+impl Signs {
+    pub(super) fn new(
+        ready_pattern: Option<Regex>,
+        ready_port: Option<u16>,
+        watch: Option<Regex>,
+        now: Instant,
+    ) -> Self {
+        Self {
+            ready_pattern,
+            ready_port: ready_port.map(|port| (port, now)),
+            watch,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn read(&mut self, output: &[u8], now: Instant) {
+        if self.ready_pattern.is_none() && self.watch.is_none() {
+            return;
+        }
+        for part in output.split_inclusive(|byte| b"\r\n".contains(byte)) {
+            self.line.extend_from_slice(part);
+            if part.ends_with(b"\n") || part.ends_with(b"\r") || self.line.len() > MAX_LINE {
+                self.end_line(now);
+            }
+        }
+        // A prompt or a banner may never end its line.
+        self.check_ready(&text::clean(&self.line));
+    }
+
+    fn end_line(&mut self, now: Instant) {
+        let line = text::clean(&self.line);
+        let line = line.trim_end_matches('\n');
+        self.line.clear();
+        self.check_ready(line);
+        if !line.is_empty() && self.watch.as_ref().is_some_and(|watch| watch.is_match(line)) {
+            let due = self.quiet_until.unwrap_or(now).max(now + GATHER);
+            let (shown, count, _) = self.matched.get_or_insert((Vec::new(), 0, due));
+            *count += 1;
+            if shown.len() < LINES_SHOWN {
+                shown.push(text::message(line, 300));
+            }
+        }
+    }
+
+    fn check_ready(&mut self, line: &str) {
+        if !line.is_empty()
+            && self.ready_pattern.as_ref().is_some_and(|pattern| pattern.is_match(line))
+        {
+            self.ready(text::message(line, 300));
+        }
+    }
+
+    fn ready(&mut self, detail: String) {
+        (self.ready_pattern, self.ready_port) = (None, None);
+        self.add(NoticeKind::Ready, detail);
+    }
+
+    pub(super) fn stalled(&mut self, prompt: String) {
+        if self.count(NoticeKind::Stalled) < MAX_OF_A_KIND {
+            self.add(NoticeKind::Stalled, prompt);
+        }
+    }
+
+    /// When the matched lines are told. The last notice is saved for the job's end.
+    fn matches_due(&self) -> Option<Instant> {
+        self.matched
+            .as_ref()
+            .filter(|_| self.count(NoticeKind::Matched) + 1 < MAX_OF_A_KIND)
+            .map(|&(.., due)| due)
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        self.matches_due().into_iter().chain(self.ready_port.map(|(_, due)| due)).min()
+    }
+
+    pub(super) fn tick(&mut self, now: Instant) {
+        match self.ready_port {
+            Some((port, due)) if due <= now && is_open(port) => {
+                self.ready(format!("Port {port} takes connections."))
+            }
+            Some((port, due)) if due <= now => self.ready_port = Some((port, now + PORT_PERIOD)),
+            _ => {}
+        }
+        if self.matches_due().is_some_and(|due| due <= now) {
+            // Each notice costs a model turn, so the gaps double, from 1 s to about a minute.
+            self.quiet_until =
+                Some(now + Duration::from_secs(1 << self.count(NoticeKind::Matched).min(6)));
+            self.tell_matches();
+        }
+    }
+
+    /// Tells what is left, and looks no further.
+    pub(super) fn finish(&mut self, now: Instant) {
+        self.end_line(now);
+        self.tell_matches();
+        (self.ready_pattern, self.ready_port, self.watch) = (None, None, None);
+    }
+
+    fn tell_matches(&mut self) {
+        let Some((mut lines, count, _)) = self.matched.take() else { return };
+        if let rest @ 1.. = count - lines.len() as u64 {
+            lines.push(format!("[{rest} more lines matched]"));
+        }
+        self.add(NoticeKind::Matched, lines.join("\n"));
+    }
+
+    fn count(&self, kind: NoticeKind) -> usize {
+        self.all.iter().filter(|sign| sign.kind == kind).count()
+    }
+
+    fn add(&mut self, kind: NoticeKind, detail: String) {
+        self.all.push(Sign { number: self.all.len() as u32, kind, detail });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ready_pattern_sees_through_colour_and_split_reads_and_fires_once() {
+        let now = Instant::now();
+        let mut signs = Signs::new(compile(Some("^ready in \\d+ ms")).unwrap(), None, None, now);
+        for part in ["starting\n\x1b[32mrea", "dy\x1b[0m in 12 ms", "\nready in 5 ms\n"] {
+            signs.read(part.as_bytes(), now);
+        }
+        assert_eq!(
+            signs.all,
+            [Sign { number: 0, kind: NoticeKind::Ready, detail: "ready in 12 ms".into() }]
+        );
+    }
+
+    #[test]
+    fn a_day_of_matches_makes_a_bounded_number_of_notices_that_count_every_line() {
+        let start = Instant::now();
+        let mut signs = Signs::new(None, None, compile(Some("error")).unwrap(), start);
+        for second in 0..86_400 {
+            let now = start + Duration::from_secs(second);
+            signs.read(b"error\n", now);
+            signs.tick(now);
+        }
+        signs.finish(start);
+        let told = |line: &str| {
+            line.strip_prefix('[')
+                .map_or(1, |rest| rest.split(' ').next().unwrap().parse().unwrap())
+        };
+        assert_eq!(
+            signs.all.iter().flat_map(|sign| sign.detail.lines()).map(told).sum::<u64>(),
+            86_400
+        );
+        assert_eq!(signs.all.len(), MAX_OF_A_KIND);
+    }
+}

@@ -1,0 +1,83 @@
+//! Shell jobs, each under its own keeper.
+//!
+//! The keeper is a small detached process. It is the job's parent, writes its log, runs its
+//! timeouts and records its ending. So a job keeps running and obeying its limits while no host is
+//! alive, and the next host re-attaches and reports the real exit code.
+//!
+//! The host only follows: it relays stops and input to the keeper, and the keeper's news to the job.
+
+mod environment;
+mod exec;
+mod files;
+mod follow;
+pub mod keeper;
+mod launch;
+mod platform;
+mod recover;
+mod tool;
+mod wire;
+
+use std::path::{Path, PathBuf};
+
+pub use environment::current_caller;
+pub use exec::Exec;
+pub use keeper::{Keeper, NoKeeper};
+use outlast_actors::{BoxError, LogWriter, Plugin, Scope};
+use wildmatch::WildMatch;
+
+/// The `shell` tool, its plugin and its recoverer.
+///
+/// Register it with `Builder::recoverer`, so that its jobs are recovered whichever plugins are
+/// active, and activate it as a generation to offer the tool.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Shell {
+    keeper: Keeper,
+    program: PathBuf,
+    withheld: Vec<WildMatch>,
+    max_log: u64,
+    groups_only: bool,
+}
+
+impl Shell {
+    /// A shell whose jobs run under `keeper`.
+    pub fn new(keeper: Keeper) -> Self {
+        let bash = Some(Path::new("/bin/bash")).filter(|bash| bash.exists());
+        Self {
+            keeper,
+            program: bash.unwrap_or(Path::new("/bin/sh")).into(),
+            withheld: Vec::new(),
+            max_log: LogWriter::DEFAULT_CAP,
+            groups_only: !cfg!(target_os = "linux"),
+        }
+    }
+
+    /// Sets the program that runs scripts, as `PROGRAM -c SCRIPT`. The default is `/bin/bash`,
+    /// which models expect, or `/bin/sh` where there is none.
+    pub fn program(self, program: impl Into<PathBuf>) -> Self {
+        Self { program: program.into(), ..self }
+    }
+
+    /// Keeps environment variables of these names from jobs. `*` matches any run of characters.
+    pub fn withhold(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.withheld.extend(names.into_iter().map(|name| WildMatch::new(name.as_ref())));
+        self
+    }
+
+    /// Sets the cap on the log of a job that names none. The default is 64 MiB.
+    pub fn max_log(self, bytes: u64) -> Self {
+        Self { max_log: bytes, ..self }
+    }
+
+    /// Tracks each job by its process group alone, as on Unixes other than Linux. A process that
+    /// leaves the group is then out of reach.
+    pub fn process_groups_only(self) -> Self {
+        Self { groups_only: true, ..self }
+    }
+}
+
+impl Plugin for Shell {
+    async fn start(&self, scope: Scope) -> Result<(), BoxError> {
+        Ok(scope.add_tool(self.clone())?)
+    }
+}

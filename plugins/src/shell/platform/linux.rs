@@ -1,0 +1,71 @@
+//! What only Linux has: subreapers, process names and /proc.
+
+use std::{
+    ffi::CString,
+    fs::{self, File},
+    io,
+    os::fd::AsRawFd as _,
+    path::{Path, PathBuf},
+};
+
+use super::processes::Process;
+
+/// This program, even after its file has been replaced.
+pub(crate) fn own_program() -> io::Result<PathBuf> {
+    Ok("/proc/self/exe".into())
+}
+
+pub(crate) fn set_name(name: &str) -> io::Result<()> {
+    Ok(rustix::thread::set_name(&CString::new(name)?)?)
+}
+
+/// Makes every orphan below this process its child, even one that called `setsid`.
+pub(crate) fn adopt_orphans() -> io::Result<()> {
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}
+
+pub(super) fn close_from(first: u32) -> bool {
+    // SAFETY: the caller has checked that nothing owns these descriptors.
+    unsafe { libc::syscall(libc::SYS_close_range, first, u32::MAX, 0) == 0 }
+}
+
+/// Calls `with` on a path to `directory/name` that fits a socket address, which holds 107 bytes.
+pub(crate) fn with_short_path<T>(
+    directory: &Path,
+    name: &str,
+    with: impl FnOnce(PathBuf) -> io::Result<T>,
+) -> io::Result<T> {
+    let directory = File::open(directory)?;
+    with(format!("/proc/self/fd/{}/{name}", directory.as_raw_fd()).into())
+}
+
+pub(crate) fn boot_id() -> Option<String> {
+    Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into())
+}
+
+pub(super) fn all_pids() -> Vec<i32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub(crate) fn inspect(pid: i32) -> Option<Process> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    // The name may itself hold spaces and brackets. proc_pid_stat(5) numbers the fields from 1.
+    let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
+    let field = |number: usize| rest.split_whitespace().nth(number - 3);
+    Some(Process {
+        pid,
+        name: name.into(),
+        // A zombie's other threads may still run.
+        is_dead: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
+        parent: field(4)?.parse().ok()?,
+        started: field(22)?.parse().ok()?,
+    })
+}
+
+/// The NUL-separated words of a process's `cmdline` or `environ`.
+pub(super) fn words(pid: i32, file: &str) -> Vec<String> {
+    let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).split_terminator('\0').map(Into::into).collect()
+}

@@ -1,0 +1,153 @@
+//! The system calls. All `unsafe` is in this module, and all that only Linux has is in `linux`.
+
+#![allow(unsafe_code)]
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(not(target_os = "linux"))]
+mod portable;
+mod processes;
+
+use std::{
+    fs::{self, File},
+    io,
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd as _, OwnedFd},
+        unix::process::CommandExt as _,
+    },
+    process::Command,
+    sync::OnceLock,
+};
+
+#[cfg(target_os = "linux")]
+pub(super) use linux::*;
+#[cfg(not(target_os = "linux"))]
+pub(super) use portable::*;
+pub(super) use processes::{Process, ProcessTable};
+use rustix::{
+    fs::{Mode, OFlags},
+    process::{self, Pid, Resource, Rlimit, Signal},
+    pty::{self, OpenptFlags},
+    termios::{self, Winsize},
+};
+
+/// The process names that a tree kill spares.
+pub(super) const KEEPER_NAME: &str = "outlast-keeper";
+pub(super) const DAEMON_NAME: &str = "outlast-daemon";
+
+static ORIGINAL_OPEN_FILES: OnceLock<Option<u64>> = OnceLock::new();
+
+/// Closes every descriptor above stderr. Nothing in this process may own one yet.
+pub(super) fn close_inherited() {
+    if close_from(3) {
+        return;
+    }
+    let entries = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+        // SAFETY: nothing owns it. The listing's own is closed already, and fails harmlessly.
+        unsafe { libc::close(descriptor) };
+    }
+}
+
+/// Takes stdin and stdout as descriptors that no child inherits, and puts /dev/null in their place.
+pub(super) fn take_standard_streams() -> io::Result<(OwnedFd, OwnedFd)> {
+    let taken =
+        (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stdout(&null)?;
+    Ok(taken)
+}
+
+/// Undoes whatever the parent ignored or blocked. An ignored SIGCHLD would lose every exit code.
+pub(super) fn reset_signals() {
+    // Rust ignores SIGPIPE itself, and restores it in children.
+    for signal in (1..=64).filter(|&signal| signal != libc::SIGPIPE) {
+        // SAFETY: no handler is involved, and a number that cannot be set only gives an error.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    let mut none = MaybeUninit::uninit();
+    // SAFETY: `sigemptyset` initialises the set before `sigprocmask` reads it.
+    unsafe {
+        libc::sigemptyset(none.as_mut_ptr());
+        libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
+    }
+}
+
+pub(super) fn umask() -> u32 {
+    let mask = set_umask(0o077);
+    set_umask(mask);
+    mask
+}
+
+/// Gives the mask from before.
+#[allow(clippy::useless_conversion, reason = "a mode is 16 bits on some Unixes")]
+pub(super) fn set_umask(mask: u32) -> u32 {
+    process::umask(Mode::from_bits_truncate(mask as _)).bits().into()
+}
+
+pub(super) fn open_files() -> Option<u64> {
+    process::getrlimit(Resource::Nofile).current
+}
+
+/// Sets the soft limit, as near to `limit` as the hard one allows.
+pub(super) fn set_open_files(limit: u64) {
+    let maximum = process::getrlimit(Resource::Nofile).maximum;
+    let _ = process::setrlimit(
+        Resource::Nofile,
+        Rlimit { current: Some(limit.min(maximum.unwrap_or(u64::MAX))), maximum },
+    );
+}
+
+/// Each running job takes a descriptor of its host's. Jobs still get the limit from before, since
+/// programs that use `select` break on a higher one.
+pub(super) fn raise_open_files() {
+    ORIGINAL_OPEN_FILES.get_or_init(open_files);
+    set_open_files(1 << 20);
+}
+
+pub(super) fn original_open_files() -> Option<u64> {
+    ORIGINAL_OPEN_FILES.get().copied().flatten()
+}
+
+/// Signals one process. A stopped one is woken, or it would never see a TERM.
+pub(super) fn signal(pid: i32, signal: Signal) {
+    if let Some(pid) = Pid::from_raw(pid) {
+        let _ = process::kill_process(pid, signal)
+            .and_then(|()| process::kill_process(pid, Signal::CONT));
+    }
+}
+
+/// Opens a terminal and makes it this session's. Gives its master and slave ends.
+///
+/// The keeper leads the session, not the job, so the job's exit sends its leftovers no SIGHUP.
+pub(super) fn open_terminal() -> io::Result<(File, File)> {
+    let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
+    pty::grantpt(&master)?;
+    pty::unlockpt(&master)?;
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let slave = rustix::fs::open(pty::ptsname(&master, Vec::new())?, flags, Mode::empty())?;
+    termios::tcsetwinsize(&slave, Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 })?;
+    process::ioctl_tiocsctty(&slave)?;
+    Ok((master.into(), slave.into()))
+}
+
+/// Makes the command's process group the foreground of the terminal on its stdin, before it runs.
+pub(super) fn take_foreground(command: &mut Command) {
+    let claim = || {
+        // SAFETY: these calls are async-signal-safe and touch no memory. Without SIGTTOU ignored,
+        // a background group that claims the terminal is stopped.
+        unsafe {
+            libc::signal(libc::SIGTTOU, libc::SIG_IGN);
+            libc::tcsetpgrp(0, libc::getpgrp());
+            libc::signal(libc::SIGTTOU, libc::SIG_DFL);
+        }
+        Ok(())
+    };
+    // SAFETY: `claim` neither allocates nor locks, so it may run between fork and exec.
+    unsafe { command.pre_exec(claim) };
+}

@@ -1,0 +1,48 @@
+//! Other Unixes, where no process can be inspected and a job is its process group.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use super::processes::Process;
+
+pub(crate) fn own_program() -> io::Result<PathBuf> {
+    std::env::current_exe()
+}
+
+pub(crate) fn set_name(_: &str) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn adopt_orphans() -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(super) fn close_from(_: u32) -> bool {
+    false
+}
+
+pub(crate) fn with_short_path<T>(
+    directory: &Path,
+    name: &str,
+    with: impl FnOnce(PathBuf) -> io::Result<T>,
+) -> io::Result<T> {
+    with(directory.join(name))
+}
+
+pub(crate) fn boot_id() -> Option<String> {
+    None
+}
+
+pub(super) fn all_pids() -> Vec<i32> {
+    Vec::new()
+}
+
+pub(crate) fn inspect(_: i32) -> Option<Process> {
+    None
+}
+
+pub(super) fn words(_: i32, _: &str) -> Vec<String> {
+    Vec::new()
+}

@@ -1,0 +1,64 @@
+//! A snapshot of the system's processes.
+
+use std::collections::{HashMap, HashSet};
+
+use outlast_protocol::{Leftover, text};
+
+use super::{DAEMON_NAME, KEEPER_NAME};
+
+pub(crate) struct Process {
+    pub(crate) pid: i32,
+    pub(crate) parent: i32,
+    /// In clock ticks since boot.
+    pub(crate) started: u64,
+    pub(super) name: String,
+    pub(super) is_dead: bool,
+}
+
+impl Process {
+    /// Whether it was started with this `NAME=value`.
+    pub(crate) fn has_variable(&self, variable: &str) -> bool {
+        !self.is_outlast() && super::words(self.pid, "environ").iter().any(|word| word == variable)
+    }
+
+    /// A daemon that a job happened to start serves others too, and its keepers hold their jobs.
+    pub(crate) fn is_outlast(&self) -> bool {
+        [DAEMON_NAME, KEEPER_NAME].contains(&self.name.as_str())
+            || self.pid as u32 == std::process::id()
+    }
+
+    pub(crate) fn as_leftover(&self) -> Leftover {
+        let command =
+            Some(super::words(self.pid, "cmdline").join(" ")).filter(|line| !line.is_empty());
+        Leftover {
+            pid: self.pid as u32,
+            command: text::one_line(command.as_ref().unwrap_or(&self.name), 120),
+        }
+    }
+}
+
+pub(crate) struct ProcessTable(Vec<Process>);
+
+impl ProcessTable {
+    pub(crate) fn read() -> Self {
+        Self(super::all_pids().into_iter().filter_map(super::inspect).collect())
+    }
+
+    /// The living processes that are roots or descend from one, other than through Outlast's own.
+    pub(crate) fn family(&self, is_root: impl Fn(&Process) -> bool) -> Vec<&Process> {
+        let mut children: HashMap<i32, Vec<&Process>> = HashMap::new();
+        for process in self.0.iter().filter(|process| !process.is_outlast()) {
+            children.entry(process.parent).or_default().push(process);
+        }
+        let mut family: Vec<_> = self.0.iter().filter(|process| is_root(process)).collect();
+        let mut seen: HashSet<_> = family.iter().map(|process| process.pid).collect();
+        let mut next = 0;
+        while let Some(parent) = family.get(next) {
+            let born = children.remove(&parent.pid).unwrap_or_default();
+            family.extend(born.into_iter().filter(|child| seen.insert(child.pid)));
+            next += 1;
+        }
+        family.retain(|process| !process.is_dead);
+        family
+    }
+}

@@ -1,0 +1,118 @@
+//! The `shell` tool, as a model sees it.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use outlast_actors::{BoxError, Origin, Spec, Tool, ToolInfo, Work, parse_input};
+use outlast_protocol::{Policy, units};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Exec, Shell, wire::StdinMode};
+
+const DESCRIPTION: &str = "\
+Runs a shell command and returns its output, stdout and stderr together. Long output is cut to its \
+end, with the path of a log that you can grep.
+
+Set `background` for servers, watchers and anything slow that your next step does not need. A \
+foreground command that runs long moves there by itself. You then get a job id at once, and exactly \
+one notice with the exit code and output when it ends. Never poll, sleep or append `&`: go on with \
+other work, or end your turn and the notice will wake you.
+
+For a server, add `ready_pattern` or `ready_port` to be told when it is up. stdin is empty, and \
+pagers, editors and password prompts fail at once; set `stdin` or `pty` to answer prompts with the \
+`jobs` tool. Each call starts a new shell, so `cd` and variables do not carry over.";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(!deny_unknown_fields, extend("required" = ["command"]))]
+struct Input {
+    /// The shell script to run.
+    #[schemars(with = "String")]
+    command: Option<String>,
+    /// For programs: a program and its arguments, in place of `command`.
+    #[schemars(skip)]
+    argv: Option<Vec<String>>,
+    /// A few words on what it does, shown in lists and notices.
+    description: Option<String>,
+    /// The directory to run in. The default is the project's.
+    workdir: Option<PathBuf>,
+    /// Return at once with a job id; a notice follows when it ends.
+    #[serde(default, alias = "run_in_background")]
+    background: bool,
+    /// Stop it after this long, such as "30s" or "10m". The default is no limit.
+    #[serde(default, deserialize_with = "units::duration::deserialize")]
+    #[schemars(with = "Option<String>")]
+    timeout: Option<Duration>,
+    /// Stop it after this long without output.
+    #[serde(default, deserialize_with = "units::duration::deserialize")]
+    #[schemars(with = "Option<String>")]
+    idle_timeout: Option<Duration>,
+    /// A name to use in place of the job id, such as "dev-server".
+    name: Option<String>,
+    /// Environment variables to add.
+    env: Option<BTreeMap<String, String>>,
+    /// Keep stdin open. A notice tells you if it seems to wait for input.
+    #[serde(default)]
+    stdin: bool,
+    /// Run it on a terminal, for programs that insist on one. It takes input too.
+    #[serde(default)]
+    pty: bool,
+    /// A regular expression. One `ready` notice comes when a line of output matches it.
+    ready_pattern: Option<String>,
+    /// One `ready` notice comes when this port on localhost takes connections.
+    ready_port: Option<u16>,
+    /// A regular expression, such as "error|FAILED". Matching lines come as notices while it runs.
+    watch: Option<String>,
+    /// Stop any process that the command leaves running when it exits.
+    #[serde(default)]
+    kill_leftovers: bool,
+    /// The most output to keep, such as "1MiB": its first and last parts.
+    #[serde(default, deserialize_with = "units::size::deserialize")]
+    #[schemars(with = "Option<String>")]
+    max_log: Option<u64>,
+}
+
+impl Tool for Shell {
+    fn info(&self) -> ToolInfo {
+        ToolInfo::of::<Input>("shell", DESCRIPTION)
+    }
+
+    fn prepare(&self, input: Value, origin: &Origin) -> Result<Work, BoxError> {
+        let input: Input = parse_input(input)?;
+        let mut exec = match (input.command, input.argv) {
+            (Some(script), None) if script.trim().is_empty() => {
+                return Err("the command is empty".into());
+            }
+            (Some(script), None) => {
+                let mut exec = Exec::new(&self.program).args(["-c", &script]);
+                exec.script = Some(script);
+                exec
+            }
+            (None, Some(argv)) => Exec::default().args(argv),
+            (None, None) => return Err("missing field `command`".into()),
+            (Some(_), Some(_)) => return Err("give `command` or `argv`, not both".into()),
+        };
+        exec.cwd = input.workdir;
+        exec.stdin = match (input.pty, input.stdin) {
+            (true, _) => StdinMode::Terminal,
+            (false, true) => StdinMode::Pipe,
+            (false, false) => StdinMode::Empty,
+        };
+        exec.max_log = input.max_log;
+        exec.ready_pattern = input.ready_pattern;
+        exec.ready_port = input.ready_port;
+        exec.watch = input.watch;
+        exec.kill_leftovers = input.kill_leftovers;
+        let exec =
+            input.env.into_iter().flatten().fold(exec, |exec, (name, value)| exec.env(name, value));
+
+        let mut policy = Policy::default();
+        (policy.timeout, policy.idle_timeout) = (input.timeout, input.idle_timeout);
+        let spec = Spec::new("shell").policy(policy);
+        let spec = input.description.into_iter().fold(spec, Spec::title);
+        let spec = input.name.into_iter().fold(spec, Spec::name);
+        let spec = if input.background { spec.background() } else { spec };
+        Ok(self.work(exec, spec, &origin.caller)?)
+    }
+}

@@ -1,0 +1,228 @@
+//! What a host and a keeper say to each other, one JSON value a line.
+//!
+//! Old keepers outlive upgrades, so this only grows: a new field has a default, and each side passes
+//! over a message that it does not know.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+use outlast_protocol::{
+    Ending, JobId, Leftover, NoticeKind, OsText, StopCause, Timestamp, units::format_size,
+};
+use serde::{Deserialize, Serialize};
+
+/// The version of these messages and of the files in a job's directory.
+pub(super) const VERSION: u32 = 1;
+
+/// The first line that a keeper reads. It holds the environment, so it is never written to disk.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Launch {
+    pub(super) version: u32,
+    pub(super) job: JobId,
+    pub(super) directory: PathBuf,
+    pub(super) log: PathBuf,
+    pub(super) timeout: Option<Duration>,
+    pub(super) idle_timeout: Option<Duration>,
+    pub(super) process: Process,
+}
+
+/// What to run, and how.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Process {
+    pub(super) program: OsText,
+    pub(super) arguments: Vec<OsText>,
+    pub(super) cwd: OsText,
+    pub(super) env: Vec<(OsText, OsText)>,
+    pub(super) umask: Option<u32>,
+    pub(super) open_files: Option<u64>,
+    pub(super) stdin: StdinMode,
+    pub(super) max_log: u64,
+    pub(super) ready_pattern: Option<String>,
+    pub(super) ready_port: Option<u16>,
+    pub(super) watch: Option<String>,
+    pub(super) kill_leftovers: bool,
+    pub(super) groups_only: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum StdinMode {
+    #[default]
+    Empty,
+    Pipe,
+    Terminal,
+}
+
+/// From host to keeper.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Request {
+    /// Stops the job or, if that has ended, what it left running.
+    Stop { cause: Cause },
+    /// Answered by [`News::Input`], in order.
+    Input { text: String, eof: bool },
+}
+
+/// From keeper to host.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum News {
+    /// The job has started. A host that connects later is then told all that it missed.
+    Hello {
+        version: u32,
+    },
+    /// The log has grown.
+    Output {
+        last_line: String,
+    },
+    Sign(Sign),
+    Input {
+        refusal: Option<String>,
+    },
+    Ended(Exit),
+}
+
+/// Something in the output that the session should be told while the job goes on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Sign {
+    pub(super) number: u32,
+    pub(super) kind: NoticeKind,
+    pub(super) detail: String,
+}
+
+/// What came first, and so decided the ending.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Cause {
+    Exited,
+    NotStarted,
+    Cancel,
+    CallerLeft,
+    ParentEnded,
+    Timeout,
+    IdleTimeout,
+    Shutdown,
+    KeeperSignalled,
+}
+
+const STOPS: [(Cause, StopCause); 6] = [
+    (Cause::Cancel, StopCause::Cancel),
+    (Cause::CallerLeft, StopCause::CallerLeft),
+    (Cause::ParentEnded, StopCause::ParentEnded),
+    (Cause::Timeout, StopCause::Timeout),
+    (Cause::IdleTimeout, StopCause::IdleTimeout),
+    (Cause::Shutdown, StopCause::Shutdown),
+];
+
+impl From<StopCause> for Cause {
+    fn from(cause: StopCause) -> Self {
+        STOPS.iter().find(|(_, stop)| *stop == cause).map_or(Self::Cancel, |(cause, _)| *cause)
+    }
+}
+
+/// How the job ended. It is also the file `exit.json`, for a host that was not there.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Exit {
+    pub(super) version: u32,
+    pub(super) cause: Cause,
+    pub(super) at: Timestamp,
+    pub(super) code: Option<i32>,
+    pub(super) signal: Option<i32>,
+    /// Why it did not start, or why output was lost.
+    pub(super) error: Option<String>,
+    pub(super) lost_bytes: u64,
+    pub(super) leftovers: Vec<Leftover>,
+    pub(super) signs: Vec<Sign>,
+}
+
+impl Exit {
+    pub(super) fn new(cause: Cause) -> Self {
+        let (code, signal, error, lost_bytes, leftovers, signs) = Default::default();
+        Self {
+            version: VERSION,
+            cause,
+            at: SystemTime::now().into(),
+            code,
+            signal,
+            error,
+            lost_bytes,
+            leftovers,
+            signs,
+        }
+    }
+}
+
+impl From<Exit> for Ending {
+    fn from(exit: Exit) -> Self {
+        let stop = STOPS.iter().find(|(cause, _)| *cause == exit.cause);
+        let error = exit.error.unwrap_or_default();
+        let mut ending = match (stop, exit.cause, exit.code, exit.signal) {
+            (Some(&(_, stop)), ..) => Self::stopped(stop, exit.leftovers.is_empty()),
+            (_, Cause::NotStarted, ..) => Self::failed(&error),
+            (_, Cause::Exited, Some(code), _) => Self::exited(code),
+            (_, Cause::Exited, None, Some(signal)) => {
+                let name = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
+                Self::failed(format!("it was killed by {name} ({signal})"))
+            }
+            (_, Cause::Exited, None, None) => Self::interrupted("its exit status is unknown"),
+            _ => Self::interrupted("its keeper was told to terminate, and stopped it"),
+        };
+        if exit.lost_bytes > 0 {
+            let loss = format!("{} of its output was lost: {error}", format_size(exit.lost_bytes));
+            ending.error =
+                Some(ending.error.map_or(loss.clone(), |error| format!("{error}; {loss}")));
+        }
+        (ending.exit_code, ending.signal) = (exit.code, exit.signal);
+        (ending.leftovers, ending.at) = (exit.leftovers, Some(exit.at));
+        ending
+    }
+}
+
+pub(super) fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+#[cfg(test)]
+mod tests {
+    use outlast_protocol::JobState;
+
+    use super::*;
+
+    fn ending(cause: &str, status: &str) -> Ending {
+        let record = format!(
+            r#"{{"version":1,"cause":"{cause}","at":"2026-01-02T03:04:05Z",{status},"error":null,
+                "lost_bytes":0,"leftovers":[],"signs":[],"from_a_later_version":true}}"#
+        );
+        serde_json::from_str::<Exit>(&record).unwrap().into()
+    }
+
+    #[test]
+    fn an_exit_record_of_version_1_reads_truthfully() {
+        let cases = [
+            ("exited", r#""code":0"#, JobState::Succeeded),
+            ("exited", r#""code":7"#, JobState::Failed),
+            ("exited", r#""signal":9"#, JobState::Failed),
+            ("exited", r#""code":null"#, JobState::Interrupted),
+            ("cancel", r#""code":0"#, JobState::Cancelled),
+            ("idle_timeout", r#""signal":15"#, JobState::TimedOut),
+            ("keeper_signalled", r#""code":0"#, JobState::Interrupted),
+        ];
+        for (cause, status, state) in cases {
+            assert_eq!(ending(cause, status).state(), state, "{cause} {status}");
+        }
+    }
+
+    #[test]
+    fn requests_keep_the_form_that_old_keepers_read() {
+        assert_eq!(
+            line(&Request::Stop { cause: Cause::Cancel }).unwrap(),
+            b"{\"type\":\"stop\",\"cause\":\"cancel\"}\n"
+        );
+        let input = Request::Input { text: "y\n".into(), eof: true };
+        assert_eq!(line(&input).unwrap(), b"{\"type\":\"input\",\"text\":\"y\\n\",\"eof\":true}\n");
+    }
+}
