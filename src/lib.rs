@@ -8,3 +8,7 @@ pub use outlast_protocol::{
     NoticeId, NoticeKind, OsText, Placeholder, Policy, Progress, Question, QuestionKind, Report,
     SessionId, StopCause, Timestamp, ToolResult,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

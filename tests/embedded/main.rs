@@ -2,7 +2,10 @@
 
 mod actors;
 mod calls;
+mod crashes;
 mod delivery;
+mod examples;
 mod generations;
 mod harness;
 mod lifetime;
+mod shell;

@@ -1,5 +1,7 @@
 //! What the tests share: a state directory, gates to hold work at, and ways to wait.
 
+mod processes;
+
 use std::{
     path::PathBuf,
     sync::{Arc, Mutex},
@@ -13,6 +15,8 @@ use outlast::{
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::sync::watch;
+
+pub(crate) use self::processes::*;
 
 /// How long a test waits before it fails. No passing test waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);

@@ -1,0 +1,104 @@
+//! Shell jobs under a host that lives on.
+
+use std::time::Duration;
+
+use outlast::{
+    Call, Generation, JobState, Plugin as _, Recovered, Scope, Shutdown,
+    shell::{Exec, Keeper},
+};
+use serde_json::json;
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn a_job_outlasts_whatever_happens_to_the_plugin_that_launched_it() {
+    let cases: [(&[&str], &[&str]); 3] = [
+        (&["shell"], &["close shell", "close prefix", "start shell"]),
+        (&["prefix", "shell"], &[]),
+        (&[], &["close shell", "close prefix"]),
+    ];
+    for (list, changes) in cases {
+        let (place, journal) = (Place::new(), Journal::default());
+        let (runtime, session) = place.recover().await;
+        let watcher = journal.clone();
+        let watched = move |scope: Scope| {
+            watcher.watch("shell", &scope);
+            async move { shell().start(scope).await }
+        };
+        let generation = |id: &&str| match *id {
+            "shell" => Generation::new("shell", 1, watched.clone()),
+            _ => journal.plugin("prefix", 1),
+        };
+        runtime.activate(["prefix", "shell"].iter().map(generation)).await.unwrap();
+        assert_eq!(journal.take(), ["start prefix", "start shell"]);
+        let job = session.call(script(&place.gated("printf fixture-output"))).await.unwrap().id();
+
+        runtime.activate(list.iter().map(generation)).await.unwrap();
+        place.release();
+        let notice = only_notice(&session, job).await;
+        assert_eq!((notice.state, notice.wake), (JobState::Succeeded, true));
+        assert_has(notice.text, "\nfixture-output\n");
+        assert_eq!(journal.take(), changes);
+
+        runtime.shutdown(Shutdown::LeaveJobs).await.unwrap();
+        assert_eq!(place.recover().await.0.recovered().jobs, [], "a marker is left");
+    }
+}
+
+#[tokio::test]
+async fn a_timeout_a_missing_program_and_a_signal_each_give_one_notice_with_the_cause() {
+    let place = Place::new();
+    let (_runtime, session) = place.open_with_shell().await;
+    let slow = script(&place.gated("")).timeout(Duration::from_millis(50));
+    let missing = Call::new("shell", json!({"argv": [place.path("missing")]})).background();
+    for (call, state, cause) in [
+        (slow, JobState::TimedOut, "its timeout"),
+        (missing, JobState::Failed, "No such file"),
+        (script("kill -KILL $$"), JobState::Failed, r#"signal="9""#),
+    ] {
+        let job = session.call(call).await.unwrap();
+        let notice = only_notice(&session, job.id()).await;
+        assert_eq!(notice.state, state);
+        assert_has(notice.text, cause);
+    }
+}
+
+#[tokio::test]
+async fn a_program_runs_with_its_exact_arguments_and_no_plugin() {
+    let place = Place::new();
+    let (_runtime, session) = place.recover().await;
+    let work = shell().exec(Exec::new("printf").arg("%s").arg("$HOME; *")).unwrap();
+    assert_eq!(
+        soon(session.call(work).await.unwrap()).await.unwrap().text().trim_end(),
+        "$HOME; *"
+    );
+}
+
+#[tokio::test]
+async fn a_shutdown_leaves_a_shell_job_running() {
+    let place = Place::new();
+    let (runtime, session) = place.open_with_shell().await;
+    let job = session.call(script(&place.gated("exit 3"))).await.unwrap().id();
+    soon(runtime.shutdown(Shutdown::LeaveJobs)).await.unwrap();
+
+    let (runtime, session) = place.recover().await;
+    assert_eq!(runtime.recovered().jobs[0].1, Recovered::Resumed);
+    place.release();
+    assert_eq!(only_notice(&session, job).await.exit_code, Some(3));
+}
+
+#[tokio::test]
+async fn a_shutdown_that_cancels_returns_once_the_process_is_gone() {
+    let place = Place::new();
+    let (runtime, session) = place.open_with_shell().await;
+    let job = session.call(script(&place.gated(""))).await.unwrap().id();
+    let [_, process] = place.processes(job).await;
+    soon(runtime.shutdown(Shutdown::CancelJobs)).await.unwrap();
+    assert!(is_gone(process));
+    assert_eq!(only_notice(&place.recover().await.1, job).await.state, JobState::Cancelled);
+}
+
+#[test]
+fn a_host_that_never_called_run_if_requested_is_told_to() {
+    assert_has(Keeper::current_exe().err().unwrap(), "run_if_requested");
+}
