@@ -8,4 +8,5 @@ mod examples;
 mod generations;
 mod harness;
 mod lifetime;
+mod processes;
 mod shell;
