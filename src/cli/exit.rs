@@ -1,0 +1,55 @@
+//! Exit codes.
+
+use std::process::ExitCode;
+
+use outlast::{Job, JobState};
+
+pub(super) const HELP: &str = "\
+Exit codes:
+  the job's own, or 128+N if signal N ended it
+  1    a tool without an exit code failed
+  2    wrong usage
+  75   the job goes on: it was detached, or the wait expired
+  124  the job timed out
+  125  the job was interrupted, or Outlast itself failed
+  130  the job was cancelled";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Exit(u8);
+
+impl Exit {
+    pub(super) const OK: Self = Self(0);
+    pub(super) const FAILED: Self = Self(1);
+    pub(super) const GOES_ON: Self = Self(75);
+    pub(super) const TIMED_OUT: Self = Self(124);
+    pub(super) const ERROR: Self = Self(125);
+    pub(super) const CANCELLED: Self = Self(130);
+    /// What a shell reports for a program that SIGPIPE ended.
+    pub(super) const BROKEN_PIPE: Self = Self(141);
+
+    pub(super) fn of(job: &Job) -> Self {
+        match job.state {
+            JobState::Succeeded => Self::OK,
+            JobState::Failed => {
+                let code = job.signal.map(|signal| 128 + signal).or(job.exit_code);
+                let code = code.and_then(|code| u8::try_from(code).ok());
+                code.filter(|&code| code != 0).map_or(Self::FAILED, Self)
+            }
+            JobState::TimedOut => Self::TIMED_OUT,
+            JobState::Cancelled => Self::CANCELLED,
+            state if state.is_final() => Self::ERROR,
+            _ => Self::GOES_ON,
+        }
+    }
+
+    /// The first of the two that is not a success.
+    pub(super) fn or(self, later: Self) -> Self {
+        if self == Self::OK { later } else { self }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        exit.0.into()
+    }
+}

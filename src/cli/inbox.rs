@@ -1,0 +1,31 @@
+//! `outlast inbox`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use outlast_protocol::units::parse_duration;
+
+use super::{Exit, Output, deadline};
+use crate::client::Client;
+
+#[derive(Args)]
+pub(super) struct Inbox {
+    /// Wait up to this long for one batch
+    #[arg(long, value_name = "DUR", value_parser = parse_duration)]
+    wait: Option<Duration>,
+    /// Acknowledge them once they are printed
+    #[arg(long)]
+    ack: bool,
+}
+
+impl Inbox {
+    pub(super) async fn run(self, client: &Client, out: Output) -> Result<Exit> {
+        let notices = client.notices(self.wait.map(deadline)).await?;
+        out.print(&notices, |all| all.iter().map(|notice| notice.text.clone() + "\n").collect())?;
+        if self.ack {
+            client.ack(notices.iter().map(|notice| notice.id).collect()).await?;
+        }
+        Ok(Exit::OK)
+    }
+}

@@ -1,0 +1,88 @@
+//! `outlast logs`.
+
+use anyhow::Result;
+use clap::Args;
+use outlast_protocol::text::{self, Cleaned};
+
+use super::{Exit, output::write};
+use crate::client::{Client, LogFollower};
+
+#[derive(Args)]
+pub(super) struct Logs {
+    /// An id, the start of one, or a name [default: the session's latest job]
+    #[arg(value_name = "ID")]
+    job: Option<String>,
+    /// Go on printing until the job ends
+    #[arg(long, short)]
+    follow: bool,
+    /// Start at the last N lines
+    #[arg(long, short = 'n', value_name = "N")]
+    tail: Option<usize>,
+    /// Print the bytes as the job wrote them, escapes and all
+    #[arg(long)]
+    raw: bool,
+}
+
+impl Logs {
+    pub(super) async fn run(self, client: &Client) -> Result<Exit> {
+        let mut log = client.log(client.resolve(self.job.as_deref()).await?);
+        let mut printer = Printer { raw: self.raw, unfinished: Vec::new() };
+        match self.tail {
+            Some(lines) => printer.print(&tail(&mut log, lines).await?)?,
+            None if self.follow => {}
+            None => printer.print_all(&mut log).await?,
+        }
+        if self.follow {
+            printer.print_all(&mut log.follow()).await?;
+        }
+        write(text::clean(&printer.unfinished).as_bytes())?;
+        Ok(Exit::OK)
+    }
+}
+
+async fn tail(log: &mut LogFollower<'_>, lines: usize) -> Result<Vec<u8>> {
+    let (mut kept, mut trim_at) = (Vec::new(), 0);
+    let trim = |kept: &mut Vec<u8>| {
+        let last = kept.split_inclusive(|&byte| byte == b'\n').rev().take(lines);
+        let length: usize = last.map(<[u8]>::len).sum();
+        kept.drain(..kept.len() - length);
+    };
+    while let Some(bytes) = log.next().await? {
+        kept.extend(bytes);
+        // Only when it has doubled, or one endless line would be searched over and over.
+        if kept.len() > trim_at {
+            trim(&mut kept);
+            trim_at = kept.len() * 2;
+        }
+    }
+    trim(&mut kept);
+    Ok(kept)
+}
+
+struct Printer {
+    raw: bool,
+    /// A line is cleaned when it is whole, since the job may still redraw it.
+    unfinished: Vec<u8>,
+}
+
+impl Printer {
+    async fn print_all(&mut self, log: &mut LogFollower<'_>) -> Result<()> {
+        while let Some(bytes) = log.next().await? {
+            self.print(&bytes)?;
+        }
+        Ok(())
+    }
+
+    fn print(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.raw {
+            return write(bytes);
+        }
+        self.unfinished.extend_from_slice(bytes);
+        let whole = match self.unfinished.iter().rposition(|&byte| byte == b'\n') {
+            Some(newline) => newline + 1,
+            None if self.unfinished.len() > Cleaned::WINDOW => self.unfinished.len(),
+            None => return Ok(()),
+        };
+        write(text::clean(self.unfinished.drain(..whole).as_slice()).as_bytes())
+    }
+}

@@ -1,0 +1,143 @@
+//! The command line. Each verb has a file, with its arguments and what it prints.
+
+mod ack;
+mod cancel;
+mod exit;
+mod inbox;
+mod list;
+mod logs;
+mod options;
+mod output;
+mod place;
+mod reload;
+mod run;
+mod show;
+mod start;
+mod status;
+mod stop;
+mod wait;
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use exit::Exit;
+use outlast::SessionId;
+use output::Output;
+pub(crate) use output::remark;
+use tokio::time::Instant;
+
+use crate::{
+    client::Client,
+    daemon::{self, Home},
+};
+
+/// Runs commands as jobs that outlast their caller, and tells their session once how they ended.
+#[derive(Parser)]
+#[command(name = "outlast", version, after_help = exit::HELP)]
+struct Cli {
+    /// The state directory [default: $XDG_STATE_HOME/outlast, else ~/.local/state/outlast]
+    #[arg(long, global = true, env = "OUTLAST_DIR", help_heading = "Global options")]
+    dir: Option<PathBuf>,
+    /// The session to act as [default: named after the git root, else this directory]
+    #[arg(long, global = true, env = "OUTLAST_SESSION", help_heading = "Global options")]
+    #[arg(value_name = "NAME")]
+    session: Option<SessionId>,
+    /// Print JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    mode: Mode,
+}
+
+#[derive(Subcommand)]
+enum Mode {
+    #[command(flatten)]
+    Client(Box<Verb>),
+    /// Run the daemon in the foreground. Other verbs start one by themselves
+    Serve {
+        /// Leave the terminal, and close stderr when ready
+        #[arg(long, hide = true)]
+        detach: bool,
+    },
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Run a command in the foreground, and exit as it did
+    Run(run::Run),
+    /// Start a command in the background, and print its job id
+    Start(start::Start),
+    /// Wait for jobs, print their results, and exit as they did
+    Wait(wait::Wait),
+    /// Show one job
+    Show(show::Show),
+    /// List unfinished jobs and unacknowledged endings
+    List(list::List),
+    /// Print a job's output
+    Logs(logs::Logs),
+    /// Stop jobs, and return when they are gone
+    Cancel(cancel::Cancel),
+    /// Print the session's unacknowledged notices
+    Inbox(inbox::Inbox),
+    /// Take notices out of the inbox
+    Ack(ack::Ack),
+    /// Read the config again and activate its plugins. No job is touched
+    Reload(reload::Reload),
+    /// Show the daemon, and start it if need be
+    Status(status::Status),
+    /// Stop the daemon. Shell jobs go on, and the next daemon picks them up
+    Stop(stop::Stop),
+}
+
+impl Verb {
+    async fn run(self, client: &Client, out: Output) -> Result<Exit> {
+        match self {
+            Self::Run(verb) => verb.run(client, out).await,
+            Self::Start(verb) => verb.run(client, out).await,
+            Self::Wait(verb) => verb.run(client, out).await,
+            Self::Show(verb) => verb.run(client, out).await,
+            Self::List(verb) => verb.run(client, out).await,
+            Self::Logs(verb) => verb.run(client).await,
+            Self::Cancel(verb) => verb.run(client, out).await,
+            Self::Inbox(verb) => verb.run(client, out).await,
+            Self::Ack(verb) => verb.run(client).await,
+            Self::Reload(verb) => verb.run(client, out).await,
+            Self::Status(verb) => verb.run(client, out).await,
+            Self::Stop(verb) => verb.run(client).await,
+        }
+    }
+}
+
+pub(crate) fn main() -> ExitCode {
+    match Cli::parse().run() {
+        Ok(exit) => exit.into(),
+        Err(error) if error.is::<output::Closed>() => Exit::BROKEN_PIPE.into(),
+        Err(error) => {
+            remark(format_args!("{error:#}"));
+            Exit::ERROR.into()
+        }
+    }
+}
+
+impl Cli {
+    fn run(self) -> Result<Exit> {
+        let directory = self.dir.map_or_else(place::default_directory, Ok)?;
+        let verb = match self.mode {
+            Mode::Serve { detach } => return daemon::serve(&directory, detach).map(|()| Exit::OK),
+            Mode::Client(verb) => verb,
+        };
+        let session = self.session.map_or_else(place::default_session, Ok)?;
+        let client = Client::new(Home::prepare(&directory)?, session, place::may_autostart());
+        let threads = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let exit = threads.block_on(verb.run(&client, Output { json: self.json }));
+        // A write to a stalled stdout must not keep the process alive.
+        threads.shutdown_background();
+        exit
+    }
+}
+
+/// The moment that is `limit` from now, or a century from now if that is sooner.
+fn deadline(limit: Duration) -> Instant {
+    Instant::now() + limit.min(Duration::from_hours(100 * 365 * 24))
+}

@@ -1,0 +1,97 @@
+//! The options of a shell job, which `run` and `start` share.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+use outlast_protocol::units::{parse_duration, parse_size};
+use serde_json::{Map, Value, json};
+
+use crate::http::wire::CallRequest;
+
+#[derive(Args)]
+pub(super) struct JobOptions {
+    /// Run it in this directory
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// Set a variable, on top of this environment
+    #[arg(long, value_name = "K=V", value_parser = parse_variable)]
+    env: Vec<(String, String)>,
+    /// A name to use in place of its id. It is free again when the job ends
+    #[arg(long)]
+    name: Option<String>,
+    /// The same key in a session gives the same job, and never a second run
+    #[arg(long, value_name = "K")]
+    key: Option<String>,
+    /// Stop it after this long, like 30s or 2h
+    #[arg(long, value_name = "DUR", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// Stop it after this long without output
+    #[arg(long, value_name = "DUR", value_parser = parse_duration)]
+    idle_timeout: Option<Duration>,
+    /// Keep this much of its output, the first and last parts, like 1MiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_log: Option<u64>,
+    /// Keep its stdin open
+    #[arg(long)]
+    stdin: bool,
+    /// Give it a terminal
+    #[arg(long)]
+    pty: bool,
+    /// It is ready when a line of its output matches
+    #[arg(long, value_name = "RE")]
+    ready_pattern: Option<String>,
+    /// It is ready when this local port opens
+    #[arg(long, value_name = "N")]
+    ready_port: Option<u16>,
+    /// Post a notice when lines of its output match
+    #[arg(long, value_name = "RE")]
+    watch: Option<String>,
+    /// When it exits, stop what it left running
+    #[arg(long)]
+    kill_leftovers: bool,
+    /// One word is a shell script; several are a program and its arguments
+    #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+    command: Vec<String>,
+}
+
+impl JobOptions {
+    /// The call of the shell tool, in this process's surroundings.
+    pub(super) fn into_call(self) -> Result<CallRequest> {
+        let text = |time: Duration| humantime::format_duration(time).to_string();
+        let workdir = self.cwd.map(std::path::absolute).transpose().context("wrong --cwd")?;
+        let workdir = serde_json::to_value(workdir).context("wrong --cwd")?;
+        let env: Map<_, _> = self.env.into_iter().map(|(name, to)| (name, to.into())).collect();
+        let fields = [
+            match &self.command[..] {
+                [script] => ("command", json!(script)),
+                argv => ("argv", json!(argv)),
+            },
+            ("workdir", workdir),
+            ("env", json!((!env.is_empty()).then_some(env))),
+            ("name", json!(self.name)),
+            ("timeout", json!(self.timeout.map(text))),
+            ("idle_timeout", json!(self.idle_timeout.map(text))),
+            ("max_log", json!(self.max_log.map(|bytes| bytes.to_string()))),
+            ("stdin", json!(self.stdin)),
+            ("pty", json!(self.pty)),
+            ("ready_pattern", json!(self.ready_pattern)),
+            ("ready_port", json!(self.ready_port)),
+            ("watch", json!(self.watch)),
+            ("kill_leftovers", json!(self.kill_leftovers)),
+        ];
+        let is_set = |(_, value): &(_, Value)| !matches!(value, Value::Null | Value::Bool(false));
+        Ok(CallRequest {
+            tool: "shell".into(),
+            input: Some(fields.into_iter().filter(is_set).collect()),
+            key: self.key,
+            caller: Some(outlast::shell::current_caller()),
+            ..CallRequest::default()
+        })
+    }
+}
+
+fn parse_variable(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    pair.map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+}

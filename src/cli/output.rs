@@ -1,0 +1,75 @@
+//! Printing: results on stdout, remarks on stderr, and no panic when either is closed.
+
+use std::{
+    fmt::Display,
+    io::{self, Write as _},
+};
+
+use anyhow::{Error, Result};
+use outlast::Job;
+use outlast_protocol::text;
+use serde::Serialize;
+
+/// Whoever read stdout has stopped.
+#[derive(Debug, thiserror::Error)]
+#[error("stdout is closed")]
+pub(super) struct Closed;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Output {
+    pub(super) json: bool,
+}
+
+impl Output {
+    /// Prints `value` as one line of JSON, or else in `words`. It has left when this returns.
+    pub(super) fn print<T: Serialize>(
+        self,
+        value: &T,
+        words: impl FnOnce(&T) -> String,
+    ) -> Result<()> {
+        let mut text = if self.json { serde_json::to_string(value)? } else { words(value) };
+        if !text.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        write(text.as_bytes())
+    }
+}
+
+pub(super) fn write(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(write_error)
+}
+
+pub(super) fn write_error(error: io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => Closed.into(),
+        _ => Error::new(error).context("cannot write to stdout"),
+    }
+}
+
+/// Says something of Outlast's own on stderr.
+pub(crate) fn remark(message: impl Display) {
+    let message = text::clean(message.to_string().as_bytes());
+    let _ = writeln!(io::stderr(), "outlast: {}", message.trim_end());
+}
+
+/// How a job stands, as a sentence.
+pub(super) fn standing(job: &Job) -> String {
+    format!("{} {}", job.id, job.summary())
+}
+
+/// Rows in aligned columns. No cell can break its line or reach the terminal with an escape.
+pub(super) fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let clean = |row: Vec<String>| row.iter().map(|cell| text::one_line(cell, 4096)).collect();
+    let rows: Vec<Vec<String>> = rows.into_iter().map(clean).collect();
+    let width = |column: usize| {
+        let cells = rows.iter().filter_map(|row| row.get(column));
+        cells.map(|cell| cell.chars().count()).max().unwrap_or(0)
+    };
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,43 @@
+//! `outlast show`.
+
+use anyhow::Result;
+use clap::Args;
+use outlast::Report;
+
+use super::{Exit, Output, output::table};
+use crate::client::Client;
+
+#[derive(Args)]
+pub(super) struct Show {
+    /// An id, the start of one, or a name [default: the session's latest job]
+    #[arg(value_name = "ID")]
+    job: Option<String>,
+}
+
+impl Show {
+    pub(super) async fn run(self, client: &Client, out: Output) -> Result<Exit> {
+        let reference = match self.job {
+            Some(reference) => reference,
+            None => client.resolve(None).await?.to_string(),
+        };
+        out.print(&client.show(&reference).await?, describe)?;
+        Ok(Exit::OK)
+    }
+}
+
+fn describe(Report { job, output, .. }: &Report) -> String {
+    let fields = [
+        ("job", Some(job.id.to_string())),
+        ("name", job.name.clone()),
+        ("session", Some(job.session.to_string())),
+        ("tool", Some(job.tool.clone())),
+        job.command.clone().map_or(("title", Some(job.title.clone())), |it| ("command", Some(it))),
+        ("directory", job.cwd.as_ref().map(|path| path.display().to_string())),
+        ("started", Some(job.started_at.to_string())),
+        ("state", Some(job.summary())),
+        ("progress", job.progress.as_ref().map(ToString::to_string)),
+        ("log", job.log_path.as_ref().map(|path| path.display().to_string())),
+    ];
+    let fields = table(fields.into_iter().filter_map(|(name, it)| Some(vec![name.into(), it?])));
+    if output.is_empty() { fields } else { format!("{fields}\n{output}") }
+}

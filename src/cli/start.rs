@@ -1,0 +1,35 @@
+//! `outlast start`.
+
+use anyhow::Result;
+use clap::{ArgGroup, Args};
+
+use super::{Exit, Output, options::JobOptions, output::remark};
+use crate::{client::Client, http::wire::CallRequest};
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("ready").args(["ready_pattern", "ready_port"]).multiple(true)))]
+pub(super) struct Start {
+    /// Return when it is ready, and fail with the end of its output if it ends first
+    #[arg(long, requires = "ready")]
+    wait_ready: bool,
+    #[command(flatten)]
+    job: JobOptions,
+}
+
+impl Start {
+    pub(super) async fn run(self, client: &Client, out: Output) -> Result<Exit> {
+        let call = CallRequest { background: Some(true), ..self.job.into_call()? };
+        let mut job = client.call(call).await?.job;
+        let mut exit = Exit::OK;
+        if self.wait_ready {
+            let report = client.wait_ready(job.id).await?;
+            if !report.job.ready {
+                remark(format_args!("{} ended before it was ready:\n{}", job.id, report.text()));
+                exit = Exit::of(&report.job).or(Exit::FAILED);
+            }
+            job = report.job;
+        }
+        out.print(&job, |job| job.id.to_string())?;
+        Ok(exit)
+    }
+}

@@ -1,0 +1,45 @@
+//! `outlast stop`.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{Exit, output::remark};
+use crate::{client::Client, http::wire::StopRequest};
+
+#[derive(Args)]
+pub(super) struct Stop {
+    /// Cancel every job first
+    #[arg(long)]
+    cancel_jobs: bool,
+}
+
+impl Stop {
+    pub(super) async fn run(self, client: &Client) -> Result<Exit> {
+        match client.stop(StopRequest { cancel_jobs: self.cancel_jobs }).await? {
+            Some(stopped) => await_exit(stopped.pid),
+            None if self.cancel_jobs => {
+                remark("no daemon is running, so no job was cancelled; `outlast status` starts one")
+            }
+            None => remark("no daemon is running"),
+        }
+        Ok(Exit::OK)
+    }
+}
+
+/// The daemon has freed its directory and socket by now, and has only its last replies to send.
+#[cfg(target_os = "linux")]
+fn await_exit(pid: u32) {
+    use rustix::{
+        event::{PollFd, PollFlags, Timespec, poll},
+        process::{Pid, PidfdFlags, pidfd_open},
+    };
+    let pid = pid.try_into().ok().and_then(Pid::from_raw);
+    if let Some(Ok(process)) = pid.map(|pid| pidfd_open(pid, PidfdFlags::empty())) {
+        // Bounded, since in another pid namespace the number means some other process.
+        let limit = Timespec { tv_sec: 5, tv_nsec: 0 };
+        let _ = poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&limit));
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn await_exit(_: u32) {}

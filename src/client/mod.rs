@@ -1,0 +1,70 @@
+//! The client of the daemon. It starts the daemon if need be, and rides out its restarts.
+
+mod api;
+mod autostart;
+mod call;
+mod log;
+mod retry;
+mod transport;
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+pub(crate) use call::Launch;
+pub(crate) use log::LogFollower;
+use outlast::SessionId;
+use tokio::{net::UnixStream, time::Instant};
+use transport::{Reply, Request};
+
+use crate::daemon::Home;
+
+/// How long a client that may not start the daemon waits for one that it has lost.
+const RESTART: Duration = Duration::from_secs(30);
+
+/// One session's way to the daemon. Each request has a connection of its own.
+pub(crate) struct Client {
+    home: Home,
+    session: SessionId,
+    autostart: bool,
+    has_connected: AtomicBool,
+}
+
+impl Client {
+    pub(crate) fn new(home: Home, session: SessionId, autostart: bool) -> Self {
+        Self { home, session, autostart, has_connected: AtomicBool::new(false) }
+    }
+
+    pub(crate) fn session(&self) -> &SessionId {
+        &self.session
+    }
+
+    /// Makes one attempt, and returns when the reply begins.
+    async fn send(&self, request: &Request) -> Result<Reply> {
+        let stream = self.connect().await?;
+        self.has_connected.store(true, Ordering::Relaxed);
+        request.send(stream).await
+    }
+
+    async fn connect(&self) -> Result<UnixStream> {
+        let began = Instant::now();
+        loop {
+            if let Some(stream) = transport::connect(&self.home.socket).await? {
+                return Ok(stream);
+            }
+            if self.autostart {
+                return autostart::start(&self.home).await;
+            }
+            if !self.has_connected.load(Ordering::Relaxed) || began.elapsed() > RESTART {
+                bail!(
+                    "no daemon is running in {}, and OUTLAST_NO_AUTOSTART forbids starting one; \
+                     run `outlast serve`",
+                    self.home.directory.display()
+                );
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The daemon: one runtime, its config and its socket, from start to stop.
+
+mod home;
+mod log;
+mod socket;
+
+use std::{
+    path::Path,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::{Context as _, Result};
+pub(crate) use home::{Home, path_hash};
+use outlast::{Activation, Runtime, Shutdown, shell::Keeper};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{config::Config, http};
+
+/// How long replies that are under way get to leave, once the runtime has stopped.
+const LAST_REPLIES: Duration = Duration::from_millis(250);
+
+/// What the routes share.
+pub(crate) struct Daemon {
+    pub(crate) runtime: Runtime,
+    pub(crate) home: Home,
+    /// Cancelled once the runtime has shut down.
+    pub(crate) stopped: CancellationToken,
+    keeper: Keeper,
+    stop: mpsc::UnboundedSender<Shutdown>,
+    /// Held from reading the config to queueing its activation, so that the last read wins.
+    reloading: Mutex<()>,
+}
+
+impl Daemon {
+    /// Reads the config again and activates it. A wrong one changes nothing.
+    pub(crate) async fn reload(&self) -> Result<Activation> {
+        let activation = {
+            let _turn = self.reloading.lock().unwrap_or_else(PoisonError::into_inner);
+            self.apply(&Config::load(&self.home.config())?)?
+        };
+        Ok(activation.await?)
+    }
+
+    /// Queues the activation at once. It goes on whether or not the future is awaited.
+    fn apply(
+        &self,
+        config: &Config,
+    ) -> Result<impl Future<Output = Result<Activation, outlast::Error>> + use<>> {
+        let activation = self.runtime.activate(config.generations(&self.keeper)?);
+        self.runtime.set_policies(config.policies());
+        let logged = tokio::spawn(async {
+            let activation = activation.await?;
+            for (plugin, error) in &activation.errors {
+                tracing::error!(plugin, error, "a plugin did not start");
+            }
+            Ok(activation)
+        });
+        Ok(async { logged.await.unwrap_or(Err(outlast::Error::Stopped)) })
+    }
+
+    /// Shuts the runtime down. The process exits soon after this returns.
+    pub(crate) async fn stop(&self, mode: Shutdown) {
+        let _ = self.stop.send(mode);
+        self.stopped.cancelled().await;
+    }
+}
+
+/// Runs the daemon until it is stopped. Call it before any thread is started.
+pub(crate) fn serve(directory: &Path, detach: bool) -> Result<()> {
+    let home = Home::prepare(directory)?;
+    outlast::keeper::become_daemon(detach).context("cannot set up the daemon's process")?;
+    log::trace_to(home.log());
+    let threads = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = threads.block_on(run(home, detach));
+    threads.shutdown_background();
+    outcome
+}
+
+async fn run(home: Home, detach: bool) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let config = Config::load(&home.config())?;
+    let keeper = Keeper::current_exe()?;
+    let builder = Runtime::builder(&home.directory).policies(config.policies());
+    let runtime = builder.recoverer(config.shell(&keeper)).open().await?;
+    let (stop, mut stop_requests) = mpsc::unbounded_channel();
+    let (stopped, reloading) = (CancellationToken::new(), Mutex::default());
+    let daemon = Arc::new(Daemon { runtime, home, stopped, keeper, stop, reloading });
+    // Calls wait for the tools that they need, so a slow plugin does not hold up the socket.
+    drop(daemon.apply(&config)?);
+
+    let path = &daemon.home.socket;
+    let (listener, socket_file) =
+        socket::bind(path).with_context(|| format!("cannot listen on {}", path.display()))?;
+    let server = axum::serve(listener, http::router(daemon.clone()))
+        .with_graceful_shutdown(daemon.stopped.clone().cancelled_owned());
+    let server = tokio::spawn(server.into_future());
+    let recovered = daemon.runtime.recovered().jobs.len();
+    tracing::info!(pid = std::process::id(), socket = %path.display(), recovered, "serving");
+    if detach {
+        log::take_stderr(&daemon.home.log())?;
+    } else {
+        crate::cli::remark(format_args!("serving on {}", path.display()));
+    }
+
+    let mode = tokio::select! {
+        Some(mode) = stop_requests.recv() => mode,
+        _ = terminate.recv() => Shutdown::LeaveJobs,
+        _ = interrupt.recv() => Shutdown::LeaveJobs,
+    };
+    tracing::info!(?mode, "stopping");
+    // The socket stays until the directory is free, or a client would start a daemon too early.
+    let outcome = daemon.runtime.shutdown(mode).await;
+    drop(socket_file);
+    daemon.stopped.cancel();
+    let _ = tokio::time::timeout(LAST_REPLIES, server).await;
+    Ok(outcome?)
+}

@@ -1,0 +1,37 @@
+//! The daemon itself.
+
+use axum::{Json, extract::State, http::StatusCode};
+use outlast::{Activation, JobQuery, Shutdown};
+
+use super::{
+    Shared,
+    error::{ApiError, Result},
+    extract::Params,
+    wire::{Status, StopRequest, Stopped},
+};
+
+pub(super) async fn status(State(daemon): Shared) -> Result<Json<Status>> {
+    let unfinished = daemon.runtime.jobs(JobQuery::all_sessions().unfinished()).await?;
+    Ok(Json(Status {
+        pid: std::process::id(),
+        socket: daemon.home.socket.clone(),
+        running: unfinished.jobs.len(),
+        recovered: daemon.runtime.recovered().jobs.len(),
+        version: env!("CARGO_PKG_VERSION").into(),
+    }))
+}
+
+pub(super) async fn reload(State(daemon): Shared) -> Result<Json<Activation>> {
+    daemon.reload().await.map(Json).map_err(|error| match error.downcast::<outlast::Error>() {
+        Ok(error) => error.into(),
+        Err(error) => ApiError::new(StatusCode::BAD_REQUEST, "config", format!("{error:#}")),
+    })
+}
+
+pub(super) async fn stop(
+    State(daemon): Shared,
+    Params(request): Params<StopRequest>,
+) -> Json<Stopped> {
+    daemon.stop(if request.cancel_jobs { Shutdown::CancelJobs } else { Shutdown::LeaveJobs }).await;
+    Json(Stopped { pid: std::process::id() })
+}

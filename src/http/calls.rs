@@ -1,0 +1,58 @@
+//! Launching jobs.
+
+use axum::{extract::State, response::Response};
+use outlast::{Call, Outcome, Policy, Receipt};
+
+use super::{
+    Shared,
+    error::Result,
+    extract::{Body, Query, Segment},
+    reply,
+    wire::{CallRequest, Delivery, Settled},
+};
+
+pub(super) async fn call(
+    State(daemon): Shared,
+    Segment(session): Segment,
+    Query(delivery): Query<Delivery>,
+    Body(request): Body<CallRequest>,
+) -> Result<Response> {
+    let background = request.background == Some(true);
+    let handle = daemon.runtime.session(session)?.call(request).await?;
+    let job = handle.job();
+    let settled = async move {
+        // A repeated key can name a foreground job, which this caller did not ask to wait for.
+        if background {
+            return Ok((Settled::Detached(handle.job()), Receipt::default()));
+        }
+        Ok(match handle.settle().await? {
+            (Outcome::Finished(report), receipt) => (Settled::Finished(report), receipt),
+            (Outcome::Detached(placeholder), receipt) => {
+                (Settled::Detached(placeholder.job), receipt)
+            }
+        })
+    };
+    if delivery.stream {
+        reply::streamed(&daemon, Some(job), settled)
+    } else {
+        reply::plain(settled.await?)
+    }
+}
+
+impl From<CallRequest> for Call {
+    fn from(request: CallRequest) -> Self {
+        let mut policy = Policy::default();
+        policy.timeout = request.timeout;
+        policy.idle_timeout = request.idle_timeout;
+        policy.background_after = request.background_after;
+        let input = request.input.unwrap_or_else(|| serde_json::json!({}));
+        let mut call = Self::new(request.tool, input).policy(policy).detach_on_drop();
+        if request.background == Some(true) {
+            call = call.background();
+        }
+        call = request.key.into_iter().fold(call, Self::key);
+        call = request.call_id.into_iter().fold(call, Self::call_id);
+        call = request.name.into_iter().fold(call, Self::name);
+        request.caller.into_iter().fold(call, Self::caller)
+    }
+}

@@ -1,0 +1,115 @@
+//! Finding, awaiting and stopping jobs.
+
+use std::time::Duration;
+
+use axum::{
+    Json,
+    extract::State,
+    response::{AppendHeaders, IntoResponse, Response},
+};
+use futures::{StreamExt as _, future};
+use outlast::{Job, JobHandle, JobQuery, Receipt, Report, SessionId};
+
+use super::{
+    Shared,
+    error::Result,
+    extract::{Params, Query, Segment},
+    reply,
+    wire::{Acting, CancelRequest, Cancelled, ListRequest, NEXT_PAGE, WaitRequest},
+};
+use crate::daemon::Daemon;
+
+/// The most jobs on a page.
+const PAGE: usize = 1000;
+
+/// The job that `reference` means to `session`.
+pub(super) async fn find(
+    daemon: &Daemon,
+    session: Option<&SessionId>,
+    reference: &str,
+) -> Result<JobHandle> {
+    let session = daemon.runtime.session(session.map_or("(no session)", SessionId::as_str))?;
+    Ok(daemon.runtime.handle(session.resolve(reference).await?).await?)
+}
+
+pub(super) async fn list(
+    State(daemon): Shared,
+    Query(request): Query<ListRequest>,
+) -> Result<impl IntoResponse> {
+    let query = request.session.map_or_else(JobQuery::all_sessions, JobQuery::session);
+    let query = if request.all { query.with_history() } else { query };
+    let limit = request.limit.map_or(PAGE, |limit| limit.min(PAGE));
+    let page = daemon.runtime.jobs(query.page(limit, request.after)).await?;
+    Ok((AppendHeaders(page.next.map(|next| (NEXT_PAGE, next))), Json(page.jobs)))
+}
+
+pub(super) async fn show(
+    State(daemon): Shared,
+    Segment(id): Segment,
+    Query(Acting { session }): Query<Acting>,
+) -> Result<Json<Report>> {
+    Ok(Json(find(&daemon, session.as_ref(), &id).await?.report().await?))
+}
+
+pub(super) async fn wait(
+    State(daemon): Shared,
+    Segment(id): Segment,
+    Params(request): Params<WaitRequest>,
+) -> Result<Response> {
+    let job = find(&daemon, request.session.as_ref(), &id).await?;
+    let collector = request.session.filter(|_| !request.peek && !request.ready);
+    let collector = collector.map(|session| daemon.runtime.session(session)).transpose()?;
+    let waited = async move {
+        let reached = async {
+            if let Some(session) = &collector {
+                return session.wait(job.id()).await;
+            }
+            let is_reached = |job: Job| job.state.is_final() || request.ready && job.ready;
+            if !job.updates().any(|job| future::ready(is_reached(job))).await {
+                return Err(outlast::Error::Stopped);
+            }
+            Ok((job.report().await?, Receipt::default()))
+        };
+        let mut reached = std::pin::pin!(reached);
+        let limit = request.timeout.unwrap_or(Duration::MAX);
+        if let Ok(reached) = tokio::time::timeout(limit, &mut reached).await {
+            return Ok(reached?);
+        }
+        // A report that shows an ending must come with its receipt, however late that was.
+        let report = job.report().await?;
+        Ok(if report.job.state.is_final() { reached.await? } else { (report, Receipt::default()) })
+    };
+    if request.stream {
+        reply::streamed(&daemon, None, waited)
+    } else {
+        reply::plain(waited.await?)
+    }
+}
+
+pub(super) async fn cancel(
+    State(daemon): Shared,
+    Segment(id): Segment,
+    Params(request): Params<CancelRequest>,
+) -> Result<Response> {
+    let job = find(&daemon, request.session.as_ref(), &id).await?;
+    let (cancelled, receipt) = match request.session {
+        Some(session) => daemon.runtime.session(session)?.cancel(job.id()).await?,
+        None => (job.cancel().await?, Receipt::default()),
+    };
+    let answer = (Cancelled { id: job.id(), cancelled }, receipt);
+    if request.stream {
+        reply::streamed(&daemon, None, future::ok(answer))
+    } else {
+        reply::plain(answer)
+    }
+}
+
+pub(super) async fn detach(
+    State(daemon): Shared,
+    Segment(id): Segment,
+    Params(Acting { session }): Params<Acting>,
+) -> Result<Json<Job>> {
+    let job = find(&daemon, session.as_ref(), &id).await?;
+    job.detach().await?;
+    Ok(Json(job.job()))
+}

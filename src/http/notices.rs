@@ -1,0 +1,36 @@
+//! A session's inbox.
+
+use axum::{Json, extract::State};
+use futures::StreamExt as _;
+use outlast::{Error, Notice};
+
+use super::{
+    Shared,
+    error::Result,
+    extract::{Body, Query, Segment},
+    wire::{Acks, NoticesRequest},
+};
+
+pub(super) async fn read(
+    State(daemon): Shared,
+    Segment(session): Segment,
+    Query(request): Query<NoticesRequest>,
+) -> Result<Json<Vec<Notice>>> {
+    let session = daemon.runtime.session(session)?;
+    let Some(limit) = request.wait else { return Ok(Json(session.inbox().await?)) };
+    let batch = match tokio::time::timeout(limit, session.notices().next()).await {
+        Ok(batch) => batch.ok_or(Error::Stopped)?,
+        // A short wait can expire before the first read.
+        Err(_) => session.pending().await?,
+    };
+    Ok(Json(batch.to_vec()))
+}
+
+pub(super) async fn ack(
+    State(daemon): Shared,
+    Segment(session): Segment,
+    Body(acks): Body<Acks>,
+) -> Result<Json<Acks>> {
+    daemon.runtime.session(session)?.ack(acks.ids.clone()).await?;
+    Ok(Json(acks))
+}

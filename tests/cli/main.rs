@@ -1,0 +1,8 @@
+//! The `outlast` binary as its users meet it: real daemons, real processes and real SIGKILL.
+
+mod bad_input;
+mod daemon;
+mod delivery;
+mod harness;
+mod restart;
+mod verbs;

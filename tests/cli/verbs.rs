@@ -1,0 +1,139 @@
+//! What the verbs print, and how they exit.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::harness::*;
+
+#[test]
+fn run_exits_as_its_job_did_and_leaves_no_notice() {
+    let world = World::new();
+    world.run(&["run", "--", "echo out; echo err >&2"]).exits(0).prints("out\nerr\n");
+    world.run(&["run", "--", "printf", "%s|", "a b", "$HOME"]).exits(0).prints("a b|$HOME|");
+    world.run(&["run", "--", "kill -9 $$"]).exits(137);
+    world.run(&["run", "--timeout", "50ms", "--", "sleep 300"]).exits(124).says("timed out");
+    world.run(&["run", "--idle-timeout", "50ms", "--", "sleep 300"]).exits(124);
+    let job = world.run(&["run", "--json", "--", "echo hi; exit 7"]).exits(7).json();
+    assert_fields!(job, {"state": "failed", "exit_code": 7, "output": "hi\n", "signal": null});
+    assert!(world.inbox().is_empty());
+}
+
+#[test]
+fn a_job_gets_its_callers_surroundings_and_options() {
+    let world = World::new();
+    world.daemon();
+    fs::create_dir(world.path("inner")).unwrap();
+    let args = ["run", "--cwd", "inner", "--env", "B=b=c", "--", "echo $A $B ${PWD##*/}"];
+    Running::new(world.command(&args).env("A", "a")).finish().exits(0).prints("a b=c inner\n");
+}
+
+#[test]
+fn int_and_term_cancel_a_run_and_hup_detaches_it() {
+    for (signal, code, state) in [
+        (Signal::INT, 130, "cancelled"),
+        (Signal::TERM, 130, "cancelled"),
+        (Signal::HUP, 75, "running"),
+    ] {
+        let world = World::new();
+        let run = world.spawn(&["run", "--", "echo up; sleep 300"]);
+        run.await_output("up");
+        run.signal(signal);
+        run.finish().exits(code);
+        assert_fields!(world.json(&["show"]), {"state": state});
+        assert!(world.inbox().is_empty());
+    }
+}
+
+#[test]
+fn a_run_that_the_clock_detaches_ends_in_a_notice() {
+    let world = World::new();
+    let run = world.run(&["run", "--json", "--background-after", "10ms", "--", &gate("go")]);
+    let job = run.exits(75).json();
+    world.open("go");
+    assert_fields!(world.only_notice(), {"job": job["id"], "state": "succeeded"});
+}
+
+#[test]
+fn cancelling_one_job_spares_the_other_and_the_daemon() {
+    let world = World::new();
+    let [job, _] = ["a", "b"].map(|file| world.start(&format!("echo $$ > {file}; exec sleep 300")));
+    let pids = [world.pid_in("a"), world.pid_in("b"), world.daemon()];
+    assert_fields!(world.json(&["cancel", &job]), {"id": job, "cancelled": true});
+    assert_eq!(pids.map(is_alive), [false, true, true]);
+    assert_fields!(world.json(&["cancel", &job]), {"cancelled": false});
+    assert!(world.inbox().is_empty());
+}
+
+#[test]
+fn wait_any_collects_only_the_job_that_it_prints() {
+    let world = World::new();
+    let (slow, quick) = (world.start(&gate("go")), world.start("exit 3"));
+    let first = world.run(&["wait", "--json", "--any", &slow, &quick]).exits(3).json();
+    assert_fields!(first, {"id": quick});
+    world.open("go");
+    assert_fields!(world.only_notice(), {"job": slow});
+    assert_eq!(world.run(&["wait", "--json", &slow, &quick]).exits(3).stdout.lines().count(), 2);
+}
+
+#[test]
+fn a_job_is_found_by_name_by_prefix_and_as_the_latest() {
+    let world = World::new();
+    world.run(&["run", "--", "true"]).exits(0);
+    let job = world.json(&["start", "--name", "a/b ?", "--", "sleep 300\n# \x1b[31m"]);
+    let id = job["id"].as_str().unwrap();
+    for args in [&["show", "a/b ?"][..], &["show", &id[..10]], &["show"]] {
+        assert_fields!(world.json(args), {"id": id});
+    }
+    let table = world.run(&["list"]).stdout;
+    assert!(table.lines().count() == 2 && !table.contains('\x1b'), "{table}");
+    assert_eq!(world.json(&["list", "--all"]).as_array().unwrap().len(), 2);
+    world.run(&["list", "--json", "--session", "other"]).prints("[]\n");
+    assert_eq!(world.json(&["list", "--session", "other", "--all-sessions"])[0]["id"], id);
+}
+
+#[test]
+fn the_default_session_is_the_same_all_over_a_repository() {
+    let world = World::new();
+    let session_in = |directory: &str| {
+        fs::create_dir_all(world.path(directory)).unwrap();
+        let mut run = world.command(&["run", "--json", "--", "true"]);
+        run.env_remove("OUTLAST_SESSION").current_dir(world.path(directory));
+        Running::new(&mut run).finish().json()["session"].as_str().unwrap().to_owned()
+    };
+    let [one, other] = ["one/app/.git", "other/app/.git"].map(session_in);
+    assert!(one.starts_with("app-") && one != other, "{one} {other}");
+    assert_eq!(session_in("one/app/src/deep"), one);
+}
+
+#[test]
+fn logs_are_cleaned_unless_raw_and_mark_what_the_cap_dropped() {
+    let world = World::new();
+    world.run(&["run", "--", r"printf 'a\n\033[31mb\rc\nd'"]).exits(0);
+    world.run(&["logs"]).prints("a\nc\nd");
+    world.run(&["logs", "--raw"]).prints("a\n\x1b[31mb\rc\nd");
+    world.run(&["logs", "--tail", "2", "--follow"]).prints("c\nd");
+    world.run(&["run", "--max-log", "64KiB", "--", "seq 100000"]).exits(0);
+    let log = world.run(&["logs"]).stdout;
+    assert!(log.starts_with("1\n") && log.ends_with("\n100000\n"));
+    assert_eq!(log.matches("dropped here").count(), 1);
+}
+
+#[test]
+fn start_waits_until_ready_or_fails_with_the_output() {
+    let world = World::new();
+    let start = ["start", "--json", "--wait-ready", "--ready-pattern", "^READY", "--"];
+    let job = world.run(&[&start[..], &["echo READY; sleep 300"]].concat()).exits(0).json();
+    assert_fields!(job, {"state": "running", "ready": true});
+    world.run(&[&start[..], &["echo no luck"]].concat()).exits(1).says("no luck");
+}
+
+#[test]
+fn a_closed_stdout_ends_a_verb_quietly_and_keeps_the_notice() {
+    let world = World::new();
+    let job = world.start("echo done");
+    let (_, closed) = std::io::pipe().unwrap();
+    let wait = Running::writing_to(&mut world.command(&["wait", &job]), Some(closed.into()));
+    assert_eq!(wait.finish().exits(141).stderr, "");
+    assert_fields!(world.only_notice(), {"job": job});
+}
