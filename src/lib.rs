@@ -1,6 +1,7 @@
 //! An actor runtime that owns the long-running work of AI coding agents.
 
 pub use outlast_actors::*;
+pub use outlast_plugins::jobs;
 #[cfg(unix)]
 pub use outlast_plugins::shell::{self, keeper};
 pub use outlast_protocol::{

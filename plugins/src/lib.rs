@@ -2,5 +2,6 @@
 //!
 //! Use them through the `outlast` crate.
 
+pub mod jobs;
 #[cfg(unix)]
 pub mod shell;

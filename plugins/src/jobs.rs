@@ -1,0 +1,176 @@
+//! The `jobs` tool: a model's view of its session's jobs and its descendants'.
+
+use std::{fmt::Write as _, time::Duration};
+
+use outlast_actors::{BoxError, Context, Error, FnTool, JobHandle, JobQuery, Plugin, Scope};
+use outlast_protocol::{Job, Policy, ToolResult, units};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+const NAME: &str = "jobs";
+const DESCRIPTION: &str = "\
+Looks at and controls your background jobs. You do not need it to learn how a job ends: that comes \
+as a notice by itself, so never call it in a loop.
+
+- list: your unfinished jobs and unseen endings, with each one's log path or child session.
+- output: the latest output of a job, for example a server's log after a failed request.
+- wait: blocks until a job ends, and returns its result in place of the notice. Use it only when you \
+can do nothing else without that result.
+- send: types a line into a job that was started with `stdin` or `pty`.
+- cancel: stops a job and every process that it started, or that it left running.";
+
+const LISTED: usize = 100;
+const DEFAULT_WAIT: Duration = Duration::from_secs(600);
+
+/// The plugin of the `jobs` tool. It cannot answer a question: only a person can.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Jobs;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Input {
+    action: Action,
+    /// The job's id or name. Every action but `list` needs it.
+    #[serde(alias = "job", alias = "job_id")]
+    id: Option<String>,
+    /// For `list`: include the jobs that ended earlier.
+    #[serde(default)]
+    all: bool,
+    /// For `output`: only this many last lines.
+    lines: Option<usize>,
+    /// For `wait`: give up after this long, such as "30s". The job goes on. The default is "10m".
+    #[serde(default, deserialize_with = "units::duration::deserialize")]
+    #[schemars(with = "Option<String>")]
+    timeout: Option<Duration>,
+    /// For `send`: the line. A newline is added.
+    text: Option<String>,
+    /// For `send`: close the job's input afterwards.
+    #[serde(default)]
+    eof: bool,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    List,
+    Output,
+    Wait,
+    Send,
+    Cancel,
+}
+
+impl Plugin for Jobs {
+    async fn start(&self, scope: Scope) -> Result<(), BoxError> {
+        // A wait in the background would only be a second notice of the same ending.
+        let policy = Policy::default()
+            .timeout(Duration::ZERO)
+            .idle_timeout(Duration::ZERO)
+            .allow_background(false);
+        Ok(scope.add_tool(FnTool::new(NAME, DESCRIPTION, run).declare(policy))?)
+    }
+}
+
+async fn run(input: Input, cx: Context) -> Result<ToolResult, BoxError> {
+    let job =
+        async || find(&cx, input.id.as_deref().ok_or("this action needs the job's `id`")?).await;
+    match input.action {
+        Action::List => list(&cx, input.all).await,
+        Action::Output => output(&job().await?, input.lines).await,
+        Action::Wait => wait(&cx, &job().await?, input.timeout.unwrap_or(DEFAULT_WAIT)).await,
+        Action::Send => send(&job().await?, input.text.clone(), input.eof).await,
+        Action::Cancel => cancel(&cx, &job().await?).await,
+    }
+}
+
+/// To a model, another session's job does not exist.
+async fn find(cx: &Context, reference: &str) -> Result<JobHandle, BoxError> {
+    let session = cx.session();
+    let job = session.runtime().handle(session.resolve(reference).await?).await?;
+    match job.job().session.is_within(session.id()) {
+        true => Ok(job),
+        false => Err(Error::UnknownJob(reference.into()).into()),
+    }
+}
+
+async fn list(cx: &Context, all: bool) -> Result<ToolResult, BoxError> {
+    let session = cx.session();
+    let query = JobQuery::session(session.id().clone()).with_descendants().page(LISTED + 1, None);
+    let mut page = session.runtime().jobs(if all { query.with_history() } else { query }).await?;
+    page.jobs.retain(|job| job.tool != NAME);
+
+    let mut lines: Vec<_> = page.jobs.iter().map(describe).collect();
+    if page.next.is_some() {
+        lines.push("[Older jobs are not shown.]".into());
+    }
+    let mut result = ToolResult::structured(json!({"jobs": page.jobs}));
+    result.text = if lines.is_empty() { "There are no jobs.".into() } else { lines.join("\n") };
+    Ok(result)
+}
+
+fn describe(job: &Job) -> String {
+    let name = job.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    let mut line = format!("{}{name} {} `{}` {}.", job.id, job.tool, job.title, job.summary());
+    if let Some(path) = &job.log_path {
+        let _ = write!(line, " Log: {}", path.display());
+    }
+    if let Some(child) = &job.child_session {
+        let _ = write!(line, " Child session: {child}");
+    }
+    line
+}
+
+async fn output(job: &JobHandle, lines: Option<usize>) -> Result<ToolResult, BoxError> {
+    let mut report = job.report().await?;
+    let all: Vec<_> = report.output.lines().collect();
+    if let Some(lines) = lines.filter(|&lines| lines < all.len()) {
+        let shown = all[all.len() - lines..].join("\n");
+        report.output = format!(
+            "[The last {lines} lines. The rest is in {}]\n{shown}",
+            report.job.whereabouts()
+        );
+    }
+    report.result = None;
+    Ok(ToolResult::text(report.text()))
+}
+
+async fn wait(cx: &Context, job: &JobHandle, limit: Duration) -> Result<ToolResult, BoxError> {
+    let limit = if limit.is_zero() { Duration::MAX } else { limit };
+    let Ok(ended) = tokio::time::timeout(limit, cx.session().wait(job.id())).await else {
+        return Ok(ToolResult::text(format!(
+            "{} {}. Its notice will come when it ends.",
+            job.id(),
+            job.job().summary()
+        )));
+    };
+    let (report, receipt) = ended?;
+    cx.hand_over(receipt);
+    let text = report.text();
+    let mut result = report.result.unwrap_or_default();
+    result.text = text;
+    Ok(result)
+}
+
+async fn send(job: &JobHandle, text: Option<String>, eof: bool) -> Result<ToolResult, BoxError> {
+    if text.is_none() && !eof {
+        return Err("`send` needs `text`, `eof` or both".into());
+    }
+    let line = text.map(|text| format!("{}\n", text.strip_suffix('\n').unwrap_or(&text)));
+    job.send(line.unwrap_or_default(), eof).await?;
+    Ok(ToolResult::text(format!("Sent to {}.", job.id())))
+}
+
+async fn cancel(cx: &Context, job: &JobHandle) -> Result<ToolResult, BoxError> {
+    let had_ended = job.job().state.is_final();
+    let (cancelled, receipt) = cx.session().cancel(job.id()).await?;
+    cx.hand_over(receipt);
+    let mut result = ToolResult::structured(json!({"id": job.id(), "cancelled": cancelled}));
+    result.text = match (cancelled, had_ended) {
+        (true, true) => format!("What {} left running is stopped.", job.id()),
+        (true, false) => format!("{} {}.", job.id(), job.job().summary()),
+        (false, _) => {
+            format!("There was nothing to stop: {} had ended as {}.", job.id(), job.job().state)
+        }
+    };
+    Ok(result)
+}
