@@ -1,7 +1,7 @@
 //! Requests with a plain JSON answer.
 
 use anyhow::{Context as _, Result, ensure};
-use outlast::{Activation, Job, JobId, Notice, NoticeId, Report};
+use outlast::{Activation, Answer, Job, JobId, Notice, NoticeId, PruneReport, Report};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
@@ -11,7 +11,8 @@ use super::{
     transport::{self, Request},
 };
 use crate::http::wire::{
-    Acks, Acting, ListRequest, NEXT_PAGE, NoticesRequest, Status, StopRequest, Stopped,
+    Acks, Acting, AnswerRequest, Cancelled, Done, InputRequest, ListRequest, NEXT_PAGE,
+    NoticesRequest, PruneRequest, Status, StopRequest, Stopped,
 };
 
 impl Client {
@@ -63,6 +64,34 @@ impl Client {
     /// Moves a job to the background, and gives it as it then stands.
     pub(crate) async fn detach(&self, job: JobId) -> Result<Job> {
         self.fetch(Request::post(&["jobs", &job.to_string(), "detach"])).await
+    }
+
+    /// Moves the session's foreground calls to the background.
+    pub(crate) async fn detach_all(&self) -> Result<Vec<JobId>> {
+        self.fetch(Request::post(&["sessions", self.session.as_str(), "detach"])).await
+    }
+
+    /// Stops a job as someone other than its session, which keeps its notice.
+    pub(crate) async fn cancel_as_other(&self, job: JobId) -> Result<Cancelled> {
+        self.fetch(Request::post(&["jobs", &job.to_string(), "cancel"])).await
+    }
+
+    /// Writes to a job's input. It is tried once: a repeat could type the text twice.
+    pub(crate) async fn send_input(&self, job: JobId, text: String, eof: bool) -> Result<()> {
+        // Rides out a restart that is under way.
+        self.show(&job.to_string()).await?;
+        let request = Request::post(&["jobs", &job.to_string(), "input"])
+            .json(&InputRequest { text, eof })?;
+        self.send(&request).await?.json::<Done>().await.map(drop)
+    }
+
+    pub(crate) async fn answer_question(&self, question: NoticeId, answer: Answer) -> Result<()> {
+        let request = Request::post(&["questions", &question.to_string(), "answer"]);
+        self.fetch::<Done>(request.json(&AnswerRequest { answer })?).await.map(drop)
+    }
+
+    pub(crate) async fn prune(&self, prune: PruneRequest) -> Result<PruneReport> {
+        self.fetch(Request::post(&["prune"]).query(&prune)?).await
     }
 
     /// All that is pending or, with a deadline, the first batch that comes before it.

@@ -3,6 +3,7 @@
 mod api;
 mod autostart;
 mod call;
+mod events;
 mod log;
 mod retry;
 mod transport;

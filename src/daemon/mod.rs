@@ -1,17 +1,19 @@
 //! The daemon: one runtime, its config and its socket, from start to stop.
 
 mod home;
+mod journal;
 mod log;
 mod socket;
 
 use std::{
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
     time::Duration,
 };
 
 use anyhow::{Context as _, Result};
 pub(crate) use home::{Home, path_hash};
+use journal::Journal;
 use outlast::{Activation, Runtime, Shutdown, shell::Keeper};
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -31,12 +33,18 @@ pub(crate) struct Daemon {
     /// Cancelled once the runtime has shut down.
     pub(crate) stopped: CancellationToken,
     keeper: Keeper,
+    journal: OnceLock<Journal>,
     stop: mpsc::UnboundedSender<Shutdown>,
     /// Held from reading the config to queueing its activation, so that the last read wins.
     reloading: Mutex<()>,
 }
 
 impl Daemon {
+    /// Started by its first reader, so that events cost nothing until someone wants them.
+    pub(crate) fn journal(&self) -> &Journal {
+        self.journal.get_or_init(|| Journal::start(&self.runtime))
+    }
+
     /// Reads the config again and activates it. A wrong one changes nothing.
     pub(crate) async fn reload(&self) -> Result<Activation> {
         let activation = {
@@ -90,7 +98,15 @@ async fn run(home: Home, detach: bool) -> Result<()> {
     let runtime = builder.recoverer(config.shell(&keeper)).open().await?;
     let (stop, mut stop_requests) = mpsc::unbounded_channel();
     let (stopped, reloading) = (CancellationToken::new(), Mutex::default());
-    let daemon = Arc::new(Daemon { runtime, home, stopped, keeper, stop, reloading });
+    let daemon = Arc::new(Daemon {
+        runtime,
+        home,
+        stopped,
+        keeper,
+        journal: OnceLock::new(),
+        stop,
+        reloading,
+    });
     // Calls wait for the tools that they need, so a slow plugin does not hold up the socket.
     drop(daemon.apply(&config)?);
 

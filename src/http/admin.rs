@@ -1,13 +1,13 @@
 //! The daemon itself.
 
 use axum::{Json, extract::State, http::StatusCode};
-use outlast::{Activation, JobQuery, Shutdown};
+use outlast::{Activation, JobQuery, PruneReport, Shutdown, ToolInfo};
 
 use super::{
     Shared,
     error::{ApiError, Result},
     extract::Params,
-    wire::{Status, StopRequest, Stopped},
+    wire::{PruneRequest, Status, StopRequest, Stopped},
 };
 
 pub(super) async fn status(State(daemon): Shared) -> Result<Json<Status>> {
@@ -34,4 +34,18 @@ pub(super) async fn stop(
 ) -> Json<Stopped> {
     daemon.stop(if request.cancel_jobs { Shutdown::CancelJobs } else { Shutdown::LeaveJobs }).await;
     Json(Stopped { pid: std::process::id() })
+}
+
+pub(super) async fn prune(
+    State(daemon): Shared,
+    Params(request): Params<PruneRequest>,
+) -> Result<Json<PruneReport>> {
+    let mut retention = daemon.runtime.retention();
+    retention.max_age = request.older_than.unwrap_or(retention.max_age);
+    retention.max_bytes = request.max_size.unwrap_or(retention.max_bytes);
+    Ok(Json(daemon.runtime.prune(retention).await?))
+}
+
+pub(super) async fn tools(State(daemon): Shared) -> Result<Json<Vec<ToolInfo>>> {
+    Ok(Json(daemon.runtime.tools().await?))
 }

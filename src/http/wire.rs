@@ -178,3 +178,34 @@ pub(crate) struct Failure {
     pub(crate) code: String,
     pub(crate) message: String,
 }
+
+/// The body of `POST /v1/jobs/{id}/input`.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct InputRequest {
+    /// Written exactly: no newline is added.
+    pub(crate) text: String,
+    /// Close the job's input afterwards.
+    pub(crate) eof: bool,
+}
+
+/// The body of `POST /v1/questions/{id}/answer`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AnswerRequest {
+    pub(crate) answer: outlast::Answer,
+}
+
+/// The parameters of `POST /v1/prune`. What is left out is as the config has it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct PruneRequest {
+    #[serde(with = "units::duration")]
+    pub(crate) older_than: Option<Duration>,
+    #[serde(with = "units::size")]
+    pub(crate) max_size: Option<u64>,
+}
+
+/// The answer to a request that has nothing to tell but that it was done.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Done {}

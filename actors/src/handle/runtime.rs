@@ -126,6 +126,11 @@ impl Runtime {
         *lock(&self.link.policies) = policies;
     }
 
+    /// How much history is kept.
+    pub fn retention(&self) -> Retention {
+        *lock(&self.link.retention)
+    }
+
     /// Replaces how much history is kept.
     pub fn set_retention(&self, retention: Retention) {
         *lock(&self.link.retention) = retention;
