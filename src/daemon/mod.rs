@@ -61,6 +61,7 @@ impl Daemon {
     ) -> Result<impl Future<Output = Result<Activation, outlast::Error>> + use<>> {
         let activation = self.runtime.activate(config.generations(&self.keeper)?);
         self.runtime.set_policies(config.policies());
+        self.runtime.set_retention(config.retention());
         let logged = tokio::spawn(async {
             let activation = activation.await?;
             for (plugin, error) in &activation.errors {
@@ -95,6 +96,8 @@ async fn run(home: Home, detach: bool) -> Result<()> {
     let config = Config::load(&home.config())?;
     let keeper = Keeper::current_exe()?;
     let builder = Runtime::builder(&home.directory).policies(config.policies());
+    // Set before opening, or a first pruning could go by the default.
+    let builder = builder.retention(config.retention());
     let runtime = builder.recoverer(config.shell(&keeper)).open().await?;
     let (stop, mut stop_requests) = mpsc::unbounded_channel();
     let (stopped, reloading) = (CancellationToken::new(), Mutex::default());

@@ -1,6 +1,7 @@
 //! The `outlast` binary as its users meet it: real daemons, real processes and real SIGKILL.
 
 mod bad_input;
+mod config;
 mod daemon;
 mod delivery;
 mod harness;

@@ -1,5 +1,7 @@
 //! `DIR/config.toml`: which plugins run, and how.
 
+mod mistake;
+
 use std::{
     collections::BTreeMap,
     fs, io,
@@ -8,8 +10,9 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail};
+use mistake::Mistake;
 use outlast::{
-    Generation, Policies, Policy,
+    Generation, Policies, Policy, Retention,
     shell::{Keeper, Shell},
 };
 use outlast_protocol::units;
@@ -25,13 +28,14 @@ const PLUGINS: &[&str] = &["shell", "jobs"];
 pub(crate) struct Config {
     plugins: Option<Vec<Spanned<String>>>,
     defaults: ToolTable,
-    tool: BTreeMap<String, ToolTable>,
+    tool: BTreeMap<Spanned<String>, ToolTable>,
     shell: ShellTable,
+    retention: RetentionTable,
 }
 
 /// `[defaults]` and `[tool.NAME]`.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
 struct ToolTable {
     #[serde(with = "units::duration")]
     timeout: Option<Duration>,
@@ -43,12 +47,21 @@ struct ToolTable {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
 struct ShellTable {
     program: Option<PathBuf>,
     withhold: Vec<String>,
     #[serde(with = "units::size")]
     max_log: Option<u64>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct RetentionTable {
+    #[serde(with = "units::duration")]
+    max_age: Option<Duration>,
+    #[serde(with = "units::size")]
+    max_size: Option<u64>,
 }
 
 impl Config {
@@ -62,24 +75,36 @@ impl Config {
     }
 
     fn parse(text: &str) -> Result<Self> {
-        let config: Self = toml::from_str(text)?;
-        let listed = config.plugins.as_deref().unwrap_or_default();
+        let config = toml::from_str::<Self>(text).map_err(Mistake::from);
+        config.and_then(Self::check_names).map_err(|mistake| mistake.locate(text))
+    }
+
+    fn check_names(self) -> Result<Self, Mistake> {
+        let listed = self.plugins.as_deref().unwrap_or_default();
         for (index, plugin) in listed.iter().enumerate() {
-            let line = text[..plugin.span().start].matches('\n').count() + 1;
-            let id = plugin.get_ref();
-            if !PLUGINS.contains(&id.as_str()) {
-                bail!("line {line}: unknown plugin {id:?}; there are: {}", PLUGINS.join(", "));
-            }
+            check_name("plugin", plugin, PLUGINS)?;
             if listed[..index].contains(plugin) {
-                bail!("line {line}: the plugin {id:?} is listed twice");
+                let message = format!("the plugin {:?} is listed twice", plugin.get_ref());
+                return Err(Mistake::new(plugin.span(), message));
             }
         }
-        Ok(config)
+        // Each plugin has one tool, of its own name.
+        self.tool.keys().try_for_each(|tool| check_name("tool", tool, PLUGINS))?;
+        Ok(self)
+    }
+
+    pub(crate) fn retention(&self) -> Retention {
+        let mut retention = Retention::default();
+        retention.max_age = self.retention.max_age.unwrap_or(retention.max_age);
+        retention.max_bytes = self.retention.max_size.unwrap_or(retention.max_bytes);
+        retention
     }
 
     pub(crate) fn policies(&self) -> Policies {
         let defaults = Policies::default().defaults(self.defaults.policy());
-        self.tool.iter().fold(defaults, |all, (name, table)| all.tool(name, table.policy()))
+        self.tool
+            .iter()
+            .fold(defaults, |all, (name, table)| all.tool(name.get_ref(), table.policy()))
     }
 
     pub(crate) fn shell(&self, keeper: &Keeper) -> Shell {
@@ -117,6 +142,13 @@ impl ToolTable {
         policy.allow_background = self.allow_background;
         policy
     }
+}
+
+fn check_name(kind: &str, name: &Spanned<String>, valid: &[&str]) -> Result<(), Mistake> {
+    if valid.contains(&name.get_ref().as_str()) {
+        return Ok(());
+    }
+    Err(Mistake::unknown(name.span(), kind, name.get_ref(), valid))
 }
 
 /// Changes with a table's values, and not with its comments or layout.

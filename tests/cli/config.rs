@@ -1,0 +1,60 @@
+//! The config file, right and wrong.
+
+use crate::harness::{World, assert_fields};
+
+const SAMPLE: &str = "\
+# Limits.
+plugins = ['shell']
+[tool.shell]
+timeout = '50ms'
+[shell]
+withhold = ['FAKE_*']
+max_log = '1MiB'
+";
+
+#[test]
+fn every_mistake_is_refused_with_its_line_and_changes_nothing() {
+    let world = World::new();
+    world.configure(SAMPLE);
+    world.daemon();
+    for (config, line, cause) in [
+        ("plugin = []", 1, "key \"plugin\"; the nearest is `plugins`"),
+        ("\n[retension]", 2, "key \"retension\"; the nearest is `retention`"),
+        ("[retention]\nmax_bytes = 1\n", 2, "unknown key \"max_bytes\""),
+        ("[retention]\nmax-size = 1\n", 2, "the nearest is `max_size`"),
+        ("[defaults]\n\nIdleTimeout = '1s'", 3, "the nearest is `idle_timeout`"),
+        ("[shell]\nwithold = []", 2, "the nearest is `withhold`"),
+        ("\n[tool.shel]\ntimeout = '1s'", 2, "tool \"shel\"; the nearest is `shell`"),
+        ("plugins = [\n'shell',\n'shelll']", 3, "plugin \"shelll\"; the nearest is `shell`"),
+        ("plugins = [\n'shell',\n'shell']", 3, "listed twice"),
+        ("[defaults]\ntimeout = 30", 2, "with its unit"),
+        ("[retention]\n\nmax_size = 'big'", 3, "\"big\" is not a size"),
+        ("\ndefaults = 1", 2, "expected a table"),
+        ("[shell]\n[shell]", 2, "duplicate"),
+        ("[defaults]\ntimeout = 10m", 2, "quoted"),
+    ] {
+        for saved in [config.into(), format!("\u{feff}{}", config.replace('\n', "\r\n"))] {
+            world.configure(&saved);
+            let place = format!("config.toml is wrong: line {line}: ");
+            world.run(&["reload"]).exits(125).says(&place).says(cause);
+        }
+    }
+    world.run(&["run", "--", "sleep 300"]).exits(124);
+}
+
+#[test]
+fn a_config_reads_the_same_however_an_editor_saved_it() {
+    let world = World::new();
+    world.configure(SAMPLE);
+    world.daemon();
+    for saved in [
+        SAMPLE.replace('\n', "\r\n"),
+        format!("\u{feff}{SAMPLE}"),
+        SAMPLE.replace('\n', " \t\n\n  ").replace("[shell]", "[ shell ]"),
+        SAMPLE.replace("'50ms'", "' 50 ms '").replace("'1MiB'", "'1 MiB '").trim_end().into(),
+    ] {
+        world.configure(&saved);
+        assert_fields!(world.json(&["reload"]), {"kept": ["shell"], "started": []});
+        world.run(&["run", "--", "sleep 300"]).exits(124);
+    }
+}
