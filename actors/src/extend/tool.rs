@@ -3,7 +3,7 @@
 use std::{marker::PhantomData, sync::Arc};
 
 use outlast_protocol::{Caller, Ending, Policy, SessionId};
-use schemars::{JsonSchema, generate::SchemaSettings};
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -46,11 +46,31 @@ impl ToolInfo {
         // Models do best with a schema that has no references to follow.
         let mut settings = SchemaSettings::draft2020_12();
         (settings.inline_subschemas, settings.meta_schema) = (true, None);
-        let mut schema = settings.into_generator().into_root_schema_for::<I>();
+        let mut schema = settings
+            .with_transform(RecursiveTransform(simplify))
+            .into_generator()
+            .into_root_schema_for::<I>();
         schema.remove("title");
         schema.remove("description");
         schema.ensure_object().entry("type").or_insert("object".into());
         Self::new(name, description, schema.into())
+    }
+}
+
+/// Drops what some model providers refuse: a list of types for an optional field, and Rust's own
+/// number formats.
+fn simplify(schema: &mut Schema) {
+    if let Some(Value::Array(types)) = schema.get("type")
+        && let [only, null] = &types[..]
+        && null == "null"
+    {
+        schema.insert("type".into(), only.clone());
+    }
+    if schema.get("default") == Some(&Value::Null) {
+        schema.remove("default");
+    }
+    if schema.get("type").is_some_and(|kind| kind == "integer" || kind == "number") {
+        schema.remove("format");
     }
 }
 
@@ -117,5 +137,22 @@ where
         Ok(Work::new(Spec::new(&self.info.name).declare(self.declared), move |cx| {
             function(input, cx)
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_optional_field_has_one_plain_type() {
+        #[derive(JsonSchema)]
+        #[expect(dead_code, reason = "only its schema is used")]
+        struct Input {
+            port: Option<i32>,
+        }
+        let expected =
+            serde_json::json!({"type": "object", "properties": {"port": {"type": "integer"}}});
+        assert_eq!(ToolInfo::of::<Input>("tool", "").input_schema, expected);
     }
 }
