@@ -15,11 +15,13 @@ pub(super) struct Stop {
 
 impl Stop {
     pub(super) async fn run(self, client: &Client) -> Result<Exit> {
+        if self.cancel_jobs {
+            // Jobs run on without a daemon, and it takes one to cancel them.
+            client.status().await?;
+        }
         match client.stop(StopRequest { cancel_jobs: self.cancel_jobs }).await? {
             Some(stopped) => await_exit(stopped.pid),
-            None if self.cancel_jobs => {
-                remark("no daemon is running, so no job was cancelled; `outlast status` starts one")
-            }
+
             None => remark("no daemon is running"),
         }
         Ok(Exit::OK)

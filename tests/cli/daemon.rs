@@ -65,9 +65,10 @@ fn term_stops_a_daemon_in_the_foreground_and_a_second_one_names_the_first() {
 #[test]
 fn reload_rebuilds_a_changed_plugin_under_a_running_job() {
     let world = World::new();
+    world.configure("plugins = ['shell']");
     let job = world.start(&format!("{}; echo survived", gate("go")));
     assert_fields!(world.json(&["reload"]), {"kept": ["shell"], "started": []});
-    world.configure("\u{feff}[shell]\r\nwithhold = ['FAKE_*']\r\n");
+    world.configure("\u{feff}plugins = ['shell']\r\n[shell]\r\nwithhold = ['FAKE_*']\r\n");
     assert_fields!(world.json(&["reload"]), {"stopped": ["shell"], "started": ["shell"]});
     let printenv =
         Running::new(world.command(&["run", "printenv", "FAKE_KEY"]).env("FAKE_KEY", "x"));
@@ -81,4 +82,14 @@ fn a_tools_config_sets_its_clocks() {
     let world = World::new();
     world.configure("[tool.shell]\ntimeout = '50ms'");
     world.run(&["run", "--", "sleep 300"]).exits(124);
+}
+
+#[test]
+fn a_stop_that_cancels_reaches_jobs_that_run_with_no_daemon() {
+    let world = World::new();
+    world.start(&format!("echo $$ > pid; {}", gate("never")));
+    let pid = world.pid_in("pid");
+    world.kill_daemon();
+    world.run(&["stop", "--cancel-jobs"]).exits(0);
+    assert!(!is_alive(pid));
 }

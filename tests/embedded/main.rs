@@ -7,6 +7,7 @@ mod delivery;
 mod examples;
 mod generations;
 mod harness;
+mod jobs_tool;
 mod lifetime;
 mod processes;
 mod shell;

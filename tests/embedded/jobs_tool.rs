@@ -1,0 +1,116 @@
+//! The `jobs` tool, as a model calls it.
+
+use outlast::{Call, Generation, JobId, JobState, Outcome, Report, Runtime, Session, jobs::Jobs};
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+async fn open(place: &Place) -> (Runtime, Session) {
+    let (runtime, session) = place.recover().await;
+    let plugins = [Generation::new("shell", 1, shell()), Generation::new("jobs", 1, Jobs)];
+    runtime.activate(plugins).await.unwrap();
+    (runtime, session)
+}
+
+async fn jobs(session: &Session, input: Value) -> Report {
+    match soon(session.call(Call::new("jobs", input)).await.unwrap()).await.unwrap() {
+        Outcome::Finished(report) => report,
+        detached => panic!("{detached:?}"),
+    }
+}
+
+async fn start(session: &Session, input: Value) -> JobId {
+    session.call(Call::new("shell", input).background()).await.unwrap().id()
+}
+
+#[tokio::test]
+async fn a_list_shows_own_and_descendant_jobs_with_their_logs_and_no_output() {
+    let place = Place::new();
+    let (runtime, session) = open(&place).await;
+    let child = runtime.session(session.id().child(1).unwrap()).unwrap();
+    let stranger = runtime.session("stranger").unwrap();
+    let mut ids = Vec::new();
+    for session in [&session, &child, &stranger] {
+        ids.push(start(session, json!({"command": "echo $((6 * 7))x"})).await);
+    }
+    soon(runtime.drain(None)).await.unwrap();
+
+    let text = jobs(&session, json!({"action": "list"})).await.text();
+    assert_eq!(
+        ids.iter().map(|id| text.contains(&id.to_string())).collect::<Vec<_>>(),
+        [true, true, false]
+    );
+    assert_has(&text, place.file_of(ids[0], "output.log").to_str().unwrap());
+    assert!(!text.contains("42x") && text.lines().count() == 2, "{text}");
+
+    for action in ["output", "wait", "cancel"] {
+        let refused = jobs(&session, json!({"action": action, "id": ids[2]})).await;
+        assert_has(refused.job.error.unwrap(), "unknown job");
+    }
+    assert_eq!(jobs(&session, json!({"action": "output", "id": ids[1]})).await.text(), "42x\n");
+}
+
+#[tokio::test]
+async fn a_wait_stands_in_for_the_notice_only_if_it_saw_the_ending() {
+    let place = Place::new();
+    let (_runtime, session) = open(&place).await;
+    start(&session, json!({"command": place.gated("echo after; exit 7"), "name": "build"})).await;
+    let expired = jobs(&session, json!({"action": "wait", "id": "build", "timeout": "1ms"})).await;
+    assert_has(expired.text(), "Its notice will come");
+
+    place.release();
+    let text = jobs(&session, json!({"action": "wait", "id": "build"})).await.text();
+    assert_has(&text, "before\nafter\n");
+    assert_has(&text, "failed with exit code 7");
+    assert_eq!(session.inbox().await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn a_wait_whose_result_is_never_taken_leaves_the_notice() {
+    let place = Place::new();
+    let (_runtime, session) = open(&place).await;
+    let job = start(&session, json!({"command": "true"})).await;
+    let wait = session.call(Call::new("jobs", json!({"action": "wait", "id": job}))).await.unwrap();
+    soon(wait.ended()).await.unwrap();
+    assert_eq!(session.inbox().await.unwrap(), []);
+    drop(wait);
+    only_notice(&session, job).await;
+}
+
+#[tokio::test]
+async fn a_model_can_type_into_a_job_and_read_its_last_lines() {
+    let place = Place::new();
+    let (runtime, session) = open(&place).await;
+    let job = start(&session, json!({"command": "cat", "stdin": true})).await;
+    jobs(&session, json!({"action": "send", "id": job, "text": "one"})).await;
+    jobs(&session, json!({"action": "send", "id": job, "text": "two", "eof": true})).await;
+    soon(runtime.drain(None)).await.unwrap();
+    let text = jobs(&session, json!({"action": "output", "id": job, "lines": 1})).await.text();
+    assert!(text.starts_with("[The last 1 lines") && text.ends_with("]\ntwo"), "{text}");
+}
+
+#[tokio::test]
+async fn a_cancel_stands_in_for_the_notice_of_what_it_stopped() {
+    let place = Place::new();
+    let (runtime, session) = open(&place).await;
+    let job = start(&session, json!({"command": place.gated("true")})).await;
+    assert_has(
+        jobs(&session, json!({"action": "cancel", "id": job})).await.text(),
+        "was cancelled",
+    );
+    assert_eq!(runtime.job(job).await.unwrap().state, JobState::Cancelled);
+    assert_eq!(session.inbox().await.unwrap(), []);
+    assert_has(
+        jobs(&session, json!({"action": "cancel", "id": job})).await.text(),
+        "nothing to stop",
+    );
+}
+
+#[tokio::test]
+async fn a_wrong_action_or_a_missing_id_is_named() {
+    let place = Place::new();
+    let (_runtime, session) = open(&place).await;
+    let refused = session.call(Call::new("jobs", json!({"action": "answer"}))).await.unwrap_err();
+    assert_has(refused, "action: unknown variant `answer`");
+    assert_has(jobs(&session, json!({"action": "wait"})).await.text(), "needs the job's `id`");
+}
