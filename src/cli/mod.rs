@@ -2,6 +2,7 @@
 
 mod ack;
 mod cancel;
+mod detach;
 mod exit;
 mod inbox;
 mod list;
@@ -9,8 +10,10 @@ mod logs;
 mod options;
 mod output;
 mod place;
+mod prune;
 mod reload;
 mod run;
+mod send;
 mod show;
 mod start;
 mod status;
@@ -76,6 +79,10 @@ enum Verb {
     List(list::List),
     /// Print a job's output
     Logs(logs::Logs),
+    /// Write a line to the stdin of a job that was started with --stdin or --pty
+    Send(send::Send),
+    /// Move foreground jobs to the background
+    Detach(detach::Detach),
     /// Stop jobs, and return when they are gone
     Cancel(cancel::Cancel),
     /// Print the session's unacknowledged notices
@@ -86,6 +93,8 @@ enum Verb {
     Reload(reload::Reload),
     /// Show the daemon, and start it if need be
     Status(status::Status),
+    /// Remove old finished jobs and their logs, in every session
+    Prune(prune::Prune),
     /// Stop the daemon. Shell jobs go on, and the next daemon picks them up
     Stop(stop::Stop),
 }
@@ -99,11 +108,14 @@ impl Verb {
             Self::Show(verb) => verb.run(client, out).await,
             Self::List(verb) => verb.run(client, out).await,
             Self::Logs(verb) => verb.run(client).await,
+            Self::Send(verb) => verb.run(client).await,
+            Self::Detach(verb) => verb.run(client, out).await,
             Self::Cancel(verb) => verb.run(client, out).await,
             Self::Inbox(verb) => verb.run(client, out).await,
             Self::Ack(verb) => verb.run(client).await,
             Self::Reload(verb) => verb.run(client, out).await,
             Self::Status(verb) => verb.run(client, out).await,
+            Self::Prune(verb) => verb.run(client, out).await,
             Self::Stop(verb) => verb.run(client).await,
         }
     }

@@ -1,0 +1,37 @@
+//! `outlast detach`.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{
+    Exit, Output,
+    output::{remark, standing},
+};
+use crate::client::Client;
+
+#[derive(Args)]
+pub(super) struct Detach {
+    /// An id, the start of one, or a name [default: all the session's foreground jobs]
+    #[arg(value_name = "ID")]
+    job: Option<String>,
+}
+
+impl Detach {
+    pub(super) async fn run(self, client: &Client, out: Output) -> Result<Exit> {
+        let (moved, why_none) = match self.job {
+            Some(reference) => {
+                let job = client.detach(client.resolve(Some(&reference)).await?).await?;
+                (Vec::from_iter((!job.state.is_final()).then_some(job.id)), standing(&job))
+            }
+            None => {
+                let why_none = format!("session {} has no foreground job", client.session());
+                (client.detach_all().await?, why_none)
+            }
+        };
+        out.print(&moved, |moved| moved.iter().map(|job| format!("{job}\n")).collect())?;
+        if moved.is_empty() && !out.json {
+            remark(format_args!("nothing to detach: {why_none}"));
+        }
+        Ok(Exit::OK)
+    }
+}

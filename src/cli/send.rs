@@ -1,0 +1,29 @@
+//! `outlast send`.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Exit;
+use crate::client::Client;
+
+#[derive(Args)]
+pub(super) struct Send {
+    /// An id, the start of one, or a name
+    #[arg(value_name = "ID")]
+    job: String,
+    /// The line. A newline is added
+    #[arg(required_unless_present = "eof", allow_negative_numbers = true)]
+    text: Option<String>,
+    /// Then close its stdin
+    #[arg(long)]
+    eof: bool,
+}
+
+impl Send {
+    pub(super) async fn run(self, client: &Client) -> Result<Exit> {
+        let job = client.resolve(Some(&self.job)).await?;
+        let line = self.text.map(|text| text + "\n").unwrap_or_default();
+        client.send_input(job, line, self.eof).await?;
+        Ok(Exit::OK)
+    }
+}
