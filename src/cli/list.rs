@@ -1,20 +1,25 @@
 //! `outlast list`.
 
+use anstyle::Style;
 use anyhow::Result;
 use clap::Args;
-use outlast::Job;
-use outlast_protocol::{text, units::format_duration};
+use outlast::{Job, JobState};
+use outlast_protocol::units::format_duration;
 
-use super::{Exit, Output, output::table};
+use super::{
+    Exit, Output,
+    output::remark,
+    table::{Cell, layout, state_style, terminal_width},
+};
 use crate::{client::Client, http::wire::ListRequest};
 
 #[derive(Args)]
 pub(super) struct List {
     /// Add the finished jobs that need no more attention
-    #[arg(long)]
+    #[arg(long, short)]
     all: bool,
     /// List the jobs of every session
-    #[arg(long)]
+    #[arg(long, short = 'A')]
     all_sessions: bool,
 }
 
@@ -22,7 +27,19 @@ impl List {
     pub(super) async fn run(self, client: &Client, out: Output) -> Result<Exit> {
         let session = (!self.all_sessions).then(|| client.session().clone());
         let request = ListRequest { session, all: self.all, ..ListRequest::default() };
-        out.print(&client.list(request).await?, |jobs| self.describe(jobs))?;
+        let jobs = client.list(request).await?;
+        out.print(&jobs, |jobs| self.describe(jobs))?;
+        if jobs.is_empty() && !out.json {
+            let session = client.session();
+            remark(match (self.all, self.all_sessions) {
+                (false, false) => {
+                    format!("nothing is pending in session {session}; try --all or --all-sessions")
+                }
+                (false, true) => "nothing is pending; --all adds finished jobs".into(),
+                (true, false) => format!("session {session} has no jobs; try --all-sessions"),
+                (true, true) => "there are no jobs; `outlast start -- CMD` starts one".into(),
+            });
+        }
         Ok(Exit::OK)
     }
 
@@ -30,19 +47,37 @@ impl List {
         if jobs.is_empty() {
             return String::new();
         }
-        let head = ["SESSION", "ID", "NAME", "STATE", "EXIT", "TIME", "TITLE"].map(String::from);
-        let row = |job: &Job| {
-            [
-                job.session.to_string(),
-                job.id.to_string(),
-                job.name.clone().unwrap_or("-".into()),
-                job.state.to_string(),
-                job.exit_code.map_or("-".into(), |code| code.to_string()),
-                format_duration(job.elapsed()),
-                text::one_line(&job.title, 80),
-            ]
+        let mut rows: Vec<Vec<Cell>> = (0..=jobs.len()).map(|_| Vec::new()).collect();
+        // A column with nothing in it is left out.
+        let mut column = |head: &str, cell: fn(&Job) -> Option<String>| {
+            if jobs.iter().any(|job| cell(job).is_some()) {
+                rows[0].push(Cell::new(head, Style::new().bold()));
+                for (row, job) in rows[1..].iter_mut().zip(jobs) {
+                    let style = if head == "STATE" { state_style(job.state) } else { Style::new() };
+                    row.push(Cell::new(&cell(job).unwrap_or_default(), style));
+                }
+            }
         };
-        let first = usize::from(!self.all_sessions);
-        table([head].into_iter().chain(jobs.iter().map(row)).map(|row| row[first..].to_vec()))
+        if self.all_sessions {
+            column("SESSION", |job| Some(job.session.to_string()));
+        }
+        column("ID", |job| Some(job.id.to_string()));
+        column("NAME", |job| job.name.clone());
+        column("STATE", |job| Some(state(job)));
+        column("TIME", |job| Some(format_duration(job.elapsed())));
+        column("TITLE", |job| Some(job.title.clone()));
+        // It is the first to go where the rest would be cut to stubs.
+        if terminal_width().is_none_or(|width| width >= if self.all_sessions { 100 } else { 80 }) {
+            column("PROGRESS", |job| job.progress.as_ref().map(ToString::to_string));
+        }
+        layout(&rows, terminal_width())
+    }
+}
+
+fn state(job: &Job) -> String {
+    match (job.state, job.signal.map(|signal| 128 + signal).or(job.exit_code)) {
+        (JobState::Running, _) if job.ready => "ready".into(),
+        (JobState::Failed, Some(code)) => format!("failed {code}"),
+        (state, _) => state.to_string(),
     }
 }

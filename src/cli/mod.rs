@@ -2,9 +2,12 @@
 
 mod ack;
 mod cancel;
+mod completions;
 mod detach;
 mod exit;
+mod help;
 mod inbox;
+mod keyboard;
 mod list;
 mod logs;
 mod options;
@@ -18,6 +21,7 @@ mod show;
 mod start;
 mod status;
 mod stop;
+mod table;
 mod wait;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
@@ -37,7 +41,7 @@ use crate::{
 
 /// Runs commands as jobs that outlast their caller, and tells their session once how they ended.
 #[derive(Parser)]
-#[command(name = "outlast", version, after_help = exit::HELP)]
+#[command(name = "outlast", version, after_help = format!("{}\n\n{}", help::MAIN, exit::HELP))]
 struct Cli {
     /// The state directory [default: $XDG_STATE_HOME/outlast, else ~/.local/state/outlast]
     #[arg(long, global = true, env = "OUTLAST_DIR", help_heading = "Global options")]
@@ -63,15 +67,21 @@ enum Mode {
         #[arg(long, hide = true)]
         detach: bool,
     },
+    /// Print a script that completes verbs and options in a shell
+    #[command(after_help = help::COMPLETIONS)]
+    Completions(completions::Completions),
 }
 
 #[derive(Subcommand)]
 enum Verb {
     /// Run a command in the foreground, and exit as it did
+    #[command(after_help = help::RUN)]
     Run(run::Run),
     /// Start a command in the background, and print its job id
+    #[command(after_help = help::START)]
     Start(start::Start),
     /// Wait for jobs, print their results, and exit as they did
+    #[command(after_help = help::WAIT)]
     Wait(wait::Wait),
     /// Show one job
     Show(show::Show),
@@ -80,6 +90,7 @@ enum Verb {
     /// Print a job's output
     Logs(logs::Logs),
     /// Write a line to the stdin of a job that was started with --stdin or --pty
+    #[command(after_help = help::SEND)]
     Send(send::Send),
     /// Move foreground jobs to the background
     Detach(detach::Detach),
@@ -92,8 +103,10 @@ enum Verb {
     /// Read the config again and activate its plugins. No job is touched
     Reload(reload::Reload),
     /// Show the daemon, and start it if need be
+    #[command(after_help = help::STATUS)]
     Status(status::Status),
     /// Remove old finished jobs and their logs, in every session
+    #[command(after_help = help::PRUNE)]
     Prune(prune::Prune),
     /// Stop the daemon. Shell jobs go on, and the next daemon picks them up
     Stop(stop::Stop),
@@ -137,6 +150,7 @@ impl Cli {
         let directory = self.dir.map_or_else(place::default_directory, Ok)?;
         let verb = match self.mode {
             Mode::Serve { detach } => return daemon::serve(&directory, detach).map(|()| Exit::OK),
+            Mode::Completions(verb) => return verb.run(),
             Mode::Client(verb) => verb,
         };
         let session = self.session.map_or_else(place::default_session, Ok)?;

@@ -7,6 +7,7 @@ use clap::Args;
 use outlast_protocol::units::{parse_duration, parse_size};
 use serde_json::{Map, Value, json};
 
+use super::keyboard::Typing;
 use crate::http::wire::CallRequest;
 
 #[derive(Args)]
@@ -32,7 +33,7 @@ pub(super) struct JobOptions {
     /// Keep this much of its output, the first and last parts, like 1MiB
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_log: Option<u64>,
-    /// Keep its stdin open
+    /// Keep its stdin open, for `outlast send`
     #[arg(long)]
     stdin: bool,
     /// Give it a terminal
@@ -56,6 +57,14 @@ pub(super) struct JobOptions {
 }
 
 impl JobOptions {
+    pub(super) fn typing(&self) -> Typing {
+        match (self.pty, self.stdin) {
+            (true, _) => Typing::Keys,
+            (_, true) => Typing::Lines,
+            _ => Typing::Nothing,
+        }
+    }
+
     /// The call of the shell tool, in this process's surroundings.
     pub(super) fn into_call(self) -> Result<CallRequest> {
         let text = |time: Duration| humantime::format_duration(time).to_string();

@@ -5,10 +5,13 @@ use std::{
     io::{self, Write as _},
 };
 
+use anstyle::Style;
 use anyhow::{Error, Result};
 use outlast::Job;
 use outlast_protocol::text;
 use serde::Serialize;
+
+use super::table::{Cell, layout};
 
 /// Whoever read stdout has stopped.
 #[derive(Debug, thiserror::Error)]
@@ -60,16 +63,6 @@ pub(super) fn standing(job: &Job) -> String {
 
 /// Rows in aligned columns. No cell can break its line or reach the terminal with an escape.
 pub(super) fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let clean = |row: Vec<String>| row.iter().map(|cell| text::one_line(cell, 4096)).collect();
-    let rows: Vec<Vec<String>> = rows.into_iter().map(clean).collect();
-    let width = |column: usize| {
-        let cells = rows.iter().filter_map(|row| row.get(column));
-        cells.map(|cell| cell.chars().count()).max().unwrap_or(0)
-    };
-    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let cells = |row: Vec<String>| row.iter().map(|text| Cell::new(text, Style::new())).collect();
+    layout(&rows.into_iter().map(cells).collect::<Vec<_>>(), None)
 }

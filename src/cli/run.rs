@@ -13,6 +13,7 @@ use tokio::{
 
 use super::{
     Exit, Output,
+    keyboard::Keyboard,
     options::JobOptions,
     output::{remark, standing, write_error},
 };
@@ -22,7 +23,6 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "INT and TERM cancel the job. HUP and Ctrl-Z move it to the background.")]
 pub(super) struct Run {
     /// Move it to the background after this long
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
@@ -34,12 +34,21 @@ pub(super) struct Run {
 impl Run {
     pub(super) async fn run(self, client: &Client, out: Output) -> Result<Exit> {
         let background_after = Some(self.background_after.unwrap_or_default());
+        let typing = self.job.typing();
         let call = CallRequest { background_after, ..self.job.into_call()? };
         // Before the launch, so that a signal during it is kept for the job that it makes.
         let signals = Signals::listen()?;
+        let keyboard = Keyboard::take(typing);
         let launch = client.call(call).await?;
         let job = launch.job.id;
+        let keys = async {
+            match &keyboard {
+                Some(keyboard) => keyboard.obey(client, job).await,
+                None => Ok(()),
+            }
+        };
         tokio::select! {
+            Err(error) = keys => Err(error),
             exit = attend(client, launch, out) => exit,
             exit = signals.obey(client, job) => exit,
         }
@@ -102,7 +111,7 @@ async fn print_output(client: &Client, job: JobId) -> Result<()> {
 }
 
 struct Signals {
-    cancel: [Signal; 2],
+    cancel: [Signal; 3],
     detach: [Signal; 2],
 }
 
@@ -110,7 +119,12 @@ impl Signals {
     fn listen() -> std::io::Result<Self> {
         let suspend = SignalKind::from_raw(rustix::process::Signal::TSTP.as_raw());
         Ok(Self {
-            cancel: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?],
+            // QUIT too, or Ctrl-\ would leave the terminal as the keyboard set it.
+            cancel: [
+                signal(SignalKind::interrupt())?,
+                signal(SignalKind::terminate())?,
+                signal(SignalKind::quit())?,
+            ],
             detach: [signal(SignalKind::hangup())?, signal(suspend)?],
         })
     }
@@ -120,19 +134,16 @@ impl Signals {
     async fn obey(mut self, client: &Client, job: JobId) -> Result<Exit> {
         loop {
             tokio::select! {
-                () = either(&mut self.cancel) => break,
-                () = either(&mut self.detach) => drop(client.detach(job).await?),
+                () = any(&mut self.cancel) => break,
+                () = any(&mut self.detach) => drop(client.detach(job).await?),
             }
         }
         drop(client.cancel(job).await?);
-        either(&mut self.cancel).await;
+        any(&mut self.cancel).await;
         Ok(Exit::CANCELLED)
     }
 }
 
-async fn either([one, other]: &mut [Signal; 2]) {
-    tokio::select! {
-        _ = one.recv() => {}
-        _ = other.recv() => {}
-    }
+async fn any(signals: &mut [Signal]) {
+    futures::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
 }

@@ -2,23 +2,34 @@
 
 use anyhow::Result;
 use clap::Args;
+use outlast::{Job, JobState};
 
-use super::{Exit, Output, output::table};
-use crate::client::Client;
+use super::{
+    Exit, Output,
+    output::table,
+    table::{paint, state_style},
+};
+use crate::{client::Client, http::wire::ListRequest};
 
 #[derive(Args)]
 pub(super) struct Status {
-    /// Print one short line, for a status bar
+    /// Print a badge of the session's pending jobs, or nothing if it has none
     #[arg(long)]
     line: bool,
+    /// Count the jobs of every session in the badge
+    #[arg(long, short = 'A', requires = "line")]
+    all_sessions: bool,
 }
 
 impl Status {
     pub(super) async fn run(self, client: &Client, out: Output) -> Result<Exit> {
+        if self.line && !out.json {
+            let session = (!self.all_sessions).then(|| client.session().clone());
+            let jobs = client.list(ListRequest { session, ..ListRequest::default() }).await?;
+            out.print(&jobs, |jobs| badge(jobs))?;
+            return Ok(Exit::OK);
+        }
         out.print(&client.status().await?, |status| {
-            if self.line {
-                return format!("{} running", status.running);
-            }
             let fields = [
                 ("pid", status.pid.to_string()),
                 ("version", status.version.clone()),
@@ -31,4 +42,22 @@ impl Status {
         })?;
         Ok(Exit::OK)
     }
+}
+
+/// What needs a person comes first, and in capitals, since a status bar may show no colour.
+fn badge(jobs: &[Job]) -> String {
+    use JobState::*;
+    let count = |states: &[JobState]| jobs.iter().filter(|job| states.contains(&job.state)).count();
+    let questions = jobs.iter().map(|job| job.questions.len()).sum();
+    let parts = [
+        (questions, if questions == 1 { "QUESTION" } else { "QUESTIONS" }, Waiting),
+        (count(&[Failed, TimedOut, Interrupted]), "FAILED", Failed),
+        (count(&[Running, Stopping]), "running", Running),
+        (count(&[Succeeded]), "done", Succeeded),
+        (count(&[Cancelled]), "cancelled", Cancelled),
+    ];
+    let parts = parts.into_iter().filter(|&(count, ..)| count > 0);
+    let parts =
+        parts.map(|(count, what, like)| paint(&format!("{count} {what}"), state_style(like)));
+    parts.collect::<Vec<_>>().join(", ")
 }

@@ -6,4 +6,5 @@ mod daemon;
 mod delivery;
 mod harness;
 mod restart;
+mod terminal;
 mod verbs;

@@ -137,3 +137,120 @@ fn a_closed_stdout_ends_a_verb_quietly_and_keeps_the_notice() {
     assert_eq!(wait.finish().exits(141).stderr, "");
     assert_fields!(world.only_notice(), {"job": job});
 }
+
+#[test]
+fn every_verb_that_prints_is_quiet_when_stdout_is_closed() {
+    let world = World::new();
+    let (ended, running) = (world.start("echo done"), world.start("sleep 300"));
+    world.ended(&ended);
+    for args in [
+        &["show", &ended][..],
+        &["logs", &ended],
+        &["list"],
+        &["inbox"],
+        &["status"],
+        &["status", "--line"],
+        &["reload"],
+        &["prune"],
+        &["completions", "bash"],
+        &["detach", &running],
+        &["cancel", &running],
+        &["start", "true"],
+        &["run", "echo hi"],
+    ] {
+        let (_, closed) = std::io::pipe().unwrap();
+        let ran = Running::writing_to(&mut world.command(args), Some(closed.into())).finish();
+        assert_eq!((ran.code, &*ran.stderr), (Some(141), ""), "{args:?}");
+    }
+}
+
+#[test]
+fn every_verb_takes_a_name_or_the_start_of_an_id() {
+    let world = World::new();
+    for by_name in [true, false] {
+        let id = world.run(&["start", "--name", "copy", "--stdin", "cat"]).exits(0).stdout;
+        let (id, job) = (id.trim(), if by_name { "copy" } else { &id[..id.len() - 2] });
+        assert_eq!(world.json(&["detach", job])[0], id);
+        world.run(&["send", job, "one"]).exits(0).prints("");
+        world.run(&["send", job, "-2"]).exits(0);
+        world.run(&["send", job, "--eof"]).exits(0);
+        world.run(&["wait", "--any", job]).exits(0).prints("one\n-2\n");
+        world.run(&["logs", job]).exits(0).prints("one\n-2\n");
+        assert_fields!(world.json(&["cancel", job]), {"id": id, "cancelled": false});
+    }
+}
+
+#[test]
+fn detach_frees_every_run_of_its_session() {
+    let world = World::new();
+    world.run(&["detach"]).exits(0).prints("").says("nothing to detach");
+    let runs = [(); 2].map(|()| world.spawn(&["run", "echo up; sleep 300"]));
+    runs.iter().for_each(|run| run.await_output("up"));
+    world.run(&["detach", "--json", "--session", "other"]).exits(0).prints("[]\n");
+    let moved = world.run(&["detach"]).exits(0).stdout;
+    assert_eq!(moved.lines().count(), 2);
+    for run in runs {
+        let said = run.finish().exits(75).stderr;
+        assert!(moved.lines().any(|job| said.contains(job)), "{said}");
+    }
+}
+
+#[test]
+fn prune_says_what_it_removed_and_what_it_kept() {
+    let world = World::new();
+    world.run(&["run", "echo old"]).exits(0);
+    let unread = world.start("echo unread");
+    world.ended(&unread);
+    assert_fields!(world.json(&["prune"]), {"removed": 0});
+    let said = world.run(&["prune", "--older-than", "0"]).exits(0).stdout;
+    assert!(said.starts_with("Removed 1 finished job and freed"), "{said}");
+    assert!(said.contains("Kept 1 finished job with a notice"), "{said}");
+    assert_fields!(world.only_notice(), {"job": unread});
+}
+
+#[test]
+fn the_badge_puts_failures_first_and_is_empty_when_nothing_is_pending() {
+    let world = World::new();
+    world.run(&["status", "--line"]).exits(0).prints("");
+    world.run(&["list"]).exits(0).prints("").says("nothing is pending in session test");
+    world.start("sleep 300");
+    for script in ["true", "exit 3"] {
+        world.ended(&world.start(script));
+    }
+    world.run(&["status", "--line"]).prints("1 FAILED, 1 running, 1 done\n");
+    world.run(&["inbox", "--ack"]).exits(0);
+    world.run(&["status", "--line", "--session", "other"]).prints("");
+    world.run(&["status", "--line", "--session", "other", "--all-sessions"]).prints("1 running\n");
+}
+
+#[test]
+fn bash_completes_a_verb() {
+    let world = World::new();
+    let script = world.run(&["completions", "bash"]).exits(0).stdout;
+    fs::write(world.path("completions"), script).unwrap();
+    let ask = "source completions; COMP_WORDS=(outlast det) COMP_CWORD=1; \
+               _outlast outlast det outlast; echo $COMPREPLY";
+    let mut bash = std::process::Command::new("bash");
+    Running::new(bash.args(["-c", ask]).current_dir(world.path(""))).finish().prints("detach\n");
+}
+
+#[test]
+fn wrong_options_are_refused_before_anything_starts() {
+    let world = World::new();
+    world.open("file");
+    for (option, value, code, cause) in [
+        ("--idle-timeout", "soon", 2, "not a duration"),
+        ("--max-log", "big", 2, "not a size"),
+        ("--watch", "(", 125, "unclosed group"),
+        ("--ready-pattern", "[", 125, "unclosed character class"),
+        ("--cwd", "nowhere", 125, "nowhere"),
+        ("--cwd", "file", 125, "file"),
+    ] {
+        for verb in ["run", "start"] {
+            world.run(&[verb, option, value, "true"]).exits(code).prints("").says(cause);
+        }
+    }
+    world.run(&["list", "--all", "--json"]).prints("[]\n");
+    world.run(&["prune", "--max-size", "big"]).exits(2).says("not a size");
+    world.run(&["send", &world.start("sleep 300"), "hello"]).exits(125).says("stdin");
+}

@@ -1,0 +1,51 @@
+//! The examples that follow the options in `--help`.
+
+pub(super) const MAIN: &str = "\
+Examples:
+  outlast run -- cargo test               as usual, but Ctrl-B detaches it
+  outlast start --name build -- make      in the background
+  outlast list                            what is running, and what has ended
+  outlast logs --follow build
+  outlast wait build                      its output and its exit code";
+
+pub(super) const RUN: &str = "\
+Ctrl-C, INT and TERM cancel the job. Ctrl-B, Ctrl-Z, HUP and `outlast detach`
+move it to the background. With --stdin or --pty, it gets what you type.
+
+Examples:
+  outlast run --timeout 10m -- cargo test
+  outlast run --background-after 30s -- 'make && make check'
+  outlast run --pty -- python3";
+
+pub(super) const START: &str = "\
+Examples:
+  outlast start --name tests --watch FAILED -- cargo test
+  outlast start --name web --ready-port 8000 --wait-ready -- \\
+      python3 -m http.server --bind 127.0.0.1 8000";
+
+pub(super) const WAIT: &str = "\
+Examples:
+  outlast wait                            the session's latest job
+  outlast wait --any --timeout 5m build tests";
+
+pub(super) const SEND: &str = "\
+Examples:
+  outlast start --name sorter --stdin -- sort
+  outlast send sorter pear
+  outlast send sorter apple --eof";
+
+pub(super) const STATUS: &str = "\
+Examples:
+  outlast status --line                   1 QUESTION, 1 FAILED, 2 running
+  tmux set status-right '#(outlast status --line --all-sessions)'";
+
+pub(super) const PRUNE: &str = "\
+Unfinished jobs and unacknowledged notices always stay.
+
+Examples:
+  outlast prune --older-than 1d
+  outlast prune --max-size 100MiB";
+
+pub(super) const COMPLETIONS: &str = "\
+Examples:
+  source <(outlast completions bash)      in ~/.bashrc";

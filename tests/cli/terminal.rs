@@ -1,0 +1,135 @@
+//! What a person at a terminal types and sees.
+
+use std::{
+    fs::File,
+    io::{Read as _, Write as _},
+    process::{Child, Command},
+};
+
+use rustix::{
+    fs::{Mode, OFlags, fcntl_setfl, open},
+    process::Signal,
+    pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt},
+    termios::{Winsize, tcgetattr, tcsetwinsize},
+};
+
+use crate::harness::*;
+
+/// `outlast` in the foreground of a terminal of 80 columns.
+struct Terminal {
+    child: Child,
+    master: File,
+    screen: Vec<u8>,
+    settings: String,
+}
+
+impl Terminal {
+    fn open(outlast: &Command) -> Self {
+        let master =
+            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
+        fcntl_setfl(&master, OFlags::NONBLOCK).unwrap();
+        tcsetwinsize(&master, Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 })
+            .unwrap();
+        let settings = format!("{:?}", tcgetattr(&master).unwrap());
+        let (name, flags) =
+            (ptsname(&master, []).unwrap(), OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC);
+        let slave = || open(&name, flags, Mode::empty()).unwrap();
+
+        let mut command = Command::new("setsid");
+        command.arg("--ctty").arg(outlast.get_program()).args(outlast.get_args());
+        command.env_clear().env("TERM", "xterm").env("PATH", std::env::var_os("PATH").unwrap());
+        command.envs(outlast.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.current_dir(outlast.get_current_dir().unwrap());
+        let child = command.stdin(slave()).stdout(slave()).stderr(slave()).spawn().unwrap();
+        Self { child, master: master.into(), screen: Vec::new(), settings }
+    }
+
+    fn screen(&mut self) -> String {
+        // It always ends in an error: nothing more for now, or nothing more ever.
+        let _ = self.master.read_to_end(&mut self.screen);
+        String::from_utf8_lossy(&self.screen).into_owned()
+    }
+
+    #[track_caller]
+    fn type_after(&mut self, prompt: &str, keys: &str) {
+        until(&format!("it shows {prompt:?}"), || self.screen().contains(prompt));
+        self.master.write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// Checks the exit code and that the terminal is as it was, and gives the screen.
+    #[track_caller]
+    fn exits(mut self, code: i32) -> String {
+        let status = eventually("it exits", || self.child.try_wait().unwrap());
+        assert_eq!(status.code(), Some(code), "{}", self.screen());
+        assert_eq!(format!("{:?}", tcgetattr(&self.master).unwrap()), self.settings);
+        self.screen()
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+#[test]
+fn keys_detach_or_cancel_a_run_and_leave_the_terminal_as_it_was() {
+    let world = World::new();
+    for option in ["--kill-leftovers", "--stdin", "--pty"] {
+        for (key, code, state) in [
+            ("\x02", 75, "running"),
+            ("\x1a", 75, "running"),
+            ("\x03", 130, "cancelled"),
+            ("\x1c", 130, "cancelled"),
+        ] {
+            let mut run = Terminal::open(&world.command(&["run", option, "echo up; sleep 300"]));
+            run.type_after("up", key);
+            run.exits(code);
+            assert_fields!(world.json(&["show"]), {"state": state});
+        }
+    }
+}
+
+#[test]
+fn a_signal_or_a_refusal_leaves_the_terminal_as_it_was() {
+    let world = World::new();
+    Terminal::open(&world.command(&["run", "--pty", "--cwd", "nowhere", "true"])).exits(125);
+    let mut run = Terminal::open(&world.command(&["run", "--pty", "echo up; sleep 300"]));
+    run.type_after("up", "");
+    signal(run.child.id(), Signal::TERM);
+    run.exits(130);
+}
+
+#[test]
+fn edited_lines_and_ctrl_d_reach_a_jobs_stdin() {
+    let world = World::new();
+    let mut run = Terminal::open(&world.command(&["run", "--stdin", "echo up; cat > got"]));
+    run.type_after("up", "onx\x7fe\ntwö\n\x04");
+    run.exits(0);
+    assert_eq!(world.read("got"), "one\ntwö\n");
+}
+
+#[test]
+fn a_job_with_a_terminal_can_hide_what_is_typed() {
+    let world = World::new();
+    let script = "stty -echo; echo password:; head -n 1 > got";
+    let mut run = Terminal::open(&world.command(&["run", "--pty", script]));
+    run.type_after("password:", "sesame\r");
+    assert!(!run.exits(0).contains("sesame"));
+    assert_eq!(world.read("got"), "sesame\n");
+}
+
+#[test]
+fn a_table_is_fitted_and_coloured_only_on_a_terminal() {
+    let world = World::new();
+    let script = format!("sleep 300 # {}", "語".repeat(40));
+    world.start(&script);
+    assert!(Terminal::open(&world.command(&["list"])).exits(0).contains("\x1b[36mrunning"));
+    let plain = Terminal::open(world.command(&["list"]).env("NO_COLOR", "1")).exits(0);
+    let row = plain.lines().nth(1).unwrap();
+    let width = row.chars().count() + row.matches('語').count();
+    assert!(!plain.contains('\x1b') && row.ends_with('…') && (79..=80).contains(&width), "{plain}");
+    assert!(world.run(&["list"]).stdout.contains(&script));
+}
