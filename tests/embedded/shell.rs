@@ -102,3 +102,13 @@ async fn a_shutdown_that_cancels_returns_once_the_process_is_gone() {
 fn a_host_that_never_called_run_if_requested_is_told_to() {
     assert_has(Keeper::current_exe().err().unwrap(), "run_if_requested");
 }
+
+#[tokio::test]
+async fn a_launch_larger_than_the_socket_buffer_arrives_whole() {
+    let place = Place::new();
+    let (_runtime, session) = place.recover().await;
+    let exec =
+        Exec::new("sh").args(["-c", "echo $# ${#8}", "sh"]).args(vec!["x".repeat(100_000); 8]);
+    let job = session.call(shell().exec(exec).unwrap()).await.unwrap();
+    assert_eq!(soon(job).await.unwrap().text(), "8 100000\n");
+}

@@ -48,6 +48,11 @@ impl JobFiles {
         }
     }
 
+    /// Whether a keeper got as far as listening, which it does before it starts the job.
+    pub(super) fn has_had_keeper(&self) -> bool {
+        self.0.join(SOCKET).try_exists().unwrap_or(true)
+    }
+
     pub(super) fn listen(&self) -> io::Result<UnixListener> {
         platform::with_short_path(&self.0, SOCKET, UnixListener::bind)
     }

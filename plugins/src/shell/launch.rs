@@ -4,7 +4,7 @@
 //! line. So a crash at any step leaves the job tracked, or not running.
 
 use std::{
-    io,
+    io::{self, Write as _},
     os::{
         fd::OwnedFd,
         unix::{net::UnixStream, process::CommandExt as _},
@@ -36,23 +36,34 @@ pub(super) async fn run(cx: Context, keeper: Keeper, process: Process) -> Result
         process,
     })?;
     let spawning = tokio::task::spawn_blocking(move || {
-        spawn(&keeper, &files, job)
+        spawn(&keeper, &files, job, launch)
             .map_err(|cause| format!("cannot start the keeper {}: {cause}", keeper.path.display()))
     });
-    let (child, stream) = spawning.await??;
+    let (child, stream, unsent) = spawning.await??;
     let _reaper = Reaper(Some((child, JobFiles(cx.directory()))));
     let mut stream = follow::into_async(stream)?;
     // If the keeper has died, following it finds that out.
-    let _ = stream.write_all(&launch).await;
-    drop(launch);
+    let _ = stream.write_all(&unsent).await;
+    drop(unsent);
     Ok(Follower::of_new_keeper(cx).follow(Some(stream)).await)
 }
 
 /// By absolute path and with no `pre_exec`, so that this is a `posix_spawn`, whose cost does not
 /// grow with the host's memory. The keeper does the set-up.
-fn spawn(keeper: &Keeper, files: &JobFiles, job: JobId) -> io::Result<(Child, UnixStream)> {
+///
+/// Gives the part of `launch` that did not fit the socket's buffer. Nearly always that is nothing, so
+/// a keeper that was spawned starts its job even if the host dies at once.
+fn spawn(
+    keeper: &Keeper,
+    files: &JobFiles,
+    job: JobId,
+    mut launch: Vec<u8>,
+) -> io::Result<(Child, UnixStream, Vec<u8>)> {
     let lock = files.create()?;
-    let (ours, theirs) = UnixStream::pair()?;
+    let (mut ours, theirs) = UnixStream::pair()?;
+    ours.set_nonblocking(true)?;
+    let sent = ours.write(&launch)?;
+    let unsent = launch.split_off(sent);
     let loader_paths = ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"];
     let child = Command::new(&keeper.path)
         .arg0(platform::KEEPER_NAME)
@@ -63,7 +74,7 @@ fn spawn(keeper: &Keeper, files: &JobFiles, job: JobId) -> io::Result<(Child, Un
         .stdout(lock)
         .stderr(Stdio::null())
         .spawn()?;
-    Ok((child, ours))
+    Ok((child, ours, unsent))
 }
 
 /// Reaps the keeper, by its pid alone, when it exits. With leftovers that is long after the job.

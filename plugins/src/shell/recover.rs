@@ -35,8 +35,10 @@ pub(super) fn fate(files: &JobFiles, job: JobId) -> Fate {
     // The lock first. A keeper records the ending before it lets go, so the record is then final.
     let why = match (files.keeper_lives(), files.exit()) {
         (_, Ok(Some(exit))) => return Fate::Ended(exit),
-        (Ok(false), Ok(None)) if !files.0.exists() => {
-            return Fate::Lost("its host stopped before it started".into());
+        (Ok(false), Ok(None)) if !files.has_had_keeper() => {
+            return Fate::Lost(
+                "it left no trace: its host probably stopped while launching it".into(),
+            );
         }
         (Ok(false), Ok(None)) => {
             "its keeper is gone: it was killed, or the machine restarted".into()
