@@ -10,7 +10,8 @@ Examples:
 
 pub(super) const RUN: &str = "\
 Ctrl-C, INT and TERM cancel the job. Ctrl-B, Ctrl-Z, HUP and `outlast detach`
-move it to the background. With --stdin or --pty, it gets what you type.
+move it to the background. With --stdin or --pty, it gets what you type,
+and with --stdin also text that you pipe in.
 
 Examples:
   outlast run --timeout 10m -- cargo test

@@ -5,6 +5,7 @@ mod cancel;
 mod completions;
 mod detach;
 mod exit;
+mod feed;
 mod help;
 mod inbox;
 mod keyboard;
@@ -37,6 +38,7 @@ use tokio::time::Instant;
 use crate::{
     client::Client,
     daemon::{self, Home},
+    http::wire::Failure,
 };
 
 /// Runs commands as jobs that outlast their caller, and tells their session once how they ended.
@@ -140,6 +142,9 @@ pub(crate) fn main() -> ExitCode {
         Err(error) if error.is::<output::Closed>() => Exit::BROKEN_PIPE.into(),
         Err(error) => {
             remark(format_args!("{error:#}"));
+            if error.downcast_ref::<Failure>().is_some_and(|it| it.code == "unknown_job") {
+                remark("a name counts only in its own session; `outlast list -aA` gives every id");
+            }
             Exit::ERROR.into()
         }
     }

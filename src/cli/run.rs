@@ -1,6 +1,9 @@
 //! `outlast run`.
 
-use std::time::Duration;
+use std::{
+    io::{self, IsTerminal as _, Write as _},
+    time::Duration,
+};
 
 use anyhow::Result;
 use clap::Args;
@@ -12,8 +15,8 @@ use tokio::{
 };
 
 use super::{
-    Exit, Output,
-    keyboard::Keyboard,
+    Exit, Output, feed,
+    keyboard::{Keyboard, Typing},
     options::JobOptions,
     output::{remark, standing, write_error},
 };
@@ -41,14 +44,17 @@ impl Run {
         let keyboard = Keyboard::take(typing);
         let launch = client.call(call).await?;
         let job = launch.job.id;
-        let keys = async {
+        let input = async {
             match &keyboard {
                 Some(keyboard) => keyboard.obey(client, job).await,
+                None if typing == Typing::Lines && feed::is_redirected() => {
+                    feed::feed(client, job).await
+                }
                 None => Ok(()),
             }
         };
         tokio::select! {
-            Err(error) = keys => Err(error),
+            Err(error) = input => Err(error),
             exit = attend(client, launch, out) => exit,
             exit = signals.obey(client, job) => exit,
         }
@@ -83,6 +89,10 @@ async fn attend(client: &Client, launch: Launch<'_>, out: Output) -> Result<Exit
             Exit::of(&report.job)
         }
         Settled::Detached(_) => {
+            // The job, or the echo of the key, has most likely left a line unfinished.
+            if io::stderr().is_terminal() {
+                let _ = writeln!(io::stderr());
+            }
             remark(format_args!(
                 "{job} is in the background; `outlast wait {job}` gives its result"
             ));
@@ -116,7 +126,7 @@ struct Signals {
 }
 
 impl Signals {
-    fn listen() -> std::io::Result<Self> {
+    fn listen() -> io::Result<Self> {
         let suspend = SignalKind::from_raw(rustix::process::Signal::TSTP.as_raw());
         Ok(Self {
             // QUIT too, or Ctrl-\ would leave the terminal as the keyboard set it.

@@ -34,7 +34,8 @@ fn describe(Report { job, output, .. }: &Report) -> String {
         job.command.clone().map_or(("title", Some(job.title.clone())), |it| ("command", Some(it))),
         ("directory", job.cwd.as_ref().map(|path| path.display().to_string())),
         ("started", Some(job.started_at.to_string())),
-        ("state", Some(job.summary())),
+        ("state", Some(job.summary().trim_start_matches("is ").into())),
+        ("ready", job.ready.then(|| "yes".into())),
         ("progress", job.progress.as_ref().map(ToString::to_string)),
         ("log", job.log_path.as_ref().map(|path| path.display().to_string())),
     ];

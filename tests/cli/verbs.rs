@@ -89,6 +89,7 @@ fn a_job_is_found_by_name_by_prefix_and_as_the_latest() {
     assert!(table.lines().count() == 2 && !table.contains('\x1b'), "{table}");
     assert_eq!(world.json(&["list", "--all"]).as_array().unwrap().len(), 2);
     world.run(&["list", "--json", "--session", "other"]).prints("[]\n");
+    world.run(&["show", "a/b ?", "--session", "other"]).exits(125).says("only in its own session");
     assert_eq!(world.json(&["list", "--session", "other", "--all-sessions"])[0]["id"], id);
 }
 
@@ -253,4 +254,19 @@ fn wrong_options_are_refused_before_anything_starts() {
     world.run(&["list", "--all", "--json"]).prints("[]\n");
     world.run(&["prune", "--max-size", "big"]).exits(2).says("not a size");
     world.run(&["send", &world.start("sleep 300"), "hello"]).exits(125).says("stdin");
+}
+
+#[test]
+fn run_feeds_redirected_text_to_a_job_that_takes_input() {
+    let world = World::new();
+    let fed = |input: &[u8], script| {
+        fs::write(world.path("input"), input).unwrap();
+        let input = fs::File::open(world.path("input")).unwrap();
+        Running::new(world.command(&["run", "--stdin", script]).stdin(input)).finish()
+    };
+    let text = "語語\n".repeat(500_000);
+    fed(text.as_bytes(), "sleep 0.3; cmp - input").exits(0);
+    assert_eq!(fed(text.as_bytes(), "head -n 1").exits(0).prints("語語\n").stderr, "");
+    fed(text.as_bytes(), "exec <&-; sleep 0.3; exit 3").exits(3);
+    fed(b"\xff", "cat").exits(125).says("not UTF-8");
 }

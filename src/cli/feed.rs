@@ -1,0 +1,53 @@
+//! A pipe or a file on the stdin of `run`, as the job's input.
+
+use std::{io, time::Duration};
+
+use anyhow::{Context as _, Result, ensure};
+use outlast::JobId;
+use rustix::fs::{FileType, fstat};
+use tokio::io::AsyncReadExt as _;
+
+use crate::{client::Client, http::wire::Failure};
+
+const NOT_TEXT: &str = "the input is not UTF-8 text; redirect it inside the command instead";
+
+/// `/dev/null` does not count, or its end would close an input that is meant for `send`.
+pub(super) fn is_redirected() -> bool {
+    let kind = fstat(io::stdin()).map(|stat| FileType::from_raw_mode(stat.st_mode));
+    matches!(kind, Ok(FileType::Fifo | FileType::RegularFile))
+}
+
+/// Sends all of stdin to the job, and then its end.
+pub(super) async fn feed(client: &Client, job: JobId) -> Result<()> {
+    let (mut stdin, mut bytes) = (tokio::io::stdin(), Vec::with_capacity(64 << 10));
+    loop {
+        let eof = stdin.read_buf(&mut bytes).await.context("cannot read stdin")? == 0;
+        // A read may end inside a character, whose start then waits for the next.
+        let whole = match str::from_utf8(&bytes) {
+            Ok(text) => text.len(),
+            Err(cut) => {
+                ensure!(cut.error_len().is_none() && !eof, NOT_TEXT);
+                cut.valid_up_to()
+            }
+        };
+        send(client, job, String::from_utf8(bytes.drain(..whole).collect())?, eof).await?;
+        if eof {
+            return Ok(());
+        }
+    }
+}
+
+/// A job refuses input, and takes none of it, while it is behind with reading. It also refuses once
+/// it has closed its stdin, and then this goes on until the job's ending ends the `run`.
+async fn send(client: &Client, job: JobId, text: String, eof: bool) -> Result<()> {
+    let mut pause = Duration::from_millis(5);
+    loop {
+        match client.send_input(job, text.clone(), eof).await {
+            Err(error)
+                if error.downcast_ref::<Failure>().is_some_and(|it| it.code == "conflict") => {}
+            sent => return sent,
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(1));
+    }
+}
