@@ -88,6 +88,6 @@ impl Tree {
         let is_root = |process: &platform::Process| {
             process.parent == keeper && (process.pid == self.main || !process.is_outlast())
         };
-        ProcessTable::read().family(is_root).into_iter().map(visit).collect()
+        ProcessTable::below(keeper).family(is_root).into_iter().map(visit).collect()
     }
 }

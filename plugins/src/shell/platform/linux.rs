@@ -48,6 +48,18 @@ pub(super) fn all_pids() -> Vec<i32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// The children of all a process's threads, or `None` if this kernel does not list them.
+pub(super) fn children(pid: i32) -> Option<Vec<i32>> {
+    fs::metadata("/proc/thread-self/children").ok()?;
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let mut children = Vec::new();
+    for thread in threads {
+        let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        children.extend(list.split_whitespace().filter_map(|child| child.parse::<i32>().ok()));
+    }
+    Some(children)
+}
+
 pub(crate) fn inspect(pid: i32) -> Option<Process> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);

@@ -39,6 +39,10 @@ pub(super) fn all_pids() -> Vec<i32> {
     Vec::new()
 }
 
+pub(super) fn children(_: i32) -> Option<Vec<i32>> {
+    None
+}
+
 pub(crate) fn inspect(_: i32) -> Option<Process> {
     None
 }

@@ -44,6 +44,21 @@ impl ProcessTable {
         Self(super::all_pids().into_iter().filter_map(super::inspect).collect())
     }
 
+    /// At least the descendants of `root`. It reads no others if the kernel can help it: a thousand
+    /// keepers that each read every process would take minutes to stop.
+    pub(crate) fn below(root: i32) -> Self {
+        let (mut found, mut seen, mut parents) = (Vec::new(), HashSet::new(), vec![root]);
+        while let Some(parent) = parents.pop() {
+            let Some(mut children) = super::children(parent) else { return Self::read() };
+            // The kernel's list can skip a child if a sibling is reaped as it is read.
+            children.extend(super::children(parent).into_iter().flatten());
+            children.retain(|&child| seen.insert(child));
+            found.extend(children.iter().copied().filter_map(super::inspect));
+            parents.extend(children);
+        }
+        Self(found)
+    }
+
     /// The living processes that are roots or descend from one, other than through Outlast's own.
     pub(crate) fn family(&self, is_root: impl Fn(&Process) -> bool) -> Vec<&Process> {
         let mut children: HashMap<i32, Vec<&Process>> = HashMap::new();
