@@ -124,7 +124,7 @@ pub(crate) struct LogRequest {
 
 /// The line that stands for output that was dropped at the cap.
 pub(crate) fn gap_mark(bytes: u64) -> Vec<u8> {
-    format!("\n[outlast: {} of output dropped here]\n", units::format_size(bytes)).into_bytes()
+    format!("\n[outlast: {bytes} bytes of output were dropped here]\n").into_bytes()
 }
 
 /// The query of `GET /v1/sessions/{s}/notices`.
