@@ -58,3 +58,20 @@ fn a_config_reads_the_same_however_an_editor_saved_it() {
         world.run(&["run", "--", "sleep 300"]).exits(124);
     }
 }
+
+#[test]
+fn retention_applies_at_start_and_at_reload() {
+    let world = World::new();
+    let prune_after_a_job = || {
+        world.run(&["run", "--", "seq 10000"]).exits(0);
+        world.http("POST /v1/prune", "{}").1
+    };
+    world.configure("[retention]\nmax_size = '1KiB'");
+    assert_fields!(prune_after_a_job(), {"removed": 1, "kept_recent": 0});
+    world.configure("");
+    world.json(&["reload"]);
+    assert_fields!(prune_after_a_job(), {"removed": 0, "kept_recent": 1});
+    world.configure("[retention]\nmax_age = 0");
+    world.json(&["reload"]);
+    assert_fields!(prune_after_a_job(), {"removed": 2, "kept_recent": 0});
+}

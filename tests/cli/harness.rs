@@ -164,8 +164,11 @@ impl World {
 
     /// Sends a request such as `GET /v1/jobs`, and leaves the response unread.
     pub(crate) fn request(&self, request: &str, body: &str) -> UnixStream {
-        let status = self.json(&["status"]);
-        let mut stream = UnixStream::connect(status["socket"].as_str().unwrap()).unwrap();
+        Self::request_at(self.json(&["status"])["socket"].as_str().unwrap(), request, body)
+    }
+
+    pub(crate) fn request_at(socket: &str, request: &str, body: &str) -> UnixStream {
+        let mut stream = UnixStream::connect(socket).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         // HTTP/1.0, so that the response's body is not chunked.
         let request = format!("{request} HTTP/1.0\r\ncontent-length: {}\r\n\r\n{body}", body.len());

@@ -5,6 +5,7 @@ mod config;
 mod daemon;
 mod delivery;
 mod harness;
+mod output;
 mod restart;
 mod terminal;
 mod verbs;
