@@ -44,7 +44,9 @@ fn accounted_for(log: &str) -> u64 {
 /// Prints `size` bytes of `source` between two words, under a cap of 1 MiB and with a follower.
 fn check_flood(source: &str, size: u64) {
     let world = World::new();
-    let flood = format!("{}; {source} | head -c {size}; printf LAST", gate("go"));
+    // In parts, so that a busy machine has the harness's patience for each.
+    let part = format!("{source} | head -c {}; echo $$ > part$n", size / 16);
+    let flood = format!("{}; for n in $(seq 16); do {part}; done; printf LAST", gate("go"));
     let script = format!("echo FIRST; {flood}; echo $PPID > keeper; {}", gate("end"));
     let start = ["start", "--max-log", "1MiB", "--", &script];
     let id = world.json(&start)["id"].as_str().unwrap().to_owned();
@@ -53,6 +55,9 @@ fn check_flood(source: &str, size: u64) {
     // Held back for the whole flood, so that it must cross the gap.
     follower.signal(Signal::STOP);
     world.open("go");
+    for part in 1..=16 {
+        world.pid_in(&format!("part{part}"));
+    }
     assert_peak_below(world.pid_in("keeper"), 48 * MIB);
     follower.signal(Signal::CONT);
     world.open("end");
@@ -132,9 +137,9 @@ fn a_thousand_jobs_outlast_few_descriptors_stalled_readers_and_a_killed_daemon()
         let mut shell = Command::new("sh");
         shell.args(["-c", "ulimit -Sn 1024 && exec \"$@\"", "sh"]).arg(outlast.get_program());
         shell.args(args).envs(outlast.get_envs().filter_map(|(name, to)| Some((name, to?))));
-        Running::new(shell.current_dir(world.path(""))).finish().exits(0)
+        Running::new(shell.current_dir(world.path("")))
     };
-    let status = with_few_descriptors(&["status", "--json"]).json();
+    let status = with_few_descriptors(&["status", "--json"]).finish().exits(0).json();
     let events = world.request("GET /v1/events", "");
     assert!(BufReader::new(&events).lines().next().unwrap().unwrap().contains("200"));
 
@@ -164,13 +169,17 @@ fn a_thousand_jobs_outlast_few_descriptors_stalled_readers_and_a_killed_daemon()
     assert_peak_below(world.daemon(), 256 * MIB);
 
     world.kill_daemon();
-    let status = with_few_descriptors(&["status", "--json"]).json();
+    let status = with_few_descriptors(&["status", "--json"]).finish().exits(0).json();
     assert_fields!(status, {"running": JOBS + 2, "recovered": JOBS + 2});
     assert_eq!(world.inbox(), [] as [Value; 0]);
 
     let jobs = world.json(&["list"]);
     let ids = jobs.as_array().unwrap().iter().map(|job| job["id"].as_str().unwrap());
-    with_few_descriptors(&["cancel"].into_iter().chain(ids).collect::<Vec<_>>());
+    let cancel = with_few_descriptors(&["cancel"].into_iter().chain(ids).collect::<Vec<_>>());
+    for stopped in [JOBS / 4, JOBS / 2, JOBS * 3 / 4] {
+        cancel.await_output(jobs[stopped]["id"].as_str().unwrap());
+    }
+    cancel.finish().exits(0);
     let jobs = world.json(&["list", "--all"]);
     assert_eq!(jobs.as_array().unwrap().len(), JOBS + 2);
     for job in jobs.as_array().unwrap() {
