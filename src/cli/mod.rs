@@ -23,6 +23,7 @@ mod start;
 mod status;
 mod stop;
 mod table;
+mod top;
 mod wait;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
@@ -85,6 +86,8 @@ enum Verb {
     /// Wait for jobs, print their results, and exit as they did
     #[command(after_help = help::WAIT)]
     Wait(wait::Wait),
+    /// Watch jobs live, and detach, answer or cancel them
+    Top(top::Top),
     /// Show one job
     Show(show::Show),
     /// List unfinished jobs and unacknowledged endings
@@ -120,6 +123,7 @@ impl Verb {
             Self::Run(verb) => verb.run(client, out).await,
             Self::Start(verb) => verb.run(client, out).await,
             Self::Wait(verb) => verb.run(client, out).await,
+            Self::Top(verb) => verb.run(client, out).await,
             Self::Show(verb) => verb.run(client, out).await,
             Self::List(verb) => verb.run(client, out).await,
             Self::Logs(verb) => verb.run(client).await,

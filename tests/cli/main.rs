@@ -8,4 +8,5 @@ mod harness;
 mod output;
 mod restart;
 mod terminal;
+mod top;
 mod verbs;

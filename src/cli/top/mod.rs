@@ -1,0 +1,120 @@
+//! `outlast top`. The daemon's events and the user's keys change a [`State`], and the view draws it.
+//!
+//! No request is awaited in the loop itself, so keys work while the daemon is slow or away.
+
+mod daemon;
+mod keys;
+mod state;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::{
+    io::{self, IsTerminal as _},
+    pin::pin,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context as _, Result, ensure};
+use clap::Args;
+use crossterm::{
+    event::{DisableBracketedPaste, EnableBracketedPaste, EventStream},
+    execute,
+};
+use daemon::Update;
+use futures::{StreamExt as _, stream::FuturesUnordered};
+use keys::Response;
+use ratatui::DefaultTerminal;
+use state::State;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+    time::{Instant, sleep_until},
+};
+
+use super::{Exit, Output};
+use crate::client::Client;
+
+/// The least time between two frames, however fast events come.
+const FRAME: Duration = Duration::from_millis(30);
+/// The most, so that elapsed times move.
+const TICK: Duration = Duration::from_millis(500);
+
+#[derive(Args)]
+pub(super) struct Top {
+    /// Begin with the jobs of every session
+    #[arg(long)]
+    all_sessions: bool,
+}
+
+impl Top {
+    pub(super) async fn run(self, client: &Client, out: Output) -> Result<Exit> {
+        ensure!(!out.json, "top has no JSON form; use `outlast list --json`");
+        ensure!(io::stdout().is_terminal(), "top needs a terminal on stdout; use `outlast list`");
+        let _restore = Restore;
+        let mut terminal = ratatui::try_init().context("cannot set up the terminal")?;
+        // Otherwise the second line of a paste would be taken for keys.
+        execute!(io::stdout(), EnableBracketedPaste)?;
+        let state = State::new(client.session().clone(), self.all_sessions);
+        watch_jobs(client, &mut terminal, state).await.map(|()| Exit::OK)
+    }
+}
+
+async fn watch_jobs(
+    client: &Client,
+    terminal: &mut DefaultTerminal,
+    mut state: State,
+) -> Result<()> {
+    let (wanted, wants) = watch::channel(None);
+    let mut updates = pin!(daemon::updates(client));
+    let mut outputs = pin!(daemon::outputs(client, wants));
+    let mut requests = FuturesUnordered::new();
+    let mut inputs = EventStream::new();
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut drawn = Instant::now();
+    let mut pause = FRAME;
+    loop {
+        let mut output_is_stale = false;
+        tokio::select! {
+            () = sleep_until(drawn + pause) => {
+                terminal.draw(|frame| view::draw(frame, &mut state, SystemTime::now().into()))?;
+                (drawn, pause) = (Instant::now(), TICK);
+                continue;
+            }
+            Some(update) = updates.next() => match update? {
+                Update::Listed(jobs) => {
+                    output_is_stale = true;
+                    state.relist(jobs);
+                }
+                Update::Changed(job) => {
+                    output_is_stale = state.selected == Some(job.id);
+                    state.update(*job);
+                }
+            },
+            Some((job, output)) = outputs.next() => state.show_output(job, &output),
+            Some(outcome) = requests.next() => state.outcome = Some(outcome),
+            Some(input) = inputs.next() => match keys::respond(&mut state, input?) {
+                Some(Response::Quit) => return Ok(()),
+                Some(Response::Request(request)) => requests.push(daemon::send(client, request)),
+                None => {}
+            },
+            _ = terminate.recv() => return Ok(()),
+            _ = interrupt.recv() => return Ok(()),
+        }
+        if output_is_stale || *wanted.borrow() != state.selected {
+            wanted.send_replace(state.selected);
+        }
+        pause = FRAME;
+    }
+}
+
+/// Gives the terminal back as it was.
+struct Restore;
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        let _ = execute!(io::stdout(), DisableBracketedPaste);
+        let _ = ratatui::try_restore();
+    }
+}

@@ -1,0 +1,144 @@
+//! What `top` knows. It has no I/O and no clock.
+
+use std::{cmp::Reverse, collections::HashMap};
+
+use anyhow::Result;
+use outlast::{Job, JobId, NoticeId, SessionId};
+use outlast_protocol::text;
+
+/// How many finished jobs are remembered. The oldest endings go first.
+pub(super) const ENDINGS: usize = 500;
+
+/// What the keys are for. A prompt holds its subject, since rows can move while the user thinks.
+#[derive(Debug, PartialEq)]
+pub(super) enum Mode {
+    Browse,
+    ConfirmCancel(JobId),
+    Permit(NoticeId),
+    Type(Recipient, String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Recipient {
+    Question(NoticeId),
+    Stdin(JobId),
+}
+
+pub(super) struct State {
+    jobs: HashMap<JobId, Job>,
+    pub(super) session: SessionId,
+    pub(super) all_sessions: bool,
+    /// Whether the daemon has been heard from.
+    pub(super) listed: bool,
+    pub(super) selected: Option<JobId>,
+    /// The selected job's output, cleaned.
+    pub(super) output: String,
+    /// How many lines the output is scrolled back from its end.
+    pub(super) scrolled: usize,
+    /// How many lines of output were last drawn.
+    pub(super) page: usize,
+    pub(super) mode: Mode,
+    /// What came of the last key, shown until the next.
+    pub(super) outcome: Option<Result<String>>,
+}
+
+impl State {
+    pub(super) fn new(session: SessionId, all_sessions: bool) -> Self {
+        Self {
+            jobs: HashMap::new(),
+            session,
+            all_sessions,
+            listed: false,
+            selected: None,
+            output: String::new(),
+            scrolled: 0,
+            page: 1,
+            mode: Mode::Browse,
+            outcome: None,
+        }
+    }
+
+    /// An unfinished job that is not in the list has ended unseen, and needs no attention.
+    pub(super) fn relist(&mut self, jobs: Vec<Job>) {
+        self.listed = true;
+        self.jobs.retain(|_, job| job.state.is_final());
+        self.jobs.extend(jobs.into_iter().map(|job| (job.id, job)));
+        self.tidy();
+    }
+
+    pub(super) fn update(&mut self, job: Job) {
+        // Events that queued up during a listing can be older than it.
+        let has_ended = self.jobs.get(&job.id).is_some_and(|known| known.state.is_final());
+        if job.state.is_final() || !has_ended {
+            self.jobs.insert(job.id, job);
+            self.tidy();
+        }
+    }
+
+    pub(super) fn show_output(&mut self, job: JobId, output: &str) {
+        if self.selected == Some(job) {
+            self.output = text::clean(output.as_bytes());
+        }
+    }
+
+    pub(super) fn toggle_sessions(&mut self) {
+        self.all_sessions = !self.all_sessions;
+        self.tidy();
+    }
+
+    pub(super) fn job(&self) -> Option<&Job> {
+        self.jobs.get(&self.selected?)
+    }
+
+    pub(super) fn move_selection(&mut self, by: isize) {
+        let rows = self.rows();
+        let at = rows.iter().position(|(_, job)| Some(job.id) == self.selected).unwrap_or(0);
+        let row = rows.get(at.saturating_add_signed(by)).or(rows.last());
+        let selected = row.map(|(_, job)| job.id);
+        if selected != self.selected {
+            (self.selected, self.output, self.scrolled) = (selected, String::new(), 0);
+        }
+    }
+
+    /// The jobs in view, each under its parent and with its depth: unfinished first, then newest.
+    pub(super) fn rows(&self) -> Vec<(usize, &Job)> {
+        let mut jobs: Vec<_> = self.jobs.values().filter(|job| self.shows(job)).collect();
+        jobs.sort_by_key(|job| Reverse((job.state.is_final(), Reverse(job.started_at), job.id)));
+        let subagents: HashMap<_, _> =
+            jobs.iter().filter_map(|job| Some((job.child_session.as_ref()?, job.id))).collect();
+        let mut children: HashMap<_, Vec<_>> = HashMap::new();
+        for &job in &jobs {
+            let parent = job.parent.or_else(|| subagents.get(&job.session).copied());
+            let parent = parent.filter(|id| self.jobs.get(id).is_some_and(|job| self.shows(job)));
+            children.entry(parent).or_default().push(job);
+        }
+        let mut under = |parent, depth| {
+            children.remove(&parent).into_iter().flatten().map(move |job| (depth, job))
+        };
+        let mut pending: Vec<_> = under(None, 0).collect();
+        let mut rows = Vec::new();
+        while let Some((depth, job)) = pending.pop() {
+            rows.push((depth, job));
+            pending.extend(under(Some(job.id), depth + 1));
+        }
+        rows
+    }
+
+    fn shows(&self, job: &Job) -> bool {
+        self.all_sessions || job.session.is_within(&self.session)
+    }
+
+    /// Forgets old endings, and keeps the selection on a job that is in view.
+    fn tidy(&mut self) {
+        let ending = |job: &Job| Some((job.ended_at?, job.id));
+        let mut endings: Vec<_> = self.jobs.values().filter_map(ending).collect();
+        if let Some(excess @ 1..) = endings.len().checked_sub(ENDINGS) {
+            for (_, old) in endings.select_nth_unstable(excess).0 {
+                self.jobs.remove(old);
+            }
+        }
+        if !self.job().is_some_and(|job| self.shows(job)) {
+            self.move_selection(0);
+        }
+    }
+}

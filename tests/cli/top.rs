@@ -1,0 +1,105 @@
+//! `outlast top` on a real terminal.
+
+use std::{
+    fs::File,
+    io::{Read as _, Write as _},
+    os::fd::OwnedFd,
+    process::Child,
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use rustix::termios::{self, LocalModes};
+
+use crate::harness::{World, assert_fields, eventually, gate, until};
+
+/// `outlast top` on a PTY of 80 by 24.
+struct Top {
+    process: Child,
+    keyboard: File,
+    terminal: Arc<Mutex<vt100::Parser>>,
+}
+
+impl Top {
+    fn open(world: &World) -> Self {
+        let (keyboard, end) = pty_process::blocking::open().unwrap();
+        keyboard.resize(pty_process::Size::new(24, 80)).unwrap();
+        let process = pty_process::blocking::Command::new(env!("CARGO_BIN_EXE_outlast"))
+            .args(["top", "--session", World::SESSION])
+            .env("OUTLAST_DIR", &world.state)
+            .env_remove("OUTLAST_NO_AUTOSTART")
+            .spawn(end)
+            .unwrap();
+        let keyboard = File::from(OwnedFd::from(keyboard));
+
+        let terminal = Arc::new(Mutex::new(vt100::Parser::new(24, 80, 0)));
+        let (mut wire, shared) = (keyboard.try_clone().unwrap(), terminal.clone());
+        thread::spawn(move || {
+            let mut bytes = [0; 4096];
+            while let Ok(length @ 1..) = wire.read(&mut bytes) {
+                shared.lock().unwrap().process(&bytes[..length]);
+            }
+        });
+        Self { process, keyboard, terminal }
+    }
+
+    fn screen(&self) -> vt100::Screen {
+        self.terminal.lock().unwrap().screen().clone()
+    }
+
+    #[track_caller]
+    fn shows(&self, part: &str) {
+        until(&format!("top shows {part:?}"), || self.screen().contents().contains(part));
+    }
+
+    fn press(&mut self, keys: &str) {
+        self.keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+}
+
+impl Drop for Top {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            eprintln!("{}", self.screen().contents());
+        }
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+#[test]
+fn top_follows_a_job_across_a_restart_and_its_keys_act_on_it() {
+    let world = World::new();
+    let mut top = Top::open(&world);
+    top.shows("No jobs");
+
+    let script = format!("echo one$((1)); echo; read x; echo got-$x; echo .; {}", gate("never"));
+    let run = world.spawn(&["run", "--stdin", "--", &script]);
+    top.shows("foreground");
+    top.shows("\none1");
+    top.press("d");
+    run.finish().exits(75);
+
+    world.kill_daemon();
+    top.press("ahello\r");
+    top.shows("\ngot-hello");
+
+    top.press("c");
+    top.shows("Cancel job_");
+    top.press("y");
+    top.shows("- cancelled");
+    assert_fields!(world.only_notice(), {"state": "cancelled"});
+
+    world.start("exit 7");
+    top.shows("✗ failed");
+
+    top.press("q");
+    assert!(eventually("top exits", || top.process.try_wait().unwrap()).success());
+    until("the screen is given back", || !top.screen().alternate_screen());
+    assert!(termios::tcgetattr(&top.keyboard).unwrap().local_modes.contains(LocalModes::ECHO));
+}
+
+#[test]
+fn top_without_a_terminal_names_the_verb_to_use() {
+    World::new().run(&["top"]).exits(125).prints("").says("needs a terminal").says("outlast list");
+}
