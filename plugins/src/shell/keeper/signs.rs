@@ -37,8 +37,15 @@ pub(in crate::shell) fn compile(pattern: Option<&str>) -> Result<Option<Regex>, 
 pub(in crate::shell) fn is_open(port: u16) -> bool {
     let hosts = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()];
     hosts.into_iter().any(|host| {
-        TcpStream::connect_timeout(&(host, port).into(), Duration::from_millis(50)).is_ok()
+        TcpStream::connect_timeout(&(host, port).into(), Duration::from_millis(50))
+            .is_ok_and(|stream| !is_own_echo(&stream))
     })
+}
+
+/// A probe of a closed port is now and then given that very port as its own, and TCP then connects
+/// it to itself.
+fn is_own_echo(stream: &TcpStream) -> bool {
+    stream.local_addr().is_ok_and(|local| stream.peer_addr().is_ok_and(|peer| peer == local))
 }
 
 #[derive(Default)]
@@ -184,6 +191,14 @@ mod tests {
             signs.all,
             [Sign { number: 0, kind: NoticeKind::Ready, detail: "ready in 12 ms".into() }]
         );
+    }
+
+    #[tokio::test]
+    async fn a_probe_that_reached_itself_has_found_no_server() {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+        let address = socket.local_addr().unwrap();
+        assert!(is_own_echo(&socket.connect(address).await.unwrap().into_std().unwrap()));
     }
 
     #[test]
