@@ -2,9 +2,13 @@
 
 use std::ops::ControlFlow;
 
-use outlast_protocol::{Job, JobId, Notice, NoticeId, SessionId};
+use outlast_protocol::{Job, JobId, Notice, NoticeId, NoticeKind, SessionId};
 
-use crate::{Error, Ledger, keys, records::v1::NoticeRecord, table::Changes};
+use crate::{
+    Error, Ledger, keys,
+    records::v1::{MarkerRecord, NoticeRecord},
+    table::Changes,
+};
 
 impl Ledger {
     /// Stores a notice of a job that goes on. Gives `false`, and stores nothing, if the job has
@@ -17,6 +21,14 @@ impl Ledger {
         }
         if let Some(number) = number {
             self.table.put(&mut changes, keys::posted(job.id), &number)?;
+        }
+        // In the same commit, so that no restart finds a job unready whose session was told.
+        if notice.kind == NoticeKind::Ready
+            && let Some(mut marker) = self.marker(job.id, &job.session)?
+        {
+            marker.job.ready = true;
+            let key = keys::marker(job.id, &job.session);
+            self.table.put(&mut changes, key, &MarkerRecord::new(&marker))?;
         }
         self.deliver(&mut changes, notice)?;
         self.table.stage(changes);
