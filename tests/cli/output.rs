@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::{BufRead as _, BufReader, Read as _},
+    os::unix::process::CommandExt as _,
     process::Command,
     thread,
 };
@@ -50,7 +51,9 @@ fn check_flood(source: &str, size: u64) {
     let script = format!("echo FIRST; {flood}; echo $PPID > keeper; {}", gate("end"));
     let start = ["start", "--max-log", "1MiB", "--", &script];
     let id = world.json(&start)["id"].as_str().unwrap().to_owned();
-    let follower = world.spawn(&["logs", "--follow", "--raw", &id]);
+    // In its own group, since an orphaned group with a stopped member is sent HUP.
+    let mut follower = world.command(&["logs", "--follow", "--raw", &id]);
+    let follower = Running::new(follower.process_group(0));
     follower.await_output("FIRST");
     // Held back for the whole flood, so that it must cross the gap.
     follower.signal(Signal::STOP);
