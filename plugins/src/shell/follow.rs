@@ -21,6 +21,8 @@ pub(super) struct Follower {
     /// Whether the job may have started.
     may_have_run: bool,
     next_sign: u32,
+    /// Signs that a full disk refused. They go before any later one, or they would count as repeats.
+    unposted: VecDeque<Sign>,
 }
 
 impl Follower {
@@ -29,7 +31,13 @@ impl Follower {
     }
 
     pub(super) fn of_old_keeper(cx: Context) -> Self {
-        Self { files: JobFiles(cx.directory()), cx, may_have_run: true, next_sign: 0 }
+        Self {
+            files: JobFiles(cx.directory()),
+            cx,
+            may_have_run: true,
+            next_sign: 0,
+            unposted: VecDeque::new(),
+        }
     }
 
     /// Follows the job to its ending. A lost connection, or a lack of descriptors, says nothing of
@@ -102,9 +110,15 @@ impl Follower {
         }
     }
 
-    async fn post(&mut self, Sign { number, kind, detail }: Sign) {
-        if number >= self.next_sign && self.cx.notify(number, kind, detail).await.is_ok() {
-            self.next_sign = number + 1;
+    async fn post(&mut self, sign: Sign) {
+        if sign.number >= self.next_sign {
+            self.next_sign = sign.number + 1;
+            self.unposted.push_back(sign);
+        }
+        while let Some(Sign { number, kind, detail }) = self.unposted.front().cloned()
+            && self.cx.notify(number, kind, detail).await.is_ok()
+        {
+            self.unposted.pop_front();
         }
     }
 
