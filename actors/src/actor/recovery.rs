@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt as _, TryStreamExt as _, future, stream};
+use futures::{StreamExt as _, future, stream};
 use outlast_protocol::{
     Ending, Job, StopCause,
     lifecycle::{Detached, Plan},
@@ -14,7 +14,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use super::{
-    Live, Status,
+    Status,
     job::{Birth, Onset},
     supervisor::{Readopt, Retire},
 };
@@ -48,16 +48,16 @@ pub enum Recovered {
 }
 
 pub(crate) async fn recover_all(link: &Link) -> Result<RecoveryReport, Error> {
-    let recover = async |read: Result<Marker, Unreadable>| {
-        let (birth, action) = match read {
-            Ok(marker) => plan(link, orphan(marker)).await,
-            Err(damaged) => keep_damaged(link, damaged).await,
-        };
-        Ok::<_, Error>((link.supervisor.send(Readopt(birth)).await?, action))
+    let recover = async |read: Result<Marker, Unreadable>| match read {
+        Ok(marker) => plan(link, orphan(marker)).await,
+        Err(damaged) => keep_damaged(link, damaged).await,
     };
     let markers = link.read(|ledger| ledger.markers()).await?;
-    let mut jobs: Vec<(Live, Recovered)> =
-        stream::iter(markers).map(recover).buffer_unordered(8).try_collect().await?;
+    let (births, actions): (Vec<_>, Vec<_>) =
+        stream::iter(markers).map(recover).buffer_unordered(8).unzip().await;
+    // All at once, so that resumed work finds every other job, its own descendants above all.
+    let mut jobs: Vec<_> =
+        link.supervisor.send(Readopt(births)).await?.into_iter().zip(actions).collect();
 
     // The endings are in the inboxes when `open` returns, unless the disk stalls them.
     for (job, _) in jobs
@@ -183,5 +183,5 @@ pub(super) async fn revive(link: Link, status: watch::Sender<Status>, deaths: u8
             keep(Marker { detached: Some(Detached::CallerLost), ..job.into() }, &error.to_string())
         }
     };
-    link.supervisor.do_send(Readopt(birth));
+    link.supervisor.do_send(Readopt(vec![birth]));
 }

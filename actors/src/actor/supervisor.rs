@@ -199,18 +199,18 @@ impl Handler<Rejoin> for JobSupervisor {
     }
 }
 
-/// Makes a job of a marker. No limit applies: the work already exists.
-pub(super) struct Readopt(pub(super) Birth);
+/// Makes jobs of markers. No limit applies: the work already exists.
+pub(super) struct Readopt(pub(super) Vec<Birth>);
 
 impl Message for Readopt {
-    type Result = Live;
+    type Result = Vec<Live>;
 }
 
 impl Handler<Readopt> for JobSupervisor {
     type Result = MessageResult<Readopt>;
 
-    fn handle(&mut self, Readopt(birth): Readopt, _: &mut Context<Self>) -> Self::Result {
-        MessageResult(self.adopt(birth))
+    fn handle(&mut self, Readopt(births): Readopt, _: &mut Context<Self>) -> Self::Result {
+        MessageResult(births.into_iter().map(|birth| self.adopt(birth)).collect())
     }
 }
 
