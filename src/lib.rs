@@ -1,9 +1,9 @@
 //! An actor runtime that owns the long-running work of AI coding agents.
 
 pub use outlast_actors::*;
-pub use outlast_plugins::jobs;
 #[cfg(unix)]
 pub use outlast_plugins::shell::{self, keeper};
+pub use outlast_plugins::{jobs, subagent};
 pub use outlast_protocol::{
     Answer, Attachment, Caller, Clocks, Ending, InvalidId, Job, JobId, JobState, Leftover, Notice,
     NoticeId, NoticeKind, OsText, Placeholder, Policy, Progress, Question, QuestionKind, Report,

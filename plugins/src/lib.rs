@@ -5,3 +5,4 @@
 pub mod jobs;
 #[cfg(unix)]
 pub mod shell;
+pub mod subagent;

@@ -1,6 +1,7 @@
 //! The embedding API, as a host uses it: real threads, processes and files.
 
 mod actors;
+mod background;
 mod calls;
 mod crashes;
 mod delivery;
@@ -11,3 +12,4 @@ mod jobs_tool;
 mod lifetime;
 mod processes;
 mod shell;
+mod subagents;

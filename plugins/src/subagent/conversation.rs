@@ -1,0 +1,144 @@
+//! One subagent job, from its prompt until its child session is idle.
+
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use futures::{FutureExt as _, StreamExt as _};
+use outlast_actors::{BoxError, Context, Durable, JobQuery, Session};
+use outlast_protocol::{Ending, JobState, Notice, SessionId, ToolResult};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::sync::OwnedMutexGuard;
+
+use super::{Driver, Floor, NAME, Turn};
+
+const VERSION: u32 = 1;
+/// A subagent that crashes its host must not do so for ever.
+const MAX_ATTEMPTS: u32 = 10;
+
+/// The payload of a subagent's marker.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Task {
+    prompt: String,
+    /// Whether the driver may have been given the prompt.
+    has_begun: bool,
+    /// How often it has been resumed.
+    attempts: u32,
+}
+
+impl Task {
+    pub(super) fn new(prompt: String) -> Self {
+        Self { prompt, has_begun: false, attempts: 0 }
+    }
+
+    pub(super) fn read(durable: &Durable) -> Result<Self, BoxError> {
+        if durable.version() > VERSION {
+            return Err("it was started by a later version of Outlast".into());
+        }
+        Ok(serde_json::from_slice(durable.payload())?)
+    }
+
+    pub(super) fn durable(&self) -> Result<Durable, BoxError> {
+        Ok(Durable::new(NAME, VERSION, serde_json::to_vec(self)?))
+    }
+}
+
+pub(super) struct Conversation<D> {
+    driver: Arc<D>,
+    child: SessionId,
+    floor: Floor,
+    held: Option<OwnedMutexGuard<()>>,
+    task: Task,
+    is_recovered: bool,
+}
+
+impl<D: Driver> Conversation<D> {
+    pub(super) fn new(driver: Arc<D>, child: SessionId, floor: Floor, task: Task) -> Self {
+        Self { driver, child, floor, held: None, task, is_recovered: false }
+    }
+
+    /// A job that had the floor takes it back before any that was queued behind it can.
+    pub(super) fn recovered(self) -> Self {
+        let held = self.task.has_begun.then(|| self.floor.clone().try_lock_owned().ok()).flatten();
+        Self { held, is_recovered: true, ..self }
+    }
+
+    pub(super) async fn run(mut self, cx: Context) -> Result<Ending, BoxError> {
+        let child = cx.session().runtime().session(&self.child)?;
+        let outcome = tokio::select! {
+            biased;
+            cause = cx.stopped() => Ok(Ok(Ending::stopped(cause, true))),
+            outcome = AssertUnwindSafe(self.converse(&cx, &child)).catch_unwind() => outcome,
+        };
+        // A job that was still queued leaves the child's work to the job that has the floor.
+        let succeeded = matches!(&outcome, Ok(Ok(ending)) if ending.state() == JobState::Succeeded);
+        if !succeeded && self.held.is_some() {
+            let interrupt = async {
+                if cx.stop_cause().is_some() {
+                    self.driver.interrupt(&self.child).await;
+                }
+            };
+            tokio::join!(child.cancel_all(), interrupt).0?;
+            // What a turn launched before it heard of the interrupt.
+            child.cancel_all().await?;
+        }
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    async fn converse(&mut self, cx: &Context, child: &Session) -> Result<Ending, BoxError> {
+        if self.is_recovered {
+            child.runtime().activated().await?;
+        }
+        if self.held.is_none() {
+            self.held = Some(self.floor.clone().lock_owned().await);
+        }
+        let resumes = std::mem::replace(&mut self.task.has_begun, true);
+        self.task.attempts += u32::from(resumes);
+        if self.task.attempts > MAX_ATTEMPTS {
+            return Ok(Ending::interrupted(format!(
+                "it was resumed {MAX_ATTEMPTS} times and never finished"
+            )));
+        }
+        cx.checkpoint(self.task.durable()?).await?;
+
+        let turn = |prompt, notices| Turn {
+            session: child.clone(),
+            job: cx.id(),
+            prompt,
+            notices,
+            cx: cx.clone(),
+        };
+        let first = turn(Some(self.task.prompt.clone()), Vec::new());
+        let mut answer = if resumes {
+            self.driver.resume(first).await?
+        } else {
+            self.driver.run_turn(first).await?
+        };
+        while let Some(notices) = next_waking(cx, child).await? {
+            let ids: Vec<_> = notices.iter().map(|notice| notice.id).collect();
+            answer = self.driver.run_turn(turn(None, notices)).await?;
+            child.ack(ids).await?;
+        }
+        let text = format!("{}\n\n[Subagent session: {}]", answer.trim_end(), self.child);
+        Ok(ToolResult::text(text).with_metadata(json!({"session": self.child})).into())
+    }
+}
+
+/// The notices for the child's next turn, or `None` once nothing can wake it.
+async fn next_waking(cx: &Context, child: &Session) -> Result<Option<Vec<Notice>>, BoxError> {
+    let (runtime, mut arrivals) = (child.runtime(), child.notices());
+    loop {
+        // Jobs first: one that ends in between has its notice stored before it leaves the list.
+        let running = runtime.jobs(JobQuery::session(child.id().clone()).unfinished()).await?.jobs;
+        if child.inbox().await?.iter().any(|notice| notice.wake) {
+            return Ok(Some(child.pending().await?.to_vec()));
+        }
+        let Some(job) = running.first() else { return Ok(None) };
+        cx.progress(format!("waiting for `{}`", job.title));
+        // A foreground job ends without a notice, and may leave no record.
+        let ended = async { runtime.handle(job.id).await?.ended().await };
+        tokio::select! {
+            _ = arrivals.next() => {}
+            _ = ended => {}
+        }
+    }
+}

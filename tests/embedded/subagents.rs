@@ -1,0 +1,264 @@
+//! Subagents, over a driver whose "model" makes the call that its prompt spells out.
+
+use outlast::{
+    Answer, BoxError, Builder, Call, Generation, JobId, JobQuery, JobState, NoticeKind, Permission,
+    Policies, Policy, Runtime, Scope, Session, SessionId, Shutdown,
+    subagent::{Driver, Subagents, Turn},
+};
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+struct Scripted(Journal);
+
+impl Driver for Scripted {
+    async fn run_turn(&self, turn: Turn) -> Result<String, BoxError> {
+        let Some(prompt) = turn.prompt else {
+            let states: Vec<_> = turn.notices.iter().map(|notice| notice.state).collect();
+            self.0.note(format!("woken by {states:?}"));
+            return Ok("answer after the notice".into());
+        };
+        let calls: Vec<(String, Value, bool)> = serde_json::from_str(&prompt)?;
+        let call = async |(tool, input, background): (String, Value, bool)| {
+            let call = Call::new(tool, input);
+            let job = turn.session.call(if background { call.background() } else { call }).await?;
+            Ok::<_, BoxError>(job.await?.text())
+        };
+        let texts = futures::future::try_join_all(calls.into_iter().map(call)).await?;
+        self.0.note("turn ended");
+        Ok(texts.join("\n"))
+    }
+
+    async fn resume(&self, _: Turn) -> Result<String, BoxError> {
+        self.0.note("resumed");
+        Ok("answer after the restart".into())
+    }
+
+    async fn interrupt(&self, _: &SessionId) {
+        self.0.note("interrupted");
+    }
+}
+
+#[derive(Default)]
+struct Stage {
+    journal: Journal,
+    gate: Gate,
+}
+
+impl Stage {
+    async fn open(&self, builder: Builder) -> (Runtime, Session) {
+        let subagents = Subagents::new(Scripted(self.journal.clone())).max_depth(2);
+        let (runtime, session) =
+            open(builder.recoverer(subagents.clone()).recoverer(shell())).await;
+        let gate = self.gate.clone();
+        let slow = move |scope: Scope| {
+            std::future::ready(scope.add_tool(gate.tool("slow", "slow result")).map_err(Into::into))
+        };
+        let plugins = [
+            Generation::new("slow", 1, slow),
+            Generation::new("shell", 1, shell()),
+            Generation::new("subagent", 1, subagents),
+        ];
+        runtime.activate(plugins).await.unwrap();
+        (runtime, session)
+    }
+
+    async fn heard(&self, entry: &str) {
+        let mut heard = Vec::new();
+        until(|| {
+            heard.extend(self.journal.take());
+            !heard.is_empty()
+        })
+        .await;
+        assert_eq!(heard, [entry]);
+    }
+}
+
+fn task(calls: Value) -> Value {
+    json!({"description": "task", "prompt": calls.to_string()})
+}
+
+async fn delegate(session: &Session, input: Value) -> JobId {
+    session.call(Call::new("subagent", input).background()).await.unwrap().id()
+}
+
+async fn unfinished(runtime: &Runtime) -> Vec<outlast::Job> {
+    runtime.jobs(JobQuery::all_sessions().unfinished()).await.unwrap().jobs
+}
+
+#[tokio::test]
+async fn the_parent_is_told_only_after_the_childs_own_job_has_woken_it() {
+    let (place, stage) = (Place::new(), Stage::default());
+    let (_runtime, session) = stage.open(place.builder()).await;
+    let job = delegate(&session, task(json!([["slow", {}, true]]))).await;
+    stage.heard("turn ended").await;
+    assert_eq!(session.inbox().await.unwrap(), []);
+
+    stage.gate.open();
+    assert_has(only_notice(&session, job).await.text, "answer after the notice");
+    assert_eq!(stage.journal.take(), ["woken by [Succeeded]"]);
+}
+
+#[tokio::test]
+async fn two_prompts_to_one_child_take_turns_and_give_two_notices() {
+    let (place, stage) = (Place::new(), Stage::default());
+    let (runtime, session) = stage.open(place.builder()).await;
+    let first = delegate(&session, task(json!([["slow", {}, true]]))).await;
+    stage.heard("turn ended").await;
+    let mut again = task(json!([]));
+    again["session"] = json!(runtime.job(first).await.unwrap().child_session);
+    let (queued, second) =
+        (delegate(&session, again.clone()).await, delegate(&session, again).await);
+    let (_, receipt) = session.cancel(queued).await.unwrap();
+    receipt.ack().await.unwrap();
+
+    stage.gate.open();
+    soon(runtime.drain(None)).await.unwrap();
+    let told: Vec<_> =
+        session.inbox().await.unwrap().iter().map(|notice| (notice.job, notice.state)).collect();
+    assert!(
+        told.len() == 2
+            && [first, second].iter().all(|&job| told.contains(&(job, JobState::Succeeded))),
+        "{told:?}"
+    );
+    assert_eq!(stage.journal.take(), ["woken by [Succeeded]", "turn ended"]);
+}
+
+#[tokio::test]
+async fn questions_of_grandchildren_reach_the_root_and_stop_every_clock_above_them() {
+    let (place, stage) = (Place::new(), Stage::default());
+    let limit = Policy::default().timeout(std::time::Duration::from_secs(2));
+    let policies = Policies::default().tool("shell", limit).tool("subagent", limit);
+    let builder =
+        place.builder().policies(policies).permission(async |request| match &*request.job.tool {
+            "shell" => Permission::Ask,
+            _ => Permission::Allow,
+        });
+    let (runtime, session) = stage.open(builder).await;
+    let touch = |name| {
+        json!([
+            "subagent",
+            task(json!([["shell", {"argv": ["touch", place.path(name)]}, false]])),
+            false
+        ])
+    };
+    let job = delegate(&session, task(json!([touch("allowed"), touch("denied")]))).await;
+
+    // A job with the same timeout, launched later and not paused, shows when that has passed.
+    let mut questions = Vec::new();
+    while questions.len() < 2 {
+        soon(futures::StreamExt::next(&mut session.notices())).await;
+        questions = session.inbox().await.unwrap();
+    }
+    let witness = session.call(Call::new("slow", json!({})).policy(limit)).await.unwrap();
+    assert_eq!(soon(witness).await.unwrap().job().state, JobState::TimedOut);
+    assert_eq!(
+        unfinished(&runtime).await.iter().map(|job| job.state).collect::<Vec<_>>(),
+        [JobState::Waiting; 5]
+    );
+
+    for question in questions {
+        assert_eq!(question.kind, NoticeKind::Question);
+        let answer = if question.text.contains("allowed") { Answer::Allow } else { Answer::Deny };
+        runtime.answer(question.id, answer).await.unwrap();
+    }
+    let notice = only_notice(&session, job).await;
+    assert_eq!(notice.state, JobState::Succeeded);
+    assert_has(notice.text, "permission was denied");
+    assert_eq!(["allowed", "denied"].map(|name| place.path(name).exists()), [true, false]);
+}
+
+#[tokio::test]
+async fn a_cancel_interrupts_the_driver_and_stops_the_childs_jobs() {
+    let (place, stage) = (Place::new(), Stage::default());
+    let (runtime, session) = stage.open(place.builder()).await;
+    let job =
+        delegate(&session, task(json!([["shell", {"command": place.gated("true")}, true]]))).await;
+    stage.heard("turn ended").await;
+    assert!(soon(runtime.handle(job).await.unwrap().cancel()).await.unwrap());
+    assert_eq!(
+        (unfinished(&runtime).await, stage.journal.take()),
+        (vec![], vec!["interrupted".into()])
+    );
+
+    runtime.shutdown(Shutdown::LeaveJobs).await.unwrap();
+    let (runtime, session) = stage.open(place.builder()).await;
+    assert!(runtime.recovered().jobs.is_empty());
+    assert_eq!(only_notice(&session, job).await.state, JobState::Cancelled);
+}
+
+#[tokio::test]
+async fn a_subagent_is_resumed_ten_times_and_then_interrupted_with_its_jobs() {
+    let (place, stage) = (Place::new(), Stage::default());
+    let (mut runtime, mut session) = stage.open(place.builder()).await;
+    let job =
+        delegate(&session, task(json!([["shell", {"command": place.gated("true")}, true]]))).await;
+    stage.heard("turn ended").await;
+    for restart in 1..=11 {
+        runtime.shutdown(Shutdown::LeaveJobs).await.unwrap();
+        (runtime, session) = stage.open(place.builder()).await;
+        if restart <= 10 {
+            stage.heard("resumed").await;
+        }
+    }
+    assert_eq!(only_notice(&session, job).await.state, JobState::Interrupted);
+    assert_eq!(
+        (unfinished(&runtime).await, stage.journal.take(), place.runs()),
+        (vec![], vec![], 1)
+    );
+}
+
+#[tokio::test]
+async fn depth_is_limited_and_another_sessions_child_is_refused() {
+    let (place, stage) = (Place::new(), Stage::default());
+    let (runtime, session) = stage.open(place.builder()).await;
+    let grandchild = runtime.session(session.id().child(1).unwrap().child(2).unwrap()).unwrap();
+    assert_has(
+        grandchild.call(Call::new("subagent", task(json!([])))).await.unwrap_err(),
+        "2 deep",
+    );
+    let mut input = task(json!([]));
+    input["session"] = json!(grandchild.id());
+    assert_has(
+        session.call(Call::new("subagent", input)).await.unwrap_err(),
+        "not a subagent of this session",
+    );
+}
+
+/// Not a test: the host that the next test kills.
+#[tokio::test]
+#[ignore = "run by another test, as a process to kill"]
+async fn host_with_a_subagent() {
+    let directory = std::env::var_os("OUTLAST_TEST_STATE").expect("only another test runs this");
+    let stage = Stage::default();
+    let (_runtime, session) = stage.open(Runtime::builder(directory)).await;
+    let tool = session.call(Call::new("slow", json!({}))).await.unwrap();
+    assert!(tool.detach().await.unwrap());
+    let subagent = delegate(&session, task(json!([["slow", {}, true]]))).await;
+    stage.heard("turn ended").await;
+    println!("\ntool {}\nsubagent {subagent}", tool.id());
+    stage.gate.passed().await;
+}
+
+#[tokio::test]
+async fn after_a_crash_a_detached_tool_is_interrupted_and_a_subagent_resumes_and_tells_once() {
+    let (place, stage) = (Place::new(), Stage::default());
+    let mut command = tokio::process::Command::new(std::env::current_exe().unwrap());
+    command.args([
+        "--exact",
+        "subagents::host_with_a_subagent",
+        "--ignored",
+        "--nocapture",
+        "--quiet",
+    ]);
+    let mut host = Host::start(command.env("OUTLAST_TEST_STATE", place.state()));
+    let (tool, subagent) = (host.word_after("tool ").await, host.word_after("subagent ").await);
+    host.crash().await;
+
+    let (runtime, session) = stage.open(place.builder()).await;
+    soon(runtime.drain(None)).await.unwrap();
+    let inbox = session.inbox().await.unwrap();
+    let told: Vec<_> = inbox.iter().map(|notice| (notice.job.to_string(), notice.state)).collect();
+    assert_eq!(told, [(tool, JobState::Interrupted), (subagent, JobState::Succeeded)]);
+    assert_eq!(stage.journal.take(), ["resumed"]);
+}
