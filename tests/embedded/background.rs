@@ -72,6 +72,7 @@ async fn a_detach_that_races_the_ending_gives_the_result_or_a_notice_and_never_b
         };
         let (detached, ()) = tokio::join!(job.detach(), finish);
         soon(job.ended()).await.unwrap();
+        assert!(!job.cancel().await.unwrap() && job.detach().await.is_ok());
         let has_placeholder = matches!(job.await.unwrap(), Outcome::Detached(_));
         let notices = session.pending().await.unwrap();
         assert_eq!(

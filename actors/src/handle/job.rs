@@ -8,10 +8,10 @@ use outlast_storage::{Chunk, LogReader};
 use tokio::sync::{oneshot, watch};
 
 use crate::{
-    Error, Input, Receipt,
+    Error, Input, Receipt, Runtime,
     actor::{CallerGuard, Command, Status},
     link::{self, Link, lock},
-    messages::{Cancel, Detach},
+    messages::{Cancel, Detach, Request},
 };
 
 /// What the caller of a job gets: its result or a placeholder, never both.
@@ -172,15 +172,23 @@ impl JobHandle {
 
     /// Moves it to the background. Gives `false` if it ended first.
     pub async fn detach(&self) -> Result<bool, Error> {
-        Ok(!self.link.supervisor.send(Detach::job(self.id())).await??.is_empty())
+        Ok(!self.request(Detach::job(self.id())).await?.is_empty())
     }
 
     /// Stops it, or what it left running, and returns when that is gone. Gives `false` if there was
     /// nothing to stop.
     pub async fn cancel(&self) -> Result<bool, Error> {
-        match self.link.supervisor.send(Cancel::job(self.id())).await? {
-            // It ended in the foreground, and left no record.
-            Err(Error::UnknownJob(_)) => Ok(false),
+        self.request(Cancel::job(self.id())).await
+    }
+
+    /// A job that has ended may have left no record, and a request then has nothing to do.
+    pub(super) async fn request<T, M>(&self, message: M) -> Result<T, Error>
+    where
+        T: Default + Send,
+        M: Request + actix::Message<Result = Result<T, Error>>,
+    {
+        match Runtime::borrowed(self.link.clone()).recipient().send(message).await? {
+            Err(Error::UnknownJob(_)) => Ok(T::default()),
             outcome => outcome,
         }
     }

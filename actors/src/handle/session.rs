@@ -99,8 +99,7 @@ impl Session {
     /// was nothing to stop. If this cancelled the session's own job, the receipt withholds its notice.
     pub async fn cancel(&self, job: JobId) -> Result<(bool, Receipt), Error> {
         let (handle, receipt) = self.claim(job).await?;
-        let cancelled =
-            self.runtime.link.supervisor.send(Cancel::job(job).by(self.id.clone())).await??;
+        let cancelled = handle.request(Cancel::job(job).by(self.id.clone())).await?;
         // Any other ending is news that this reply does not carry.
         let is_told = cancelled && handle.job().state == JobState::Cancelled;
         Ok((cancelled, if is_told { receipt } else { Receipt::default() }))
