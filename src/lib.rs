@@ -12,4 +12,6 @@ pub use outlast_protocol::{
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-struct Readme;
+#[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/plugins.md")]
+struct Manual;
