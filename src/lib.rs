@@ -1,6 +1,8 @@
 //! An actor runtime that owns the long-running work of AI coding agents.
 
 pub use outlast_actors::*;
+#[cfg(all(unix, feature = "mcp"))]
+pub use outlast_plugins::mcp;
 #[cfg(unix)]
 pub use outlast_plugins::shell::{self, keeper};
 pub use outlast_plugins::{jobs, subagent};

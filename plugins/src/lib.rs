@@ -3,6 +3,8 @@
 //! Use them through the `outlast` crate.
 
 pub mod jobs;
+#[cfg(all(unix, feature = "mcp"))]
+pub mod mcp;
 #[cfg(unix)]
 pub mod shell;
 pub mod subagent;

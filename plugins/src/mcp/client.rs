@@ -1,0 +1,147 @@
+//! What a server sends unasked, taken to the job that it is about.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use outlast_actors::{BoxError, Context};
+use outlast_protocol::{Answer, Progress};
+use rmcp::{
+    ClientHandler, ErrorData, Peer, RoleClient, ServiceError,
+    model::{
+        ClientCapabilities, ClientConfig, ClientRequest, ElicitRequestParams, ElicitResult,
+        ElicitationAction, Implementation, InputRequest, InputRequests, InputResponses,
+        ProgressNotificationParam, ProgressToken, RequestId,
+    },
+    service::{
+        InboundStreamOrigin, NotificationContext, PeerRequestOptions, RequestContext, RequestHandle,
+    },
+};
+use serde_json::json;
+use tokio::sync::Notify;
+
+/// Our side of one connection.
+#[derive(Clone, Default)]
+pub(super) struct Client {
+    calls: Arc<Mutex<Vec<Call>>>,
+    /// Held from before a request is sent until it is in `calls`: the server can be quicker.
+    sending: Arc<tokio::sync::Mutex<()>>,
+    pub(super) tools_changed: Arc<Notify>,
+}
+
+struct Call {
+    request: RequestId,
+    token: ProgressToken,
+    cx: Context,
+}
+
+/// While this lives, a request's progress and questions reach its job.
+pub(super) struct Route<'a>(&'a Client, RequestId);
+
+impl Drop for Route<'_> {
+    fn drop(&mut self) {
+        self.0.calls().retain(|call| call.request != self.1);
+    }
+}
+
+impl Client {
+    pub(super) async fn send(
+        &self,
+        peer: &Peer<RoleClient>,
+        request: ClientRequest,
+        cx: &Context,
+    ) -> Result<(RequestHandle<RoleClient>, Route<'_>), ServiceError> {
+        let _sending = self.sending.lock().await;
+        let sent = peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
+        let (request, token) = (sent.id.clone(), sent.progress_token.clone());
+        self.calls().push(Call { request: request.clone(), token, cx: cx.clone() });
+        Ok((sent, Route(self, request)))
+    }
+
+    fn calls(&self) -> MutexGuard<'_, Vec<Call>> {
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The job that a server's own request is about. Only HTTP tells. Over stdio it is taken to be
+    /// the newest call, unless that could put the question to another session.
+    async fn asker(&self, origin: Option<&InboundStreamOrigin>) -> Option<Context> {
+        let _sent = self.sending.lock().await;
+        let calls = self.calls();
+        let call = match origin {
+            Some(InboundStreamOrigin::OutboundRequest(id)) => {
+                calls.iter().find(|call| call.request == *id)
+            }
+            _ => calls.last().filter(|newest| {
+                calls.iter().all(|call| call.cx.session().id() == newest.cx.session().id())
+            }),
+        };
+        call.map(|call| call.cx.clone())
+    }
+}
+
+impl ClientHandler for Client {
+    fn get_info(&self) -> ClientConfig {
+        let capabilities =
+            ClientCapabilities::builder().enable_elicitation().enable_tasks().build();
+        ClientConfig::new(capabilities, Implementation::new("outlast", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn on_progress(
+        &self,
+        told: ProgressNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
+        let _sent = self.sending.lock().await;
+        if let Some(call) = self.calls().iter().find(|call| call.token == told.progress_token) {
+            let steps = Progress::steps(told.progress, told.total);
+            call.cx.progress(match &told.message {
+                Some(message) => steps.with_message(message),
+                None => steps,
+            });
+        }
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.tools_changed.notify_one();
+    }
+
+    async fn create_elicitation(
+        &self,
+        request: ElicitRequestParams,
+        context: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        let cx = self.asker(context.extensions.get()).await.ok_or_else(|| {
+            ErrorData::invalid_request("cannot tell which call this question is about", None)
+        })?;
+        match context.ct.run_until_cancelled(elicit(&cx, request)).await {
+            Some(Ok(answer)) => Ok(answer),
+            Some(Err(_)) | None => Ok(ElicitResult::new(ElicitationAction::Cancel)),
+        }
+    }
+}
+
+/// Puts each of a server's questions to the job's session.
+pub(super) async fn answer_all(
+    cx: &Context,
+    requests: InputRequests,
+) -> Result<InputResponses, BoxError> {
+    let mut answers = InputResponses::new();
+    for (key, request) in requests {
+        let InputRequest::Elicitation(request) = request else {
+            return Err("the server asked for sampling or roots, which are not offered".into());
+        };
+        answers.insert(key, serde_json::to_value(elicit(cx, request.params).await?)?);
+    }
+    Ok(answers)
+}
+
+async fn elicit(cx: &Context, request: ElicitRequestParams) -> Result<ElicitResult, BoxError> {
+    let ElicitRequestParams::FormElicitationParams { message, requested_schema, .. } = request
+    else {
+        return Ok(ElicitResult::new(ElicitationAction::Decline));
+    };
+    let content = match cx.ask(&message, Some(serde_json::to_value(requested_schema)?)).await? {
+        Answer::Value(value) => value,
+        Answer::Allow => json!({}),
+        _ => return Ok(ElicitResult::new(ElicitationAction::Decline)),
+    };
+    Ok(ElicitResult::new(ElicitationAction::Accept).with_content(content))
+}

@@ -1,0 +1,169 @@
+//! One connection to a server. It closes when its last borrower drops it.
+
+use std::{error::Error, time::Duration};
+
+use futures::{
+    FutureExt as _,
+    future::{BoxFuture, Shared},
+};
+use outlast_actors::{BoxError, Context};
+use outlast_protocol::text;
+use rmcp::{
+    Peer, RoleClient, ServiceError,
+    model::{CallToolRequest, CallToolRequestParams, ProtocolVersion, ServerResult},
+    service::{ClientLifecycleMode, ClientServiceExt as _, RunningServiceCancellationToken},
+    transport::{
+        StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
+    },
+};
+use tokio::{sync::broadcast, time::timeout};
+
+use super::{
+    Endpoint, McpServer,
+    client::Client,
+    process,
+    stdio::{Garbage, Lines},
+};
+
+/// How long a stopped job spends on telling the server. It is less than a graceful stop allows.
+pub(super) const TELLING: Duration = Duration::from_secs(2);
+
+pub(super) struct Connection {
+    pub(super) server: McpServer,
+    pub(super) peer: Peer<RoleClient>,
+    pub(super) client: Client,
+    /// Resolves with the reason once the connection has closed and its process is gone.
+    pub(super) closed: Shared<BoxFuture<'static, String>>,
+    garbage: broadcast::Sender<Garbage>,
+    close: Option<RunningServiceCancellationToken>,
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        if let Some(close) = self.close.take() {
+            close.cancel();
+        }
+    }
+}
+
+impl Connection {
+    pub(super) async fn open(server: &McpServer) -> Result<Self, BoxError> {
+        let (client, garbage) = (Client::default(), broadcast::Sender::new(16));
+        let either_revision = ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+            legacy_version: Some(ProtocolVersion::V_2025_11_25),
+        };
+        let (service, exit) = match &server.endpoint {
+            Endpoint::Stdio(program) => {
+                let process = process::spawn(program).map_err(|error| {
+                    let place = program.cwd.as_ref().map(|cwd| format!(" in {}", cwd.display()));
+                    format!(
+                        "cannot run {:?}{}: {error}",
+                        program.command,
+                        place.unwrap_or_default()
+                    )
+                })?;
+                let (exit, lines) = (process.exit.clone(), Lines::new(process, garbage.clone()));
+                (client.clone().serve_with_lifecycle(lines, either_revision).await, Some(exit))
+            }
+            Endpoint::Http { url, headers } => {
+                // Calls are long, and the runtime already limits how many there are.
+                let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+                    .max_concurrent_requests(1 << 16);
+                for (name, value) in headers {
+                    let (Ok(key), Ok(value)) = (name.parse(), value.parse()) else {
+                        return Err(format!("the header {name:?} has a bad name or value").into());
+                    };
+                    config.custom_headers.insert(key, value);
+                }
+                let http = StreamableHttpClientTransport::from_config(config);
+                (client.clone().serve_with_lifecycle(http, either_revision).await, None)
+            }
+        };
+        let service = match (service, &exit) {
+            (Ok(service), _) => service,
+            (Err(error), None) => return Err(failure(server, &causes(&error))),
+            (Err(error), Some(exit)) => {
+                return Err(failure(server, &format!("{error}; {}", exit.describe().await)));
+            }
+        };
+        let (peer, close) = (service.peer().clone(), Some(service.cancellation_token()));
+        let serving = tokio::spawn(service.waiting());
+        let closed = async move {
+            let _ = serving.await;
+            match exit {
+                Some(exit) => exit.describe().await,
+                None => "the connection closed".into(),
+            }
+        };
+        let closed = closed.boxed().shared();
+        Ok(Self { server: server.clone(), peer, client, closed, garbage, close })
+    }
+
+    /// Sends one `tools/call`. If the job is stopped first, tells the server and gives `None`.
+    pub(super) async fn call(
+        &self,
+        params: CallToolRequestParams,
+        cx: &Context,
+    ) -> Result<Option<ServerResult>, BoxError> {
+        let mut garbage = self.garbage.subscribe();
+        let request = CallToolRequest::new(params).into();
+        let (mut sent, _route) =
+            self.check(self.client.send(&self.peer, request, cx).await).await?;
+        let garbled = async {
+            loop {
+                if let Ok(Garbage { request, cause }) = garbage.recv().await
+                    && request.is_none_or(|request| request == sent.id)
+                {
+                    return cause;
+                }
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            reply = &mut sent.rx => {
+                let reply = reply.unwrap_or(Err(ServiceError::TransportClosed));
+                return self.check(reply).await.map(Some);
+            }
+            cause = garbled => Err(failure(&self.server, &cause)),
+            _ = cx.stopped() => Ok(None),
+        };
+        let _ = timeout(TELLING, sent.cancel(None)).await;
+        outcome
+    }
+
+    /// Puts an error in words, which for a server that died are its last ones.
+    pub(super) async fn check<T>(&self, outcome: Result<T, ServiceError>) -> Result<T, BoxError> {
+        let is_child = matches!(self.server.endpoint, Endpoint::Stdio(_));
+        let cause = match outcome {
+            Ok(value) => return Ok(value),
+            Err(ServiceError::McpError(error)) => error.to_string(),
+            Err(error @ (ServiceError::TransportClosed | ServiceError::TransportSend(_)))
+                if is_child =>
+            {
+                let last_words = timeout(Duration::from_secs(5), self.closed.clone()).await;
+                last_words.unwrap_or_else(|_| causes(&error))
+            }
+            Err(error) => causes(&error),
+        };
+        Err(failure(&self.server, &cause))
+    }
+}
+
+pub(super) fn failure(server: &McpServer, cause: &str) -> BoxError {
+    // An HTTP error quotes the URL, whose query can hold a key.
+    let query = match &server.endpoint {
+        Endpoint::Http { url, .. } => url.find('?').map(|start| &url[start..]),
+        Endpoint::Stdio(_) => None,
+    };
+    let cause = query.map_or_else(|| cause.into(), |query| cause.replace(query, ""));
+    format!("the MCP server {:?} failed: {}", server.name, text::message(&cause, 4096)).into()
+}
+
+/// The error, and what its sources add to it.
+fn causes(error: &(dyn Error + 'static)) -> String {
+    let sources = std::iter::successors(error.source(), |&error| error.source());
+    sources.map(ToString::to_string).fold(error.to_string(), |all, cause| {
+        if all.contains(&cause) { all } else { format!("{all}: {cause}") }
+    })
+}

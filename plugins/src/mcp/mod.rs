@@ -1,0 +1,107 @@
+//! The tools of MCP servers, over stdio or streamable HTTP.
+//!
+//! Each [`McpServer`] is a plugin of its own. Its generation keeps a connection up and the tool list
+//! fresh. A call borrows the connection, so a server exits only when its generation has closed and
+//! its last call has ended.
+
+mod client;
+mod connection;
+mod process;
+mod result;
+mod stdio;
+mod task;
+mod tool;
+mod upkeep;
+
+use std::{ffi::OsString, fmt, path::PathBuf};
+
+use outlast_actors::{BoxError, Plugin, Scope};
+pub use task::McpTasks;
+
+/// An MCP server, as a plugin. Its tools appear as `NAME_TOOL`.
+#[derive(Clone)]
+#[must_use]
+pub struct McpServer {
+    name: String,
+    endpoint: Endpoint,
+}
+
+#[derive(Clone)]
+enum Endpoint {
+    Stdio(Program),
+    Http { url: String, headers: Vec<(String, String)> },
+}
+
+#[derive(Clone, Default)]
+struct Program {
+    command: OsString,
+    args: Vec<OsString>,
+    env: Vec<(OsString, OsString)>,
+    cwd: Option<PathBuf>,
+}
+
+impl McpServer {
+    /// A server that `command` starts, and that talks on its standard streams.
+    pub fn stdio(name: impl Into<String>, command: impl Into<OsString>) -> Self {
+        let program = Program { command: command.into(), ..Program::default() };
+        Self { name: name.into(), endpoint: Endpoint::Stdio(program) }
+    }
+
+    /// A server that talks streamable HTTP at `url`.
+    pub fn http(name: impl Into<String>, url: impl Into<String>) -> Self {
+        let endpoint = Endpoint::Http { url: url.into(), headers: Vec::new() };
+        Self { name: name.into(), endpoint }
+    }
+
+    /// Adds arguments to a stdio server's command.
+    pub fn args(self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.with_program(|program| program.args.extend(args.into_iter().map(Into::into)))
+    }
+
+    /// Adds a variable to the environment that a stdio server inherits.
+    pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.with_program(|program| program.env.push((name.into(), value.into())))
+    }
+
+    /// Sets a stdio server's working directory.
+    pub fn cwd(self, path: impl Into<PathBuf>) -> Self {
+        self.with_program(|program| program.cwd = Some(path.into()))
+    }
+
+    /// Adds a header to every request to an HTTP server. It is never stored.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        if let Endpoint::Http { headers, .. } = &mut self.endpoint {
+            headers.push((name.into(), value.into()));
+        }
+        self
+    }
+
+    fn with_program(mut self, change: impl FnOnce(&mut Program)) -> Self {
+        if let Endpoint::Stdio(program) = &mut self.endpoint {
+            change(program);
+        }
+        self
+    }
+
+    /// An HTTP server's URL, without the parts that can hold secrets: the user and the query.
+    fn address(&self) -> Option<String> {
+        let Endpoint::Http { url, .. } = &self.endpoint else { return None };
+        let (scheme, rest) = url.split(['?', '#']).next()?.split_once("://")?;
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        Some(format!("{scheme}://{}/{path}", authority.rsplit('@').next()?))
+    }
+}
+
+/// Shows only the name, because everything else can hold secrets.
+impl fmt::Debug for McpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpServer").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+impl Plugin for McpServer {
+    async fn start(&self, scope: Scope) -> Result<(), BoxError> {
+        scope.step_aside();
+        upkeep::start(self.clone(), scope).await
+    }
+}

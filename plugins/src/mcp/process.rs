@@ -1,0 +1,111 @@
+//! A stdio server's process, which never outlives ours.
+
+use std::{io, process::Stdio, time::Duration};
+
+use outlast_protocol::text;
+use tokio::{
+    io::AsyncReadExt as _,
+    process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
+    sync::{oneshot, watch},
+    time::timeout,
+};
+
+use super::Program;
+
+/// How long a server has to exit by itself once its input has closed.
+const GRACE: Duration = Duration::from_secs(2);
+const TAIL_BYTES: usize = 2048;
+
+/// A running server, and its streams. Dropping `lease` starts its last [`GRACE`].
+pub(super) struct Process {
+    pub(super) stdin: ChildStdin,
+    pub(super) stdout: ChildStdout,
+    pub(super) lease: oneshot::Sender<()>,
+    pub(super) exit: Exit,
+}
+
+/// How a server exited, once it has.
+#[derive(Clone)]
+pub(super) struct Exit(watch::Receiver<Option<String>>);
+
+impl Exit {
+    /// Waits for the exit, and gives its status and the tail of the server's stderr.
+    pub(super) async fn describe(&self) -> String {
+        let mut exit = self.0.clone();
+        let told = exit.wait_for(Option::is_some).await;
+        told.ok().and_then(|told| told.clone()).unwrap_or_else(|| "it was stopped".into())
+    }
+}
+
+pub(super) fn spawn(program: &Program) -> io::Result<Process> {
+    // The guard leads the server's process group, and kills it when its input closes. The kernel
+    // closes that even if we are killed, and the group takes in what a launcher such as npx starts.
+    let guard = Command::new("/bin/sh")
+        .args(["-c", "trap '' HUP INT TERM; read _; kill -s KILL 0"])
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
+    let group = guard.id().expect("the guard has not been waited for");
+
+    let mut command = Command::new(&program.command);
+    command.args(&program.args).envs(program.env.iter().cloned());
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    if let Some(cwd) = &program.cwd {
+        command.current_dir(cwd);
+    }
+    let mut server = command.process_group(group.cast_signed()).kill_on_drop(true).spawn()?;
+    let (Some(stdin), Some(stdout), Some(stderr)) =
+        (server.stdin.take(), server.stdout.take(), server.stderr.take())
+    else {
+        unreachable!("all three streams are pipes");
+    };
+
+    let (lease, released) = oneshot::channel();
+    let (tell, exit) = watch::channel(None);
+    tokio::spawn(async move {
+        tell.send_replace(Some(attend(server, guard, stderr, released).await));
+    });
+    Ok(Process { stdin, stdout, lease, exit: Exit(exit) })
+}
+
+/// Sees the server and its group to their end, and describes that.
+async fn attend(
+    mut server: Child,
+    mut guard: Child,
+    stderr: ChildStderr,
+    released: oneshot::Receiver<()>,
+) -> String {
+    let tail = watch::Sender::default();
+    let reading = tokio::spawn(keep_tail(stderr, tail.clone()));
+    let overdue = async {
+        let _ = released.await;
+        tokio::time::sleep(GRACE).await;
+    };
+    tokio::select! {
+        _ = server.wait() => {}
+        () = overdue => drop(server.start_kill()),
+    }
+    // Waiting closes the guard's input.
+    let _ = guard.wait().await;
+    let status = server.wait().await.map_or_else(|error| error.to_string(), |s| s.to_string());
+    // A process that left the group can hold stderr open.
+    let reader = reading.abort_handle();
+    let _ = timeout(GRACE, reading).await;
+    reader.abort();
+    match text::clean(&tail.borrow()).trim() {
+        "" => format!("it exited ({status})"),
+        tail => format!("it exited ({status}), and its stderr ended with:\n{tail}"),
+    }
+}
+
+async fn keep_tail(mut stderr: ChildStderr, tail: watch::Sender<Vec<u8>>) {
+    let mut buffer = [0; TAIL_BYTES];
+    while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
+        tail.send_modify(|tail| {
+            tail.extend(&buffer[..read]);
+            tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+        });
+    }
+}

@@ -1,0 +1,111 @@
+//! A server's tool as one of ours, and the course of one call.
+
+use std::sync::Arc;
+
+use jsonschema::Validator;
+use outlast_actors::{BoxError, Context, Origin, Spec, Tool, ToolInfo, Work};
+use outlast_protocol::{Ending, text};
+use rmcp::model::{self, CallToolRequestParams, ServerResult};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::{
+    McpServer, client,
+    connection::{Connection, failure},
+    result, task,
+    upkeep::Latest,
+};
+
+/// How often one call may be sent back for more input.
+const MAX_ROUNDS: usize = 100;
+
+pub(super) struct McpTool {
+    info: ToolInfo,
+    remote_name: String,
+    /// `None` for a schema that cannot be compiled, which leaves the check to the server.
+    validator: Option<Validator>,
+    latest: watch::Receiver<Latest>,
+}
+
+impl McpTool {
+    pub(super) fn new(
+        server: &McpServer,
+        tool: model::Tool,
+        latest: watch::Receiver<Latest>,
+    ) -> Self {
+        let schema = Value::Object(Arc::unwrap_or_clone(tool.input_schema));
+        let validator = jsonschema::validator_for(&schema).ok();
+        let name = format!("{}_{}", server.name, tool.name);
+        let info = ToolInfo::new(name, tool.description.unwrap_or_default(), schema);
+        Self { info, remote_name: tool.name.into(), validator, latest }
+    }
+}
+
+impl Tool for McpTool {
+    fn info(&self) -> ToolInfo {
+        self.info.clone()
+    }
+
+    fn prepare(&self, input: Value, _: &Origin) -> Result<Work, BoxError> {
+        if let Some(Err(error)) = self.validator.as_ref().map(|schema| schema.validate(&input)) {
+            let mistake = text::one_line(&error.to_string(), 1000);
+            return Err(match error.instance_path().as_str().strip_prefix('/') {
+                Some(field) => format!("{field}: {mistake}").into(),
+                None => mistake.into(),
+            });
+        }
+        let Value::Object(arguments) = input else {
+            return Err("the input must be a JSON object".into());
+        };
+        let params = CallToolRequestParams::new(self.remote_name.clone()).with_arguments(arguments);
+        let latest = self.latest.clone();
+        Ok(Work::new(Spec::new(&self.info.name).graceful(), async move |cx| {
+            let connection = tokio::select! {
+                connection = borrow(latest) => connection?,
+                cause = cx.stopped() => return Ok(Ending::stopped(cause, true)),
+            };
+            call(connection, params, &cx).await
+        }))
+    }
+}
+
+/// The live connection. If the server has just died, this waits for one attempt to restart it.
+async fn borrow(mut latest: watch::Receiver<Latest>) -> Result<Arc<Connection>, BoxError> {
+    let is_settled =
+        |latest: &Latest| !latest.as_ref().is_ok_and(|known| known.peer.is_transport_closed());
+    let settled = latest.wait_for(is_settled).await;
+    Ok(settled.map_err(|_| "the MCP server is gone, and its plugin has closed")?.clone()?)
+}
+
+async fn call(
+    connection: Arc<Connection>,
+    mut params: CallToolRequestParams,
+    cx: &Context,
+) -> Result<Ending, BoxError> {
+    for _ in 0..MAX_ROUNDS {
+        let wanted = match connection.call(params.clone(), cx).await? {
+            // MCP does not acknowledge a cancellation.
+            None => return Ok(Ending::stopped(cx.stopped().await, false)),
+            Some(ServerResult::InputRequiredResult(wanted)) => wanted,
+            Some(ServerResult::CreateTaskResult(created)) => {
+                return task::adopt(&connection, &created.task.task_id, cx).await;
+            }
+            Some(reply) => return result::ending(&connection.server, serde_json::to_value(reply)?),
+        };
+        let answering = async {
+            match wanted.input_requests {
+                Some(requests) => client::answer_all(cx, requests).await.map(Some),
+                None => {
+                    tokio::time::sleep(task::POLL).await;
+                    Ok(None)
+                }
+            }
+        };
+        params.input_responses = tokio::select! {
+            answers = answering => answers?,
+            cause = cx.stopped() => return Ok(Ending::stopped(cause, true)),
+        };
+        params.request_state = wanted.request_state;
+    }
+    Err(failure(&connection.server, &format!("it still wanted input after {MAX_ROUNDS} rounds")))
+}
