@@ -1,6 +1,8 @@
 //! An actor runtime that owns the long-running work of AI coding agents.
 
 pub use outlast_actors::*;
+#[cfg(feature = "execute")]
+pub use outlast_plugins::execute;
 #[cfg(all(unix, feature = "mcp"))]
 pub use outlast_plugins::mcp;
 #[cfg(unix)]

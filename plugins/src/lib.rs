@@ -2,6 +2,8 @@
 //!
 //! Use them through the `outlast` crate.
 
+#[cfg(feature = "execute")]
+pub mod execute;
 pub mod jobs;
 #[cfg(all(unix, feature = "mcp"))]
 pub mod mcp;

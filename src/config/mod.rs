@@ -21,7 +21,7 @@ use sha2::{Digest as _, Sha256};
 use toml::Spanned;
 
 /// Every plugin, in the order that they start in when the config gives none.
-const PLUGINS: &[&str] = &["shell", "jobs"];
+const PLUGINS: &[&str] = &["shell", "jobs", "execute"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -127,6 +127,7 @@ impl Config {
         let generation = |id| match id {
             "shell" => Ok(Generation::new(id, revision(&self.shell)?, self.shell(keeper))),
             "jobs" => Ok(Generation::new(id, 0, outlast::jobs::Jobs)),
+            "execute" => Ok(Generation::new(id, 0, outlast::execute::Execute::default())),
             _ => bail!("unknown plugin {id:?}"),
         };
         ids.into_iter().map(generation).collect()

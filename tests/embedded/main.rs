@@ -6,6 +6,8 @@ mod calls;
 mod crashes;
 mod delivery;
 mod examples;
+#[cfg(feature = "execute")]
+mod execute;
 mod generations;
 mod harness;
 mod jobs_tool;
