@@ -4,7 +4,7 @@ use tokio::process::Command;
 
 use crate::harness::*;
 
-fn example(name: &str) -> Command {
+pub(crate) fn example(name: &str) -> Command {
     let test = std::env::current_exe().unwrap();
     let path = test.ancestors().nth(2).unwrap().join("examples").join(name);
     // `cargo test` builds the examples, unless it is given a target such as `--test embedded`.

@@ -1,6 +1,8 @@
 //! The embedding API, as a host uses it: real threads, processes and files.
 
 mod actors;
+mod agent;
+mod agent_model;
 mod background;
 mod calls;
 mod crashes;
