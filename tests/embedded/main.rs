@@ -14,6 +14,8 @@ mod generations;
 mod harness;
 mod jobs_tool;
 mod lifetime;
+mod mcp;
+mod mcp_server;
 mod processes;
 mod shell;
 mod subagents;
