@@ -9,7 +9,7 @@ use rmcp::{
     model::{
         ClientCapabilities, ClientConfig, ClientRequest, ElicitRequestParams, ElicitResult,
         ElicitationAction, Implementation, InputRequest, InputRequests, InputResponses,
-        ProgressNotificationParam, ProgressToken, RequestId,
+        ProgressNotificationParam, ProgressToken, ProtocolVersion, RequestId,
     },
     service::{
         InboundStreamOrigin, NotificationContext, PeerRequestOptions, RequestContext, RequestHandle,
@@ -82,6 +82,7 @@ impl ClientHandler for Client {
         let capabilities =
             ClientCapabilities::builder().enable_elicitation().enable_tasks().build();
         ClientConfig::new(capabilities, Implementation::new("outlast", env!("CARGO_PKG_VERSION")))
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
 
     async fn on_progress(

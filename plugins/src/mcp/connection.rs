@@ -11,7 +11,10 @@ use outlast_protocol::text;
 use rmcp::{
     Peer, RoleClient, ServiceError,
     model::{CallToolRequest, CallToolRequestParams, ProtocolVersion, ServerResult},
-    service::{ClientLifecycleMode, ClientServiceExt as _, RunningServiceCancellationToken},
+    service::{
+        ClientInitializeError, ClientLifecycleMode, ClientServiceExt as _,
+        RunningServiceCancellationToken,
+    },
     transport::{
         StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
     },
@@ -48,11 +51,25 @@ impl Drop for Connection {
 
 impl Connection {
     pub(super) async fn open(server: &McpServer) -> Result<Self, BoxError> {
-        let (client, garbage) = (Client::default(), broadcast::Sender::new(16));
         let either_revision = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: Some(ProtocolVersion::V_2025_11_25),
         };
+        // A server may know `server/discover` and yet serve only the older revisions.
+        for lifecycle in [either_revision, ClientLifecycleMode::Initialize] {
+            if let Some(connection) = Self::negotiate(server, lifecycle).await? {
+                return Ok(connection);
+            }
+        }
+        Err(failure(server, "it speaks no revision of MCP that Outlast knows"))
+    }
+
+    /// Gives `None` if no revision could be agreed on.
+    async fn negotiate(
+        server: &McpServer,
+        lifecycle: ClientLifecycleMode,
+    ) -> Result<Option<Self>, BoxError> {
+        let (client, garbage) = (Client::default(), broadcast::Sender::new(16));
         let (service, exit) = match &server.endpoint {
             Endpoint::Stdio(program) => {
                 let process = process::spawn(program).map_err(|error| {
@@ -64,7 +81,7 @@ impl Connection {
                     )
                 })?;
                 let (exit, lines) = (process.exit.clone(), Lines::new(process, garbage.clone()));
-                (client.clone().serve_with_lifecycle(lines, either_revision).await, Some(exit))
+                (client.clone().serve_with_lifecycle(lines, lifecycle).await, Some(exit))
             }
             Endpoint::Http { url, headers } => {
                 // Calls are long, and the runtime already limits how many there are.
@@ -77,11 +94,17 @@ impl Connection {
                     config.custom_headers.insert(key, value);
                 }
                 let http = StreamableHttpClientTransport::from_config(config);
-                (client.clone().serve_with_lifecycle(http, either_revision).await, None)
+                (client.clone().serve_with_lifecycle(http, lifecycle).await, None)
             }
         };
         let service = match (service, &exit) {
             (Ok(service), _) => service,
+            (Err(ClientInitializeError::NoCompatibleProtocolVersion { .. }), exit) => {
+                if let Some(exit) = exit {
+                    exit.describe().await;
+                }
+                return Ok(None);
+            }
             (Err(error), None) => return Err(failure(server, &causes(&error))),
             (Err(error), Some(exit)) => {
                 return Err(failure(server, &format!("{error}; {}", exit.describe().await)));
@@ -97,7 +120,7 @@ impl Connection {
             }
         };
         let closed = closed.boxed().shared();
-        Ok(Self { server: server.clone(), peer, client, closed, garbage, close })
+        Ok(Some(Self { server: server.clone(), peer, client, closed, garbage, close }))
     }
 
     /// Sends one `tools/call`. If the job is stopped first, tells the server and gives `None`.
