@@ -24,6 +24,18 @@ Examples:
   outlast start --name web --ready-port 8000 --wait-ready -- \\
       python3 -m http.server --bind 127.0.0.1 8000";
 
+pub(super) const CALL: &str = r#"Keys and signals cancel or detach it as they do `outlast run`.
+
+Examples:
+  outlast call jobs '{"action": "list"}'
+  outlast call shell '{"command": "make"}' --background-after 30s"#;
+
+pub(super) const ANSWER: &str = r#"`outlast list` and `outlast show` give the open questions.
+
+Examples:
+  outlast answer build allow
+  outlast answer signup '{"name": "outlast"}'"#;
+
 pub(super) const WAIT: &str = "\
 Examples:
   outlast wait                            the session's latest job

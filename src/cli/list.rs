@@ -4,10 +4,10 @@ use anstyle::Style;
 use anyhow::Result;
 use clap::Args;
 use outlast::{Job, JobState};
-use outlast_protocol::units::format_duration;
+use outlast_protocol::{text, units::format_duration};
 
 use super::{
-    Exit, Output,
+    Exit, Output, answer,
     output::remark,
     table::{Cell, layout, state_style, terminal_width},
 };
@@ -70,7 +70,15 @@ impl List {
         if terminal_width().is_none_or(|width| width >= if self.all_sessions { 100 } else { 80 }) {
             column("PROGRESS", |job| job.progress.as_ref().map(ToString::to_string));
         }
-        layout(&rows, terminal_width())
+        let mut words = layout(&rows, terminal_width());
+        // Below the table and whole, since nobody should allow what a column has cut short.
+        for job in jobs {
+            for question in &job.questions {
+                let asks = format!("{} asks: {}", job.id, answer::invite(question));
+                words += &format!("\n{}\n", text::clean(asks.as_bytes()));
+            }
+        }
+        words
     }
 }
 

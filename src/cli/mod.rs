@@ -1,11 +1,15 @@
 //! The command line. Each verb has a file, with its arguments and what it prints.
 
 mod ack;
+mod answer;
+mod call;
 mod cancel;
+mod commentary;
 mod completions;
 mod detach;
 mod exit;
 mod feed;
+mod foreground;
 mod help;
 mod inbox;
 mod keyboard;
@@ -23,7 +27,9 @@ mod start;
 mod status;
 mod stop;
 mod table;
+mod tools;
 mod top;
+mod updates;
 mod wait;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
@@ -83,6 +89,9 @@ enum Verb {
     /// Start a command in the background, and print its job id
     #[command(after_help = help::START)]
     Start(start::Start),
+    /// Call any tool, and print its result
+    #[command(after_help = help::CALL)]
+    Call(call::Call),
     /// Wait for jobs, print their results, and exit as they did
     #[command(after_help = help::WAIT)]
     Wait(wait::Wait),
@@ -105,6 +114,11 @@ enum Verb {
     Inbox(inbox::Inbox),
     /// Take notices out of the inbox
     Ack(ack::Ack),
+    /// Answer a request for permission, or a tool's question
+    #[command(after_help = help::ANSWER)]
+    Answer(answer::Answer),
+    /// List the active tools. --json adds their schemas
+    Tools(tools::Tools),
     /// Read the config again and activate its plugins. No job is touched
     Reload(reload::Reload),
     /// Show the daemon, and start it if need be
@@ -122,6 +136,9 @@ impl Verb {
         match self {
             Self::Run(verb) => verb.run(client, out).await,
             Self::Start(verb) => verb.run(client, out).await,
+            Self::Call(verb) => verb.run(client, out).await,
+            Self::Answer(verb) => verb.run(client).await,
+            Self::Tools(verb) => verb.run(client, out).await,
             Self::Wait(verb) => verb.run(client, out).await,
             Self::Top(verb) => verb.run(client, out).await,
             Self::Show(verb) => verb.run(client, out).await,

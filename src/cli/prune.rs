@@ -12,10 +12,10 @@ use crate::{client::Client, http::wire::PruneRequest};
 
 #[derive(Args)]
 pub(super) struct Prune {
-    /// Remove jobs that ended longer ago than this; 0 means all [default: 7d]
+    /// Remove jobs that ended longer ago than this; 0 means all [default: the config's retention.max_age]
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     older_than: Option<Duration>,
-    /// Remove the oldest until the logs and results fit in this [default: 1GiB]
+    /// Remove the oldest until the logs and results fit in this [default: the config's retention.max_size]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_size: Option<u64>,
 }

@@ -1,29 +1,17 @@
 //! `outlast run`.
 
-use std::{
-    io::{self, IsTerminal as _, Write as _},
-    time::Duration,
-};
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use outlast::{Job, JobId, JobState};
 use outlast_protocol::units::parse_duration;
-use tokio::{
-    io::AsyncWriteExt as _,
-    signal::unix::{Signal, SignalKind, signal},
-};
 
 use super::{
-    Exit, Output, feed,
-    keyboard::{Keyboard, Typing},
+    Exit, Output,
+    foreground::{self, Showing},
     options::JobOptions,
-    output::{remark, standing, write_error},
 };
-use crate::{
-    client::{Client, Launch},
-    http::wire::{CallRequest, Settled},
-};
+use crate::{client::Client, http::wire::CallRequest};
 
 #[derive(Args)]
 pub(super) struct Run {
@@ -39,121 +27,6 @@ impl Run {
         let background_after = Some(self.background_after.unwrap_or_default());
         let typing = self.job.typing();
         let call = CallRequest { background_after, ..self.job.into_call()? };
-        // Before the launch, so that a signal during it is kept for the job that it makes.
-        let signals = Signals::listen()?;
-        let keyboard = Keyboard::take(typing);
-        let launch = client.call(call).await?;
-        let job = launch.job.id;
-        let input = async {
-            match &keyboard {
-                Some(keyboard) => keyboard.obey(client, job).await,
-                None if typing == Typing::Lines && feed::is_redirected() => {
-                    feed::feed(client, job).await
-                }
-                None => Ok(()),
-            }
-        };
-        tokio::select! {
-            Err(error) = input => Err(error),
-            exit = attend(client, launch, out) => exit,
-            exit = signals.obey(client, job) => exit,
-        }
+        foreground::run(client, call, typing, Showing::Output, out).await
     }
-}
-
-/// Prints the job's output until it ends or moves to the background.
-async fn attend(client: &Client, launch: Launch<'_>, out: Output) -> Result<Exit> {
-    let job = launch.job.id;
-    let mut printing =
-        std::pin::pin!(async { if out.json { Ok(()) } else { print_output(client, job).await } });
-    let mut settling = std::pin::pin!(launch.settle());
-    let held = tokio::select! {
-        printed = &mut printing => {
-            printed?;
-            settling.await?
-        }
-        held = &mut settling => {
-            let held = held?;
-            if matches!(held.value, Settled::Finished(_)) {
-                printing.await?;
-            }
-            held
-        }
-    };
-    out.print(&held.value, |_| String::new())?;
-    let exit = match &held.value {
-        Settled::Finished(report) => {
-            if !out.json && !speaks_for_itself(&report.job) {
-                remark(standing(&report.job));
-            }
-            Exit::of(&report.job)
-        }
-        Settled::Detached(_) => {
-            // The job, or the echo of the key, has most likely left a line unfinished.
-            if io::stderr().is_terminal() {
-                let _ = writeln!(io::stderr());
-            }
-            remark(format_args!(
-                "{job} is in the background; `outlast wait {job}` gives its result"
-            ));
-            Exit::GOES_ON
-        }
-    };
-    held.ack().await?;
-    Ok(exit)
-}
-
-/// Whether the output and the exit code tell all, as they would without Outlast.
-fn speaks_for_itself(job: &Job) -> bool {
-    matches!(job.state, JobState::Succeeded | JobState::Failed)
-        && job.error.is_none()
-        && job.leftovers.is_empty()
-}
-
-/// Writes from another thread, so that a stalled reader does not delay a signal.
-async fn print_output(client: &Client, job: JobId) -> Result<()> {
-    let (mut log, mut stdout) = (client.log(job).follow(), tokio::io::stdout());
-    while let Some(bytes) = log.next().await? {
-        stdout.write_all(&bytes).await.map_err(write_error)?;
-        stdout.flush().await.map_err(write_error)?;
-    }
-    Ok(())
-}
-
-struct Signals {
-    cancel: [Signal; 3],
-    detach: [Signal; 2],
-}
-
-impl Signals {
-    fn listen() -> io::Result<Self> {
-        let suspend = SignalKind::from_raw(rustix::process::Signal::TSTP.as_raw());
-        Ok(Self {
-            // QUIT too, or Ctrl-\ would leave the terminal as the keyboard set it.
-            cancel: [
-                signal(SignalKind::interrupt())?,
-                signal(SignalKind::terminate())?,
-                signal(SignalKind::quit())?,
-            ],
-            detach: [signal(SignalKind::hangup())?, signal(suspend)?],
-        })
-    }
-
-    /// Passes signals on as requests, whose effect then settles the call. It returns only if a
-    /// second INT or TERM says not to wait for that.
-    async fn obey(mut self, client: &Client, job: JobId) -> Result<Exit> {
-        loop {
-            tokio::select! {
-                () = any(&mut self.cancel) => break,
-                () = any(&mut self.detach) => drop(client.detach(job).await?),
-            }
-        }
-        drop(client.cancel(job).await?);
-        any(&mut self.cancel).await;
-        Ok(Exit::CANCELLED)
-    }
-}
-
-async fn any(signals: &mut [Signal]) {
-    futures::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
 }

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use clap::Args;
 use outlast::Report;
+use outlast_protocol::text;
 
-use super::{Exit, Output, output::table};
+use super::{Exit, Output, answer, output::table};
 use crate::client::Client;
 
 #[derive(Args)]
@@ -40,5 +41,8 @@ fn describe(Report { job, output, .. }: &Report) -> String {
         ("log", job.log_path.as_ref().map(|path| path.display().to_string())),
     ];
     let fields = table(fields.into_iter().filter_map(|(name, it)| Some(vec![name.into(), it?])));
-    if output.is_empty() { fields } else { format!("{fields}\n{output}") }
+    let questions =
+        job.questions.iter().map(|it| text::clean(answer::invite(it).as_bytes()) + "\n");
+    let parts = [fields].into_iter().chain(questions).chain([output.clone()]);
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }

@@ -1,7 +1,7 @@
 //! Requests with a plain JSON answer.
 
 use anyhow::{Context as _, Result, ensure};
-use outlast::{Activation, Answer, Job, JobId, Notice, NoticeId, PruneReport, Report};
+use outlast::{Activation, Answer, Job, JobId, Notice, NoticeId, PruneReport, Report, ToolInfo};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
@@ -114,6 +114,10 @@ impl Client {
 
     pub(crate) async fn status(&self) -> Result<Status> {
         self.fetch(Request::get(&["status"])).await
+    }
+
+    pub(crate) async fn tools(&self) -> Result<Vec<ToolInfo>> {
+        self.fetch(Request::get(&["tools"])).await
     }
 
     pub(crate) async fn reload(&self) -> Result<Activation> {

@@ -1,6 +1,7 @@
 //! `DIR/config.toml`: which plugins run, and how.
 
 mod mistake;
+mod permissions;
 
 use std::{
     collections::BTreeMap,
@@ -12,10 +13,11 @@ use std::{
 use anyhow::{Context as _, Result, bail};
 use mistake::Mistake;
 use outlast::{
-    Generation, Policies, Policy, Retention,
+    Generation, Permission, Policies, Policy, Retention,
     shell::{Keeper, Shell},
 };
 use outlast_protocol::units;
+pub(crate) use permissions::Permissions;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use toml::Spanned;
@@ -44,6 +46,7 @@ struct ToolTable {
     #[serde(with = "units::duration")]
     background_after: Option<Duration>,
     allow_background: Option<bool>,
+    permission: Option<Permission>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -105,6 +108,16 @@ impl Config {
         self.tool
             .iter()
             .fold(defaults, |all, (name, table)| all.tool(name.get_ref(), table.policy()))
+    }
+
+    pub(crate) fn permissions(&self) -> Permissions {
+        let own = |(name, table): (&Spanned<String>, &ToolTable)| {
+            Some((name.get_ref().clone(), table.permission?))
+        };
+        Permissions {
+            default: self.defaults.permission.unwrap_or(Permission::Allow),
+            tools: self.tool.iter().filter_map(own).collect(),
+        }
     }
 
     pub(crate) fn shell(&self, keeper: &Keeper) -> Shell {

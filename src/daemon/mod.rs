@@ -17,11 +17,14 @@ use journal::Journal;
 use outlast::{Activation, Runtime, Shutdown, shell::Keeper};
 use tokio::{
     signal::unix::{SignalKind, signal},
-    sync::mpsc,
+    sync::{mpsc, watch},
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{config::Config, http};
+use crate::{
+    config::{Config, Permissions},
+    http,
+};
 
 /// How long replies that are under way get to leave, once the runtime has stopped.
 const LAST_REPLIES: Duration = Duration::from_millis(250);
@@ -33,6 +36,8 @@ pub(crate) struct Daemon {
     /// Cancelled once the runtime has shut down.
     pub(crate) stopped: CancellationToken,
     keeper: Keeper,
+    /// Read by the permission hook.
+    permissions: watch::Sender<Permissions>,
     journal: OnceLock<Journal>,
     stop: mpsc::UnboundedSender<Shutdown>,
     /// Held from reading the config to queueing its activation, so that the last read wins.
@@ -59,7 +64,10 @@ impl Daemon {
         &self,
         config: &Config,
     ) -> Result<impl Future<Output = Result<Activation, outlast::Error>> + use<>> {
-        let activation = self.runtime.activate(config.generations(&self.keeper)?);
+        let generations = config.generations(&self.keeper)?;
+        // First, so that no new tool can be called under the old permissions.
+        self.permissions.send_replace(config.permissions());
+        let activation = self.runtime.activate(generations);
         self.runtime.set_policies(config.policies());
         self.runtime.set_retention(config.retention());
         let logged = tokio::spawn(async {
@@ -98,6 +106,9 @@ async fn run(home: Home, detach: bool) -> Result<()> {
     let builder = Runtime::builder(&home.directory).policies(config.policies());
     // Set before opening, or a first pruning could go by the default.
     let builder = builder.retention(config.retention());
+    let (permissions, current) = watch::channel(config.permissions());
+    let builder =
+        builder.permission(move |call| std::future::ready(current.borrow().of(&call.job.tool)));
     let runtime = builder.recoverer(config.shell(&keeper)).open().await?;
     let (stop, mut stop_requests) = mpsc::unbounded_channel();
     let (stopped, reloading) = (CancellationToken::new(), Mutex::default());
@@ -106,6 +117,7 @@ async fn run(home: Home, detach: bool) -> Result<()> {
         home,
         stopped,
         keeper,
+        permissions,
         journal: OnceLock::new(),
         stop,
         reloading,

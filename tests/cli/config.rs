@@ -31,6 +31,7 @@ fn every_mistake_is_refused_with_its_line_and_changes_nothing() {
         ("[retention]\n\nmax_size = 'big'", 3, "\"big\" is not a size"),
         ("\ndefaults = 1", 2, "expected a table"),
         ("[shell]\n[shell]", 2, "duplicate"),
+        ("[defaults]\npermission = 'maybe'", 2, "`allow`, `deny`, `ask`"),
         ("[defaults]\ntimeout = 10m", 2, "quoted"),
     ] {
         for saved in [config.into(), format!("\u{feff}{}", config.replace('\n', "\r\n"))] {

@@ -224,6 +224,11 @@ impl Running {
     }
 
     #[track_caller]
+    pub(crate) fn await_remark(&self, part: &str) {
+        until(&format!("it says {part:?}"), || text(&self.stderr).contains(part));
+    }
+
+    #[track_caller]
     pub(crate) fn finish(mut self) -> Ran {
         let code = eventually("it exits", || self.child.try_wait().unwrap()).code();
         Ran { code, stdout: text(&self.stdout), stderr: text(&self.stderr) }

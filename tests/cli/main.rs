@@ -1,12 +1,14 @@
 //! The `outlast` binary as its users meet it: real daemons, real processes and real SIGKILL.
 
 mod bad_input;
+mod call;
 mod config;
 mod daemon;
 mod delivery;
 mod harness;
 mod interactive;
 mod output;
+mod permission;
 mod processes;
 mod restart;
 mod terminal;

@@ -22,10 +22,16 @@ struct Top {
 
 impl Top {
     fn open(world: &World) -> Self {
+        Self::running(world, &["top"])
+    }
+
+    /// Another verb on such a terminal.
+    fn running(world: &World, args: &[&str]) -> Self {
         let (keyboard, end) = pty_process::blocking::open().unwrap();
         keyboard.resize(pty_process::Size::new(24, 80)).unwrap();
         let process = pty_process::blocking::Command::new(env!("CARGO_BIN_EXE_outlast"))
-            .args(["top", "--session", World::SESSION])
+            .args(args)
+            .args(["--session", World::SESSION])
             .env("OUTLAST_DIR", &world.state)
             .env_remove("OUTLAST_NO_AUTOSTART")
             .spawn(end)
@@ -102,4 +108,30 @@ fn top_follows_a_job_across_a_restart_and_its_keys_act_on_it() {
 #[test]
 fn top_without_a_terminal_names_the_verb_to_use() {
     World::new().run(&["top"]).exits(125).prints("").says("needs a terminal").says("outlast list");
+}
+
+#[test]
+fn top_shows_a_question_and_answers_it() {
+    let world = World::new();
+    world.configure("[tool.shell]\npermission = 'ask'");
+    let run = world.spawn(&["run", "--", "echo ran"]);
+    let mut top = Top::open(&world);
+    top.shows("? Allow shell to run \"echo ran\"");
+    top.press("a");
+    top.shows("Allow ntc_");
+    top.press("y");
+    run.finish().exits(0).prints("ran\n");
+}
+
+#[test]
+fn a_call_on_a_terminal_shows_its_time_and_progress_and_then_only_its_result() {
+    let world = World::new();
+    let script = format!("echo halfway; {}; echo done", gate("go"));
+    let input = serde_json::json!({"command": script, "workdir": world.path("")});
+    let mut call = Top::running(&world, &["call", "shell", &input.to_string()]);
+    call.shows("s running shell halfway");
+    world.open("go");
+    assert!(eventually("it exits", || call.process.try_wait().unwrap()).success());
+    call.shows("done");
+    assert_eq!(call.screen().contents().trim_end(), "halfway\ndone");
 }

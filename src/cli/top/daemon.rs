@@ -4,36 +4,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::{Stream, stream};
-use outlast::{Answer, Event, Job, JobId, NoticeId};
+use outlast::{Answer, JobId, NoticeId};
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until},
 };
 
-use crate::{client::Client, http::wire::ListRequest};
+use crate::client::Client;
 
 /// The least time between two readings of output, however much a job prints.
 const REREAD: Duration = Duration::from_millis(100);
-
-pub(super) enum Update {
-    /// Every job that is unfinished or unacknowledged: at first, and after events were missed.
-    Listed(Vec<Job>),
-    Changed(Box<Job>),
-}
-
-/// The jobs of every session, so that widening the view takes no request.
-pub(super) fn updates(client: &Client) -> impl Stream<Item = Result<Update>> {
-    stream::try_unfold(client.events(), move |mut events| async move {
-        loop {
-            let update = match events.next().await? {
-                Event::Missed => Update::Listed(client.list(ListRequest::default()).await?),
-                Event::Job { job } => Update::Changed(job),
-                _ => continue,
-            };
-            return Ok(Some((update, events)));
-        }
-    })
-}
 
 /// The bounded end of a job's output, each time that `wants` names the job.
 pub(super) fn outputs(

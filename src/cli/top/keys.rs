@@ -10,6 +10,7 @@ use super::{
     daemon::Request,
     state::{Mode, Recipient, State},
 };
+use crate::cli::answer;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Response {
@@ -73,7 +74,7 @@ fn browse(state: &mut State, key: KeyCode) -> Option<Request> {
 fn edit(state: &mut State, to: Recipient, mut line: String, key: KeyEvent) -> Option<Request> {
     match (key.code, to) {
         (KeyCode::Enter, Recipient::Stdin(job)) => return Some(Request::Line(job, line)),
-        (KeyCode::Enter, Recipient::Question(id)) => match read_answer(&line) {
+        (KeyCode::Enter, Recipient::Question(id)) => match answer::parse(&line) {
             Ok(answer) => return Some(Request::Answer(id, answer)),
             Err(why) => state.outcome = Some(Err(anyhow!("Not allow, deny or JSON: {why}"))),
         },
@@ -87,14 +88,6 @@ fn edit(state: &mut State, to: Recipient, mut line: String, key: KeyEvent) -> Op
     }
     state.mode = Mode::Type(to, line);
     None
-}
-
-fn read_answer(line: &str) -> serde_json::Result<Answer> {
-    match line.trim() {
-        "allow" => Ok(Answer::Allow),
-        "deny" => Ok(Answer::Deny),
-        json => serde_json::from_str(json),
-    }
 }
 
 fn is_control(key: KeyEvent, letter: char) -> bool {

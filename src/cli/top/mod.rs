@@ -21,7 +21,6 @@ use crossterm::{
     event::{DisableBracketedPaste, EnableBracketedPaste, EventStream},
     execute,
 };
-use daemon::Update;
 use futures::{StreamExt as _, stream::FuturesUnordered};
 use keys::Response;
 use ratatui::DefaultTerminal;
@@ -32,6 +31,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
+use super::updates::{Update, updates};
 use super::{Exit, Output};
 use crate::client::Client;
 
@@ -66,7 +66,7 @@ async fn watch_jobs(
     mut state: State,
 ) -> Result<()> {
     let (wanted, wants) = watch::channel(None);
-    let mut updates = pin!(daemon::updates(client));
+    let mut updates = pin!(updates(client));
     let mut outputs = pin!(daemon::outputs(client, wants));
     let mut requests = FuturesUnordered::new();
     let mut inputs = EventStream::new();

@@ -1,0 +1,43 @@
+//! `outlast tools`.
+
+use anstyle::Style;
+use anyhow::Result;
+use clap::Args;
+use outlast::ToolInfo;
+use serde_json::Value;
+
+use super::{
+    Exit, Output,
+    table::{Cell, layout, terminal_width},
+};
+use crate::client::Client;
+
+#[derive(Args)]
+pub(super) struct Tools {}
+
+impl Tools {
+    pub(super) async fn run(self, client: &Client, out: Output) -> Result<Exit> {
+        out.print(&client.tools().await?, |tools| describe(tools))?;
+        Ok(Exit::OK)
+    }
+}
+
+fn describe(tools: &[ToolInfo]) -> String {
+    let head = ["NAME", "INPUT", "DESCRIPTION"].map(|text| Cell::new(text, Style::new().bold()));
+    let row = |tool: &ToolInfo| {
+        [&tool.name, &fields(&tool.input_schema), &tool.description]
+            .map(|text| Cell::new(text, Style::new()))
+    };
+    let rows: Vec<_> = [head].into_iter().chain(tools.iter().map(row)).map(Vec::from).collect();
+    layout(&rows, terminal_width())
+}
+
+/// The names of a schema's fields: the required ones, then the others, each with a `?`.
+fn fields(schema: &Value) -> String {
+    let required: Vec<_> =
+        schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    let all = schema["properties"].as_object().into_iter().flat_map(|fields| fields.keys());
+    let optional =
+        all.filter(|name| !required.contains(&name.as_str())).map(|name| format!("{name}?"));
+    required.iter().map(ToString::to_string).chain(optional).collect::<Vec<_>>().join(" ")
+}
