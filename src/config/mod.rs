@@ -1,5 +1,6 @@
 //! `DIR/config.toml`: which plugins run, and how.
 
+mod mcp;
 mod mistake;
 mod permissions;
 
@@ -10,10 +11,12 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Error, Result};
+use mcp::McpTable;
 use mistake::Mistake;
 use outlast::{
     Generation, Permission, Policies, Policy, Retention,
+    mcp::McpTasks,
     shell::{Keeper, Shell},
 };
 use outlast_protocol::units;
@@ -22,8 +25,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use toml::Spanned;
 
-/// Every plugin, in the order that they start in when the config gives none.
-const PLUGINS: &[&str] = &["shell", "jobs", "execute"];
+/// The plugins that need no table. Unless the config lists its own, they start in this order, and
+/// the MCP servers after them.
+const PLUGINS: &[&str] = &["shell", "jobs"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -32,6 +36,7 @@ pub(crate) struct Config {
     defaults: ToolTable,
     tool: BTreeMap<Spanned<String>, ToolTable>,
     shell: ShellTable,
+    mcp: BTreeMap<Spanned<String>, McpTable>,
     retention: RetentionTable,
 }
 
@@ -79,21 +84,37 @@ impl Config {
 
     fn parse(text: &str) -> Result<Self> {
         let config = toml::from_str::<Self>(text).map_err(Mistake::from);
-        config.and_then(Self::check_names).map_err(|mistake| mistake.locate(text))
+        config.and_then(Self::check).map_err(|mistake| mistake.locate(text))
     }
 
-    fn check_names(self) -> Result<Self, Mistake> {
+    fn check(self) -> Result<Self, Mistake> {
+        for (name, table) in &self.mcp {
+            let wrong = |why| Mistake::new(name.span(), format!("[mcp.{name}]: {why}"));
+            drop(table.server(name.get_ref()).map_err(wrong)?);
+        }
+        let known = self.known_plugins();
         let listed = self.plugins.as_deref().unwrap_or_default();
         for (index, plugin) in listed.iter().enumerate() {
-            check_name("plugin", plugin, PLUGINS)?;
+            check_name("plugin", plugin, &known)?;
             if listed[..index].contains(plugin) {
                 let message = format!("the plugin {:?} is listed twice", plugin.get_ref());
                 return Err(Mistake::new(plugin.span(), message));
             }
         }
-        // Each plugin has one tool, of its own name.
-        self.tool.keys().try_for_each(|tool| check_name("tool", tool, PLUGINS))?;
+        // Each of `PLUGINS` has one tool, of its own name. Of a server's, only the prefix is known.
+        let served = self.mcp.keys().map(|server| format!("{server}_TOOL"));
+        let tools: Vec<_> = PLUGINS.iter().map(ToString::to_string).chain(served).collect();
+        for tool in self.tool.keys() {
+            if !self.mcp.keys().any(|server| tool.get_ref().starts_with(&format!("{server}_"))) {
+                check_name("tool", tool, &tools)?;
+            }
+        }
         Ok(self)
+    }
+
+    fn known_plugins(&self) -> Vec<String> {
+        let servers = self.mcp.keys().map(|server| format!("mcp.{server}"));
+        PLUGINS.iter().map(ToString::to_string).chain(servers).collect()
     }
 
     pub(crate) fn retention(&self) -> Retention {
@@ -131,19 +152,41 @@ impl Config {
         shell
     }
 
-    /// The plugins to activate, in order.
-    pub(crate) fn generations(&self, keeper: &Keeper) -> Result<Vec<Generation>> {
+    /// Follows the tasks of every server that has a table, whether or not its plugin is listed.
+    pub(crate) fn mcp_tasks(&self) -> Result<McpTasks> {
+        let servers = self.mcp.iter().map(|(name, table)| table.server(name.get_ref()));
+        Ok(McpTasks::new(servers.collect::<Result<Vec<_>, _>>().map_err(Error::msg)?))
+    }
+
+    /// The plugins to activate, in order. One with more `failures` than before has a new revision,
+    /// which is what makes the runtime try it again.
+    pub(crate) fn generations(
+        &self,
+        keeper: &Keeper,
+        failures: &BTreeMap<String, u64>,
+    ) -> Result<Vec<Generation>> {
         let ids = match &self.plugins {
-            Some(listed) => listed.iter().map(|id| id.get_ref().as_str()).collect(),
-            None => PLUGINS.to_vec(),
+            Some(listed) => listed.iter().map(|id| id.get_ref().clone()).collect(),
+            None => self.known_plugins(),
         };
-        let generation = |id| match id {
-            "shell" => Ok(Generation::new(id, revision(&self.shell)?, self.shell(keeper))),
-            "jobs" => Ok(Generation::new(id, 0, outlast::jobs::Jobs)),
-            "execute" => Ok(Generation::new(id, 0, outlast::execute::Execute::default())),
-            _ => bail!("unknown plugin {id:?}"),
+        let generation = |id: &str| {
+            let attempt = failures.get(id);
+            Ok(match id {
+                "shell" => {
+                    Generation::new(id, revision(&(attempt, &self.shell))?, self.shell(keeper))
+                }
+                "jobs" => Generation::new(id, revision(&attempt)?, outlast::jobs::Jobs),
+
+                _ => {
+                    let table =
+                        id.strip_prefix("mcp.").and_then(|name| self.mcp.get_key_value(name));
+                    let (name, table) = table.with_context(|| format!("unknown plugin {id:?}"))?;
+                    let server = table.server(name.get_ref()).map_err(Error::msg)?;
+                    Generation::new(id, revision(&(attempt, table))?, server)
+                }
+            })
         };
-        ids.into_iter().map(generation).collect()
+        ids.iter().map(|id| generation(id)).collect()
     }
 }
 
@@ -158,11 +201,12 @@ impl ToolTable {
     }
 }
 
-fn check_name(kind: &str, name: &Spanned<String>, valid: &[&str]) -> Result<(), Mistake> {
-    if valid.contains(&name.get_ref().as_str()) {
+fn check_name(kind: &str, name: &Spanned<String>, valid: &[String]) -> Result<(), Mistake> {
+    if valid.contains(name.get_ref()) {
         return Ok(());
     }
-    Err(Mistake::unknown(name.span(), kind, name.get_ref(), valid))
+    let valid: Vec<_> = valid.iter().map(String::as_str).collect();
+    Err(Mistake::unknown(name.span(), kind, name.get_ref(), &valid))
 }
 
 /// Changes with a table's values, and not with its comments or layout.

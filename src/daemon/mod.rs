@@ -6,6 +6,7 @@ mod log;
 mod socket;
 
 use std::{
+    collections::BTreeMap,
     path::Path,
     sync::{Arc, Mutex, OnceLock, PoisonError},
     time::Duration,
@@ -38,6 +39,8 @@ pub(crate) struct Daemon {
     keeper: Keeper,
     /// Read by the permission hook.
     permissions: watch::Sender<Permissions>,
+    /// How many revisions of each plugin have failed to start.
+    failures: watch::Sender<BTreeMap<String, u64>>,
     journal: OnceLock<Journal>,
     stop: mpsc::UnboundedSender<Shutdown>,
     /// Held from reading the config to queueing its activation, so that the last read wins.
@@ -64,16 +67,23 @@ impl Daemon {
         &self,
         config: &Config,
     ) -> Result<impl Future<Output = Result<Activation, outlast::Error>> + use<>> {
-        let generations = config.generations(&self.keeper)?;
+        let (failures, before) = (self.failures.clone(), self.failures.borrow().clone());
+        let generations = config.generations(&self.keeper, &before)?;
         // First, so that no new tool can be called under the old permissions.
         self.permissions.send_replace(config.permissions());
         let activation = self.runtime.activate(generations);
         self.runtime.set_policies(config.policies());
         self.runtime.set_retention(config.retention());
-        let logged = tokio::spawn(async {
+        let logged = tokio::spawn(async move {
             let activation = activation.await?;
             for (plugin, error) in &activation.errors {
                 tracing::error!(plugin, error, "a plugin did not start");
+                // Counted from `before`, since overlapping activations report the same failure.
+                let count = before.get(plugin).map_or(1, |count| count + 1);
+                failures.send_modify(|all| {
+                    let known = all.entry(plugin.clone()).or_default();
+                    *known = count.max(*known);
+                });
             }
             Ok(activation)
         });
@@ -109,7 +119,8 @@ async fn run(home: Home, detach: bool) -> Result<()> {
     let (permissions, current) = watch::channel(config.permissions());
     let builder =
         builder.permission(move |call| std::future::ready(current.borrow().of(&call.job.tool)));
-    let runtime = builder.recoverer(config.shell(&keeper)).open().await?;
+    let runtime =
+        builder.recoverer(config.shell(&keeper)).recoverer(config.mcp_tasks()?).open().await?;
     let (stop, mut stop_requests) = mpsc::unbounded_channel();
     let (stopped, reloading) = (CancellationToken::new(), Mutex::default());
     let daemon = Arc::new(Daemon {
@@ -118,6 +129,7 @@ async fn run(home: Home, detach: bool) -> Result<()> {
         stopped,
         keeper,
         permissions,
+        failures: watch::Sender::default(),
         journal: OnceLock::new(),
         stop,
         reloading,
