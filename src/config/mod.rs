@@ -27,7 +27,7 @@ use toml::Spanned;
 
 /// The plugins that need no table. Unless the config lists its own, they start in this order, and
 /// the MCP servers after them.
-const PLUGINS: &[&str] = &["shell", "jobs"];
+const PLUGINS: &[&str] = &["shell", "jobs", "execute"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -176,6 +176,9 @@ impl Config {
                     Generation::new(id, revision(&(attempt, &self.shell))?, self.shell(keeper))
                 }
                 "jobs" => Generation::new(id, revision(&attempt)?, outlast::jobs::Jobs),
+                "execute" => {
+                    Generation::new(id, revision(&attempt)?, outlast::execute::Execute::default())
+                }
 
                 _ => {
                     let table =

@@ -85,3 +85,19 @@ fn retention_applies_at_start_and_at_reload() {
     world.json(&["reload"]);
     assert_fields!(prune_after_a_job(), {"removed": 2, "kept_recent": 0});
 }
+
+#[test]
+fn a_server_that_does_not_start_leaves_the_other_plugins_working() {
+    let world = World::new();
+    world.configure(
+        "plugins = ['shell', 'jobs', 'execute', 'mcp.docs']
+        [defaults]
+        timeout = '10m'
+        [mcp.docs]
+        command = 'false'
+        args = ['some-server']",
+    );
+    let reload = world.run(&["reload", "--json"]).exits(125).says("mcp.docs did not start");
+    assert_fields!(reload.json(), {"kept": ["shell", "jobs", "execute"], "failed": ["mcp.docs"]});
+    world.run(&["run", "--", "true"]).exits(0);
+}

@@ -81,3 +81,18 @@ fn a_tool_overrides_the_default_and_a_reload_changes_both() {
     world.run(&["run", "--", "true"]).exits(0);
     world.run(&list).exits(125).says("permission denied");
 }
+
+#[test]
+fn a_script_says_when_a_call_that_it_made_waits_for_permission() {
+    let world = World::new();
+    world.configure("[tool.shell]\npermission = 'ask'");
+    let input = json!({"code": "await tools.shell({command: 'touch ran'})"});
+    let call = world.spawn(&["call", "execute", &input.to_string()]);
+    let notice = world.only_notice();
+    let question = notice["id"].as_str().unwrap();
+    call.await_remark(&format!("`outlast answer {question} allow`"));
+    assert!(!world.path("ran").exists());
+    world.run(&["answer", question, "allow"]).exits(0);
+    call.finish().exits(0);
+    assert!(world.path("ran").exists());
+}
