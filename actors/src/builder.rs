@@ -123,6 +123,7 @@ impl Builder {
                 executors,
                 events: broadcast::channel(1024).0,
                 stopped,
+                closing: CancellationToken::new(),
                 claims: Mutex::default(),
                 policies: Mutex::new(self.policies),
                 retention: Mutex::new(self.retention),

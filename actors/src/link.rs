@@ -27,6 +27,8 @@ pub(crate) struct Core {
     pub(crate) store: Store,
     pub(crate) executors: Executors,
     pub(crate) events: broadcast::Sender<Arc<Event>>,
+    /// Cancelled when a shutdown begins to close the plugins.
+    pub(crate) closing: CancellationToken,
     /// Cancelled once the actors are gone and the directory is free.
     pub(crate) stopped: CancellationToken,
     /// How many waits hold back each ending's notice. It is kept outside the Session actor so that

@@ -126,3 +126,13 @@ async fn a_list_that_repeats_a_plugin_changes_nothing() {
     assert_has(refused.unwrap_err(), r#""b" is listed twice"#);
     assert_eq!(journal.take(), ["start a"]);
 }
+
+#[tokio::test]
+async fn a_shutdown_does_not_wait_for_a_plugin_that_never_starts() {
+    let place = Place::new();
+    let (runtime, _) = open(place.builder().plugin_timeout(10 * PATIENCE)).await;
+    let activation =
+        runtime.activate([Generation::new("silent", 1, |_: Scope| std::future::pending())]);
+    soon(runtime.shutdown(outlast::Shutdown::LeaveJobs)).await.unwrap();
+    assert_eq!(activation.await.unwrap().failed, ["silent"]);
+}

@@ -190,8 +190,9 @@ impl Rebuilder {
         let scope =
             Scope::new(generation.id.clone(), runtime, self.registry.clone(), turn_over.clone());
         let start = (generation.start)(scope.clone());
-        let started =
-            guarded(&self.link.executors.tools, self.link.settings.plugin_timeout, start).await;
+        let start = guarded(&self.link.executors.tools, self.link.settings.plugin_timeout, start);
+        let started = self.link.closing.run_until_cancelled(start).await;
+        let started = started.unwrap_or_else(|| Err("the runtime shut down".into()));
         match started.and_then(|()| scope.publish().map_err(|error| error.to_string())) {
             Ok(()) => Ok((generation, scope)),
             Err(failure) => {

@@ -214,6 +214,7 @@ impl Runtime {
             // On a full disk an ending waits for room. Its marker lets the next start finish it.
             self.within(Duration::from_secs(30), actor::stop_all(&self.link, jobs, &cause.into()))
                 .await;
+            self.link.closing.cancel();
             self.activate([]).await
         };
         // It can only fail if another shutdown has got further.
