@@ -30,6 +30,7 @@ const MAX_BODY: usize = 16 << 20;
 
 pub(crate) fn router(daemon: Arc<Daemon>) -> Router {
     Router::new()
+        .route("/v1/sessions", get(sessions::list))
         .route("/v1/sessions/{session}/calls", post(calls::call))
         .route("/v1/sessions/{session}/notices", get(notices::read))
         .route("/v1/sessions/{session}/acks", post(notices::ack))

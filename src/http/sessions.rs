@@ -1,9 +1,13 @@
 //! Acting on all of a session's jobs.
 
 use axum::{Json, extract::State};
-use outlast::JobId;
+use outlast::{JobId, SessionId};
 
 use super::{Shared, error::Result, extract::Segment, wire::Done};
+
+pub(super) async fn list(State(daemon): Shared) -> Result<Json<Vec<SessionId>>> {
+    Ok(Json(daemon.runtime.sessions_with_notices().await?))
+}
 
 pub(super) async fn detach(
     State(daemon): Shared,
