@@ -9,7 +9,7 @@ import { join } from "node:path";
 import type { TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const BINARY = process.env.OUTLAST_BIN ?? assert.fail("run these tests with tests/outside/run");
+export const BINARY = process.env.OUTLAST_BIN ?? assert.fail("run these tests with tests/outside/run");
 /** How long a test waits for something that must happen, before it fails. */
 const PATIENCE_MS = 30_000;
 
@@ -80,6 +80,11 @@ export class Running {
     await this.#closed;
     assert.equal(this.#child.exitCode, code, `${this.#child.spawnargs}\n${this.stdout}\n${this.stderr}`);
     return this.stdout;
+  }
+
+  /** Waits for the exit, whatever its code. */
+  async ended(): Promise<void> {
+    await this.#closed;
   }
 
   async kill(): Promise<void> {
