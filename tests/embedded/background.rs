@@ -229,3 +229,18 @@ async fn a_permission_hook_that_panics_denies() {
     let refused = session.call(endless(Spec::new("task"))).await.unwrap_err();
     assert!(matches!(&refused, Error::Denied(why) if why.contains("no verdict")), "{refused}");
 }
+
+#[tokio::test]
+async fn a_permission_question_names_the_variables_that_a_command_sets_but_not_their_values() {
+    let place = Place::new();
+    let (runtime, session) =
+        open(place.builder().permission(async |_| outlast::Permission::Ask)).await;
+    runtime.activate([outlast::Generation::new("shell", 1, shell())]).await.unwrap();
+    let input = json!({"command": "ls", "env": {"PATH": "secret-value"}});
+    let _job = session.call(Call::new("shell", input)).await.unwrap();
+    let question = soon(session.next_wake()).await.unwrap().unwrap().text();
+    assert!(
+        question.contains(r#""ls", setting ["PATH"]"#) && !question.contains("secret-value"),
+        "{question}"
+    );
+}

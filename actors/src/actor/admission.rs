@@ -195,7 +195,12 @@ async fn authorise(link: &Link, job: &Job, input: Value) -> Result<Onset, Error>
 fn permission_prompt(job: &Job, input: &Value) -> String {
     match (&job.command, &job.cwd, input) {
         (Some(command), Some(cwd), _) => {
-            format!("Allow {} to run {command:?} in {}?", job.tool, cwd.display())
+            // A variable can change what a command does. The prompt is stored, so it holds no values.
+            let names: Vec<_> =
+                input["env"].as_object().into_iter().flat_map(|env| env.keys()).collect();
+            let setting =
+                if names.is_empty() { String::new() } else { format!(", setting {names:?},") };
+            format!("Allow {} to run {command:?}{setting} in {cwd:?}?", job.tool)
         }
         (.., Value::Null) => format!("Allow {}?", job.title),
         _ => format!("Allow {} with {input}?", job.tool),
