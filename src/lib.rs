@@ -14,8 +14,14 @@ pub use outlast_protocol::{
     SessionId, StopCause, Timestamp, ToolResult,
 };
 
+/// Making a job's or a model's output safe to show on a terminal.
+pub mod text {
+    pub use outlast_protocol::text::{clean, one_line};
+}
+
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/embedding.md")]
 #[doc = include_str!("../docs/plugins.md")]
+#[cfg_attr(feature = "mcp", doc = include_str!("../docs/mcp-servers.md"))]
 struct Manual;

@@ -44,6 +44,7 @@ impl Call {
     }
 
     /// Makes it safe to repeat: in one session the same key gives the same job, across restarts too.
+    /// A foreground call that a crash moved to the background comes back to the foreground.
     pub fn key(mut self, key: impl Into<String>) -> Self {
         self.options.key = Some(key.into());
         self

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use futures::{StreamExt as _, stream::FuturesUnordered};
 use genai::chat::ToolCall;
+use outlast::text::one_line;
 use outlast::{
     BoxError, Call, JobId, Notice, NoticeKind, Receipt, Session, SessionId,
     subagent::{Driver, Turn},
 };
-use outlast_protocol::text::one_line;
 
 use crate::{
     model::Model,

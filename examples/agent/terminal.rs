@@ -10,7 +10,7 @@ use crossterm::{
     event::{self, Event, KeyCode, KeyEvent, KeyModifiers},
     terminal::{self, Clear, ClearType},
 };
-use outlast_protocol::text;
+use outlast::text;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use unicode_truncate::UnicodeTruncateStr as _;
 

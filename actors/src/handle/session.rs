@@ -66,6 +66,30 @@ impl Session {
         Ok(Batch::new(self.clone(), self.read(Seen::default(), true).await?.0))
     }
 
+    /// Waits until a waking notice is pending, and gives the first batch of the inbox. Gives `None`
+    /// once nothing can wake the session: no such notice is pending and no job of its own is unfinished.
+    pub async fn next_wake(&self) -> Result<Option<Batch>, Error> {
+        loop {
+            // Jobs first: one that ends in between has its notice stored before it leaves the table.
+            let session = self.id.clone();
+            let running = self
+                .runtime
+                .link
+                .table(move |table| table.select(|status| status.job.session == session));
+            let running = running.await?.pop();
+            let (notices, mut changed) = self.read(Seen::default(), false).await?;
+            if notices.iter().any(|notice| notice.wake) {
+                return self.pending().await.map(Some);
+            }
+            let Some(mut job) = running else { return Ok(None) };
+            tokio::select! {
+                _ = changed.changed() => {}
+                // A foreground job ends without a notice.
+                _ = job.ended() => {}
+            }
+        }
+    }
+
     /// All that is pending now, however much.
     pub async fn inbox(&self) -> Result<Vec<Notice>, Error> {
         Ok(self.read(Seen::default(), false).await?.0)

@@ -2,9 +2,9 @@
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
-use futures::{FutureExt as _, StreamExt as _};
-use outlast_actors::{BoxError, Context, Durable, JobQuery, Session};
-use outlast_protocol::{Ending, JobState, Notice, SessionId, ToolResult};
+use futures::FutureExt as _;
+use outlast_actors::{BoxError, Context, Durable, Session};
+use outlast_protocol::{Ending, JobState, SessionId, ToolResult};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
@@ -113,32 +113,11 @@ impl<D: Driver> Conversation<D> {
         } else {
             self.driver.run_turn(first).await?
         };
-        while let Some(notices) = next_waking(cx, child).await? {
-            let ids: Vec<_> = notices.iter().map(|notice| notice.id).collect();
-            answer = self.driver.run_turn(turn(None, notices)).await?;
-            child.ack(ids).await?;
+        while let Some(batch) = child.next_wake().await? {
+            answer = self.driver.run_turn(turn(None, batch.to_vec())).await?;
+            batch.ack().await?;
         }
         let text = format!("{}\n\n[Subagent session: {}]", answer.trim_end(), self.child);
         Ok(ToolResult::text(text).with_metadata(json!({"session": self.child})).into())
-    }
-}
-
-/// The notices for the child's next turn, or `None` once nothing can wake it.
-async fn next_waking(cx: &Context, child: &Session) -> Result<Option<Vec<Notice>>, BoxError> {
-    let (runtime, mut arrivals) = (child.runtime(), child.notices());
-    loop {
-        // Jobs first: one that ends in between has its notice stored before it leaves the list.
-        let running = runtime.jobs(JobQuery::session(child.id().clone()).unfinished()).await?.jobs;
-        if child.inbox().await?.iter().any(|notice| notice.wake) {
-            return Ok(Some(child.pending().await?.to_vec()));
-        }
-        let Some(job) = running.first() else { return Ok(None) };
-        cx.progress(format!("waiting for `{}`", job.title));
-        // A foreground job ends without a notice, and may leave no record.
-        let ended = async { runtime.handle(job.id).await?.ended().await };
-        tokio::select! {
-            _ = arrivals.next() => {}
-            _ = ended => {}
-        }
     }
 }
