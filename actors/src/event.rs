@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 /// A change in a runtime. Events are for display: they are not stored, and only the inbox promises
 /// delivery.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {

@@ -38,6 +38,7 @@ impl Default for Retention {
 
 /// What pruning removed and kept, in jobs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct PruneReport {
     /// Removed.

@@ -8,10 +8,12 @@ use serde::{Deserialize, Serialize};
 ///
 /// It travels with a call and its nested calls, and is never written to disk.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Caller {
     /// The working directory.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub cwd: Option<PathBuf>,
     /// The whole environment, as pairs of name and value.
     pub env: Option<Vec<(OsText, OsText)>>,
@@ -30,11 +32,13 @@ impl fmt::Debug for Caller {
 
 /// An operating-system string that is a plain JSON string whenever it can be.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(untagged)]
 pub enum OsText {
     /// Valid UTF-8.
     Text(String),
-    /// Anything else.
+    /// Anything else, as `{"Unix": [bytes]}`.
+    #[cfg_attr(feature = "openapi", schema(value_type = std::collections::BTreeMap<String, Vec<u32>>))]
     Raw(OsString),
 }
 

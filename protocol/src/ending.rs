@@ -7,6 +7,7 @@ use crate::{JobState, SessionId, Timestamp};
 
 /// Everything that a tool gives back.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ToolResult {
@@ -58,6 +59,7 @@ impl ToolResult {
 
 /// A file in a result: its content, or where to find it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Attachment {
@@ -87,6 +89,7 @@ impl Attachment {
 
 /// A process that was still running when its job's main process exited.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Leftover {
     /// Its process id at that time. Shown, never signalled.
     pub pid: u32,

@@ -12,6 +12,7 @@ use crate::{
 
 /// Where a job stands. The last five states are final.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum JobState {
@@ -57,6 +58,7 @@ impl fmt::Display for JobState {
 
 /// How far a job has come. A shell job's message is its last line of output.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Progress {
@@ -105,6 +107,7 @@ impl fmt::Display for Progress {
 
 /// A snapshot of one job, without its output.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Job {
     /// Its id.
@@ -120,6 +123,7 @@ pub struct Job {
     /// The command of a shell job.
     pub command: Option<String>,
     /// The directory of a shell job.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub cwd: Option<PathBuf>,
     /// The host's own id for the call.
     pub call_id: Option<String>,
@@ -146,6 +150,7 @@ pub struct Job {
     /// Its latest progress.
     pub progress: Option<Progress>,
     /// The file of its raw output.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub log_path: Option<PathBuf>,
     /// The job that it is nested in.
     pub parent: Option<JobId>,
@@ -260,6 +265,7 @@ impl Job {
 
 /// A job with what it printed and gave back.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Report {
     /// The job.

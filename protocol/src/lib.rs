@@ -13,6 +13,8 @@ mod id;
 mod job;
 pub mod lifecycle;
 mod notice;
+#[cfg(feature = "openapi")]
+mod openapi;
 mod policy;
 mod question;
 pub mod text;

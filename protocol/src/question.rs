@@ -7,6 +7,7 @@ use crate::NoticeId;
 
 /// An open question. It is withdrawn when it is answered or its job ends.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Question {
     /// The id to answer it by, which is also the id of its notice.
@@ -28,6 +29,7 @@ impl Question {
 
 /// What sort of answer a question wants.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum QuestionKind {

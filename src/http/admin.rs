@@ -10,6 +10,12 @@ use super::{
     wire::{PruneRequest, Status, StopRequest, Stopped},
 };
 
+/// Describes the daemon.
+#[utoipa::path(get, path = "/v1/status", operation_id = "getStatus",
+    responses(
+        (status = 200, description = "The daemon.", body = Status),
+    ),
+)]
 pub(super) async fn status(State(daemon): Shared) -> Result<Json<Status>> {
     let unfinished = daemon.runtime.jobs(JobQuery::all_sessions().unfinished()).await?;
     Ok(Json(Status {
@@ -21,6 +27,13 @@ pub(super) async fn status(State(daemon): Shared) -> Result<Json<Status>> {
     }))
 }
 
+/// Reads the config again, and rebuilds the plugins that changed.
+#[utoipa::path(post, path = "/v1/reload", operation_id = "reload",
+    responses(
+        (status = 200, description = "What became of each plugin.", body = Activation),
+        (status = 400, description = "The config has a mistake."),
+    ),
+)]
 pub(super) async fn reload(State(daemon): Shared) -> Result<Json<Activation>> {
     daemon.reload().await.map(Json).map_err(|error| match error.downcast::<outlast::Error>() {
         Ok(error) => error.into(),
@@ -28,6 +41,13 @@ pub(super) async fn reload(State(daemon): Shared) -> Result<Json<Activation>> {
     })
 }
 
+/// Stops the daemon. Shell jobs go on, unless they are cancelled.
+#[utoipa::path(post, path = "/v1/stop", operation_id = "stop",
+    params(StopRequest), request_body = Option<StopRequest>,
+    responses(
+        (status = 200, description = "It is about to exit.", body = Stopped),
+    ),
+)]
 pub(super) async fn stop(
     State(daemon): Shared,
     Params(request): Params<StopRequest>,
@@ -36,6 +56,13 @@ pub(super) async fn stop(
     Json(Stopped { pid: std::process::id() })
 }
 
+/// Removes old finished jobs.
+#[utoipa::path(post, path = "/v1/prune", operation_id = "prune",
+    params(PruneRequest), request_body = Option<PruneRequest>,
+    responses(
+        (status = 200, description = "What went and what stayed.", body = PruneReport),
+    ),
+)]
 pub(super) async fn prune(
     State(daemon): Shared,
     Params(request): Params<PruneRequest>,
@@ -46,6 +73,12 @@ pub(super) async fn prune(
     Ok(Json(daemon.runtime.prune(retention).await?))
 }
 
+/// Lists the active tools.
+#[utoipa::path(get, path = "/v1/tools", operation_id = "listTools",
+    responses(
+        (status = 200, description = "The tools.", body = Vec<ToolInfo>),
+    ),
+)]
 pub(super) async fn tools(State(daemon): Shared) -> Result<Json<Vec<ToolInfo>>> {
     Ok(Json(daemon.runtime.tools().await?))
 }

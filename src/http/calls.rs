@@ -8,9 +8,23 @@ use super::{
     error::Result,
     extract::{Body, Query, Segment},
     reply,
-    wire::{CallRequest, Delivery, Settled},
+    wire::{CallRequest, Delivery, Frame, Settled},
 };
 
+/// Calls a tool. If the connection is lost, the job moves to the background.
+#[utoipa::path(post, path = "/v1/sessions/{session}/calls", operation_id = "call",
+    params(Delivery), request_body = CallRequest,
+    responses(
+        (status = 200, description = "The report, or the job if it is in the background.", content(
+            (Settled = "application/json"),
+            (Frame<Settled> = "application/x-ndjson"),
+        )),
+        (status = 403, description = "Permission is denied. Nothing ran."),
+        (status = 404, description = "No such tool."),
+        (status = 409, description = "The name or the key belongs to another call."),
+        (status = 429, description = "The call is past a limit."),
+    ),
+)]
 pub(super) async fn call(
     State(daemon): Shared,
     Segment(session): Segment,

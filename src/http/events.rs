@@ -14,6 +14,15 @@ use futures::StreamExt as _;
 
 use super::Shared;
 
+/// Follows every change, as server-sent events.
+#[utoipa::path(get, path = "/v1/events", operation_id = "followEvents",
+    params(("Last-Event-ID" = Option<String>, Header, nullable = false,
+        description = "Go on after this event. `missed` stands for those no longer kept.")),
+    responses(
+        (status = 200, description = "The schema is that of each event's `data`.",
+            body = outlast::Event, content_type = "text/event-stream"),
+    ),
+)]
 pub(super) async fn follow(State(daemon): Shared, headers: HeaderMap) -> impl IntoResponse {
     let last = headers.get("last-event-id").map(|id| id.to_str().unwrap_or_default());
     let events = daemon.journal().read(last);

@@ -11,6 +11,16 @@ use super::{
     wire::{Acting, AnswerRequest, Done, InputRequest},
 };
 
+/// Writes to a job's input.
+#[utoipa::path(post, path = "/v1/jobs/{id}/input", operation_id = "sendInput",
+    params(Acting), request_body = InputRequest,
+    responses(
+        (status = 200, description = "The job has it.", body = Done),
+        (status = 404, description = "No such job."),
+        (status = 409, description = "It has ended, or takes no input."),
+        (status = 429, description = "Too much of its input is unread."),
+    ),
+)]
 pub(super) async fn send(
     State(daemon): Shared,
     Segment(id): Segment,
@@ -21,6 +31,14 @@ pub(super) async fn send(
     Ok(Json(Done {}))
 }
 
+/// Gives a person's answer to a question.
+#[utoipa::path(post, path = "/v1/questions/{id}/answer", operation_id = "answerQuestion",
+    request_body = AnswerRequest,
+    responses(
+        (status = 200, description = "The job has it.", body = Done),
+        (status = 404, description = "No such question is open."),
+    ),
+)]
 pub(super) async fn answer(
     State(daemon): Shared,
     Segment(id): Segment,

@@ -15,7 +15,7 @@ use super::{
     error::Result,
     extract::{Params, Query, Segment},
     reply,
-    wire::{Acting, CancelRequest, Cancelled, ListRequest, NEXT_PAGE, WaitRequest},
+    wire::{Acting, CancelRequest, Cancelled, Frame, ListRequest, NEXT_PAGE, WaitRequest},
 };
 use crate::daemon::Daemon;
 
@@ -32,6 +32,15 @@ pub(super) async fn find(
     Ok(daemon.runtime.handle(session.resolve(reference).await?).await?)
 }
 
+/// Lists jobs, without their output.
+#[utoipa::path(get, path = "/v1/jobs", operation_id = "listJobs",
+    params(ListRequest),
+    responses(
+        (status = 200, description = "One page, the newest first.", body = Vec<Job>, headers(
+            ("outlast-next" = String, description = "The `after` of the next page, if any."),
+        )),
+    ),
+)]
 pub(super) async fn list(
     State(daemon): Shared,
     Query(request): Query<ListRequest>,
@@ -43,6 +52,14 @@ pub(super) async fn list(
     Ok((AppendHeaders(page.next.map(|next| (NEXT_PAGE, next))), Json(page.jobs)))
 }
 
+/// Shows a job with its output and result. This collects no notice.
+#[utoipa::path(get, path = "/v1/jobs/{id}", operation_id = "getJob",
+    params(Acting),
+    responses(
+        (status = 200, description = "The job as it stands.", body = Report),
+        (status = 404, description = "No such job."),
+    ),
+)]
 pub(super) async fn show(
     State(daemon): Shared,
     Segment(id): Segment,
@@ -51,6 +68,17 @@ pub(super) async fn show(
     Ok(Json(find(&daemon, session.as_ref(), &id).await?.report().await?))
 }
 
+/// Waits for a job to end.
+#[utoipa::path(post, path = "/v1/jobs/{id}/wait", operation_id = "waitForJob",
+    params(WaitRequest), request_body = Option<WaitRequest>,
+    responses(
+        (status = 200, description = "The job, unfinished if the timeout ran out.", content(
+            (Report = "application/json"),
+            (Frame<Report> = "application/x-ndjson"),
+        )),
+        (status = 404, description = "No such job."),
+    ),
+)]
 pub(super) async fn wait(
     State(daemon): Shared,
     Segment(id): Segment,
@@ -86,6 +114,17 @@ pub(super) async fn wait(
     }
 }
 
+/// Stops a job, or what a finished one left running.
+#[utoipa::path(post, path = "/v1/jobs/{id}/cancel", operation_id = "cancelJob",
+    params(CancelRequest), request_body = Option<CancelRequest>,
+    responses(
+        (status = 200, description = "Whether there was anything to stop.", content(
+            (Cancelled = "application/json"),
+            (Frame<Cancelled> = "application/x-ndjson"),
+        )),
+        (status = 404, description = "No such job."),
+    ),
+)]
 pub(super) async fn cancel(
     State(daemon): Shared,
     Segment(id): Segment,
@@ -104,6 +143,15 @@ pub(super) async fn cancel(
     }
 }
 
+/// Moves a job to the background.
+#[utoipa::path(post, path = "/v1/jobs/{id}/detach", operation_id = "detachJob",
+    params(Acting), request_body = Option<Acting>,
+    responses(
+        (status = 200, description = "The job.", body = Job),
+        (status = 404, description = "No such job."),
+        (status = 409, description = "It cannot move."),
+    ),
+)]
 pub(super) async fn detach(
     State(daemon): Shared,
     Segment(id): Segment,

@@ -17,6 +17,14 @@ use super::{
     wire::{LogRequest, gap_mark},
 };
 
+/// Reads a job's raw output.
+#[utoipa::path(get, path = "/v1/jobs/{id}/log", operation_id = "readLog",
+    params(LogRequest),
+    responses(
+        (status = 200, description = "The bytes.", content_type = "application/octet-stream"),
+        (status = 404, description = "No such job."),
+    ),
+)]
 pub(super) async fn read(
     State(daemon): Shared,
     Segment(id): Segment,

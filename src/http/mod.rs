@@ -9,6 +9,7 @@ mod input;
 mod jobs;
 mod log;
 mod notices;
+mod openapi;
 mod reply;
 mod sessions;
 pub(crate) mod wire;
@@ -18,8 +19,9 @@ use std::sync::Arc;
 use axum::{
     Router,
     extract::{DefaultBodyLimit, State},
-    routing::{delete, get, post},
 };
+use utoipa::OpenApi as _;
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::daemon::Daemon;
 
@@ -29,30 +31,36 @@ type Shared = State<Arc<Daemon>>;
 const MAX_BODY: usize = 16 << 20;
 
 pub(crate) fn router(daemon: Arc<Daemon>) -> Router {
-    Router::new()
-        .route("/v1/sessions", get(sessions::list))
-        .route("/v1/sessions/{session}/calls", post(calls::call))
-        .route("/v1/sessions/{session}/notices", get(notices::read))
-        .route("/v1/sessions/{session}/acks", post(notices::ack))
-        .route("/v1/sessions/{session}/detach", post(sessions::detach))
-        .route("/v1/sessions/{session}/interrupt", post(sessions::interrupt))
-        .route("/v1/sessions/{session}", delete(sessions::delete))
-        .route("/v1/jobs", get(jobs::list))
-        .route("/v1/jobs/{id}", get(jobs::show))
-        .route("/v1/jobs/{id}/log", get(log::read))
-        .route("/v1/jobs/{id}/wait", post(jobs::wait))
-        .route("/v1/jobs/{id}/cancel", post(jobs::cancel))
-        .route("/v1/jobs/{id}/detach", post(jobs::detach))
-        .route("/v1/jobs/{id}/input", post(input::send))
-        .route("/v1/questions/{id}/answer", post(input::answer))
-        .route("/v1/events", get(events::follow))
-        .route("/v1/tools", get(admin::tools))
-        .route("/v1/prune", post(admin::prune))
-        .route("/v1/status", get(admin::status))
-        .route("/v1/reload", post(admin::reload))
-        .route("/v1/stop", post(admin::stop))
+    Router::from(routes())
         .fallback(error::unknown_route)
         .method_not_allowed_fallback(error::wrong_method)
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .with_state(daemon)
+}
+
+/// The routes and their descriptions, from one list so that they cannot differ.
+fn routes() -> OpenApiRouter<Arc<Daemon>> {
+    OpenApiRouter::with_openapi(openapi::Base::openapi())
+        .routes(routes!(sessions::list))
+        .routes(routes!(calls::call))
+        .routes(routes!(notices::read))
+        .routes(routes!(notices::ack))
+        .routes(routes!(sessions::detach))
+        .routes(routes!(sessions::interrupt))
+        .routes(routes!(sessions::delete))
+        .routes(routes!(jobs::list))
+        .routes(routes!(jobs::show))
+        .routes(routes!(log::read))
+        .routes(routes!(jobs::wait))
+        .routes(routes!(jobs::cancel))
+        .routes(routes!(jobs::detach))
+        .routes(routes!(input::send))
+        .routes(routes!(input::answer))
+        .routes(routes!(events::follow))
+        .routes(routes!(admin::tools))
+        .routes(routes!(admin::prune))
+        .routes(routes!(admin::status))
+        .routes(routes!(admin::reload))
+        .routes(routes!(admin::stop))
+        .routes(routes!(openapi::document))
 }

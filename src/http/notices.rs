@@ -11,6 +11,13 @@ use super::{
     wire::{Acks, NoticesRequest},
 };
 
+/// Reads a session's notices, which stay until they are acknowledged.
+#[utoipa::path(get, path = "/v1/sessions/{session}/notices", operation_id = "readNotices",
+    params(NoticesRequest),
+    responses(
+        (status = 200, description = "The notices, the oldest first.", body = Vec<Notice>),
+    ),
+)]
 pub(super) async fn read(
     State(daemon): Shared,
     Segment(session): Segment,
@@ -26,6 +33,13 @@ pub(super) async fn read(
     Ok(Json(batch.to_vec()))
 }
 
+/// Takes notices out of the inbox. Repeating it is harmless.
+#[utoipa::path(post, path = "/v1/sessions/{session}/acks", operation_id = "acknowledge",
+    request_body = Acks,
+    responses(
+        (status = 200, description = "The same ids.", body = Acks),
+    ),
+)]
 pub(super) async fn ack(
     State(daemon): Shared,
     Segment(session): Segment,

@@ -5,10 +5,22 @@ use outlast::{JobId, SessionId};
 
 use super::{Shared, error::Result, extract::Segment, wire::Done};
 
+/// Lists the sessions that have unacknowledged notices.
+#[utoipa::path(get, path = "/v1/sessions", operation_id = "listSessions",
+    responses(
+        (status = 200, description = "Their names.", body = Vec<SessionId>),
+    ),
+)]
 pub(super) async fn list(State(daemon): Shared) -> Result<Json<Vec<SessionId>>> {
     Ok(Json(daemon.runtime.sessions_with_notices().await?))
 }
 
+/// Moves a session's foreground calls to the background.
+#[utoipa::path(post, path = "/v1/sessions/{session}/detach", operation_id = "detachSession",
+    responses(
+        (status = 200, description = "The jobs that moved.", body = Vec<JobId>),
+    ),
+)]
 pub(super) async fn detach(
     State(daemon): Shared,
     Segment(session): Segment,
@@ -16,6 +28,12 @@ pub(super) async fn detach(
     Ok(Json(daemon.runtime.session(session)?.detach_all().await?))
 }
 
+/// Cancels a session's foreground calls. Its background jobs go on.
+#[utoipa::path(post, path = "/v1/sessions/{session}/interrupt", operation_id = "interruptSession",
+    responses(
+        (status = 200, description = "The jobs that were cancelled.", body = Vec<JobId>),
+    ),
+)]
 pub(super) async fn interrupt(
     State(daemon): Shared,
     Segment(session): Segment,
@@ -23,6 +41,13 @@ pub(super) async fn interrupt(
     Ok(Json(daemon.runtime.session(session)?.interrupt().await?))
 }
 
+/// Cancels a session's jobs, and removes its records and notices.
+#[utoipa::path(delete, path = "/v1/sessions/{session}", operation_id = "deleteSession",
+    responses(
+        (status = 200, description = "It is gone.", body = Done),
+        (status = 404, description = "No such session."),
+    ),
+)]
 pub(super) async fn delete(State(daemon): Shared, Segment(session): Segment) -> Result<Json<Done>> {
     daemon.runtime.session(session)?.delete().await?;
     Ok(Json(Done {}))

@@ -6,31 +6,44 @@ use outlast::{Caller, Job, JobId, NoticeId, Report, SessionId};
 use outlast_protocol::units;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
 
 /// The header of `GET /v1/jobs` whose value is the `after` of the next page.
 pub(crate) const NEXT_PAGE: &str = "outlast-next";
 
 /// The body of `POST /v1/sessions/{s}/calls`.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct CallRequest {
+    /// The name of an active tool.
     pub(crate) tool: String,
+    /// What the tool's `input_schema` describes.
     pub(crate) input: Option<Value>,
+    /// Answer at once. A notice follows.
     pub(crate) background: Option<bool>,
+    /// A repeat with the same key gets the first call's job, and runs nothing.
     pub(crate) key: Option<String>,
+    /// The host's own id for the call, which its notices carry.
     pub(crate) call_id: Option<String>,
+    /// A name to use in place of the job's id.
     pub(crate) name: Option<String>,
+    /// Stop it after this long.
     #[serde(default, with = "units::duration")]
+    #[schema(value_type = Option<String>, example = "30s")]
     pub(crate) timeout: Option<Duration>,
+    /// Stop it after this long without output or progress.
     #[serde(default, with = "units::duration")]
+    #[schema(value_type = Option<String>, example = "30s")]
     pub(crate) idle_timeout: Option<Duration>,
+    /// Move it to the background after this long.
     #[serde(default, with = "units::duration")]
+    #[schema(value_type = Option<String>, example = "30s")]
     pub(crate) background_after: Option<Duration>,
     pub(crate) caller: Option<Caller>,
 }
 
 /// The answer to a call.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(untagged)]
 pub(crate) enum Settled {
     /// It ended in the foreground.
@@ -40,15 +53,16 @@ pub(crate) enum Settled {
 }
 
 /// The query of a call.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Delivery {
-    /// Answer in [`Frame`]s.
+    /// Answer in frames, a line of JSON each.
     pub(crate) stream: bool,
 }
 
 /// One line of a streamed answer.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Frame<T> {
     /// A call's job, as soon as it exists.
@@ -61,36 +75,46 @@ pub(crate) enum Frame<T> {
 }
 
 /// Who asks. A job's name is looked up in this session.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Acting {
+    /// Who asks. A job's name is looked up in this session.
     pub(crate) session: Option<SessionId>,
 }
 
 /// The parameters of `POST /v1/jobs/{id}/wait`.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct WaitRequest {
+    /// Who asks. The job's own session collects its notice by waiting.
     pub(crate) session: Option<SessionId>,
     /// After this long, answer with the job as it stands.
     #[serde(with = "units::duration")]
+    #[schema(value_type = Option<String>, example = "30s")]
+    #[param(value_type = Option<String>, example = "30s")]
     pub(crate) timeout: Option<Duration>,
     /// Leave the notice in the inbox.
     pub(crate) peek: bool,
     /// Answer as soon as the job is ready, too. This collects no notice.
     pub(crate) ready: bool,
+    /// Answer in frames, a line of JSON each.
     pub(crate) stream: bool,
 }
 
 /// The parameters of `POST /v1/jobs/{id}/cancel`.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct CancelRequest {
+    /// Who asks. The job's own session gets no notice of what it cancels.
     pub(crate) session: Option<SessionId>,
+    /// Answer in frames, a line of JSON each.
     pub(crate) stream: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Cancelled {
     pub(crate) id: JobId,
     /// `false` if there was nothing to stop.
@@ -98,22 +122,28 @@ pub(crate) struct Cancelled {
 }
 
 /// The query of `GET /v1/jobs`.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ListRequest {
     /// Left out: every session.
     pub(crate) session: Option<SessionId>,
     /// Add the finished jobs that need no more attention.
     pub(crate) all: bool,
+    /// The most jobs on the page, up to 1,000.
     pub(crate) limit: Option<usize>,
+    /// The `outlast-next` header of the page before.
     pub(crate) after: Option<String>,
 }
 
 /// The query of `GET /v1/jobs/{id}/log`.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct LogRequest {
+    /// Where a job's name is looked up.
     pub(crate) session: Option<SessionId>,
+    /// The byte to start at.
     pub(crate) offset: u64,
     /// Go on until the job ends.
     pub(crate) follow: bool,
@@ -128,23 +158,27 @@ pub(crate) fn gap_mark(bytes: u64) -> Vec<u8> {
 }
 
 /// The query of `GET /v1/sessions/{s}/notices`.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct NoticesRequest {
     /// Wait this long for one batch. Left out: all that is pending now.
     #[serde(with = "units::duration")]
+    #[param(value_type = Option<String>, example = "30s")]
     pub(crate) wait: Option<Duration>,
 }
 
 /// The body of `POST /v1/sessions/{s}/acks`, and its answer.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Acks {
     pub(crate) ids: Vec<NoticeId>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Status {
     pub(crate) pid: u32,
+    /// Where it listens.
+    #[schema(value_type = String)]
     pub(crate) socket: PathBuf,
     /// Unfinished jobs, of every session.
     pub(crate) running: usize,
@@ -154,33 +188,37 @@ pub(crate) struct Status {
 }
 
 /// The parameters of `POST /v1/stop`.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct StopRequest {
+    /// Cancel the jobs first.
     pub(crate) cancel_jobs: bool,
 }
 
 /// The daemon that is about to exit.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Stopped {
     pub(crate) pid: u32,
 }
 
 /// The body of every refusal.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Refusal {
     pub(crate) error: Failure,
 }
 
-#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Serialize, Deserialize, thiserror::Error, ToSchema)]
 #[error("{message}")]
 pub(crate) struct Failure {
+    /// The kind of error, for programs.
     pub(crate) code: String,
+    /// Its cause, for people.
     pub(crate) message: String,
 }
 
 /// The body of `POST /v1/jobs/{id}/input`.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct InputRequest {
     /// Written exactly: no newline is added.
@@ -190,22 +228,31 @@ pub(crate) struct InputRequest {
 }
 
 /// The body of `POST /v1/questions/{id}/answer`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AnswerRequest {
+    /// `"allow"`, `"deny"`, or the value that an elicitation asked for.
+    #[schema(value_type = Value)]
     pub(crate) answer: outlast::Answer,
 }
 
 /// The parameters of `POST /v1/prune`. What is left out is as the config has it.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct PruneRequest {
+    /// Remove the jobs that ended longer ago than this.
     #[serde(with = "units::duration")]
+    #[schema(value_type = Option<String>, example = "30s")]
+    #[param(value_type = Option<String>, example = "30s")]
     pub(crate) older_than: Option<Duration>,
+    /// Remove the oldest jobs until this much is left.
     #[serde(with = "units::size")]
+    #[schema(value_type = Option<String>, example = "1GiB")]
+    #[param(value_type = Option<String>, example = "1GiB")]
     pub(crate) max_size: Option<u64>,
 }
 
 /// The answer to a request that has nothing to tell but that it was done.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Done {}

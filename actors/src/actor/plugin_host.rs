@@ -22,6 +22,7 @@ const TURN: Duration = Duration::from_secs(1);
 
 /// What an activation did, by plugin id.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Activation {
     /// Left as they were.

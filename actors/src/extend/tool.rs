@@ -21,6 +21,7 @@ pub trait Tool: Send + Sync + 'static {
 
 /// A tool as a model sees it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct ToolInfo {
     /// The name to call it by.

@@ -1,0 +1,134 @@
+//! The OpenAPI document: what the routes say of themselves, and what holds for all of them.
+
+use axum::Json;
+use serde_json::{Value, json};
+use utoipa::OpenApi;
+
+use super::{
+    error::{ApiError, Result},
+    wire::Refusal,
+};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "Outlast",
+        description = "The daemon's API, on its Unix socket. Whoever can open the socket runs \
+                       commands with the daemon's authority, outside any sandbox of its own."
+    ),
+    components(schemas(Refusal))
+)]
+pub(super) struct Base;
+
+/// This document.
+#[utoipa::path(get, path = "/v1/openapi.json", operation_id = "getOpenApi", responses(
+    (status = 200, description = "An OpenAPI 3.1 document.", body = Value),
+))]
+pub(super) async fn document() -> Result<Json<Value>> {
+    let document = serde_json::to_value(super::routes().into_openapi());
+    let mut document = document.map_err(ApiError::internal)?;
+    let mut bodies = Vec::new();
+    for (path, item) in members(&mut document["paths"]) {
+        for (_, operation) in members(item) {
+            describe_segment(path, operation);
+            describe_refusals(operation);
+            if let Some(body) = operation.get_mut("requestBody") {
+                refuse_null(&mut body["content"]["application/json"]["schema"]);
+                bodies.push(body.clone());
+            }
+        }
+    }
+    let schemas = &mut document["components"]["schemas"];
+    let mut requested = Vec::new();
+    bodies.iter().for_each(|body| find_references(body, schemas, &mut requested));
+    for (name, schema) in members(schemas) {
+        follow_serde(schema, !requested.contains(name));
+    }
+    Ok(Json(document))
+}
+
+fn members(object: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
+    object.as_object_mut().into_iter().flatten()
+}
+
+/// Adds the variable part of the path to the parameters.
+fn describe_segment(path: &str, operation: &mut Value) {
+    let (name, description) = match path.split('/').collect::<Vec<_>>()[2..] {
+        ["sessions", "{session}", ..] => ("session", "The session's name."),
+        ["jobs", "{id}", ..] => ("id", "The job's id, a prefix of it, or its name in `session`."),
+        ["questions", "{id}", ..] => ("id", "The question's id."),
+        _ => return,
+    };
+    let mut parameters = vec![json!({
+        "name": name,
+        "in": "path",
+        "required": true,
+        "description": description,
+        "schema": {"type": "string"},
+    })];
+    parameters.extend(operation["parameters"].as_array().into_iter().flatten().cloned());
+    operation["parameters"] = parameters.into();
+}
+
+/// Adds the refusals that are not particular to a route, and gives every refusal its body.
+fn describe_refusals(operation: &mut Value) {
+    let has_body = operation.get("requestBody").is_some();
+    let common = [
+        ("400", "The request makes no sense.", has_body || operation.get("parameters").is_some()),
+        ("413", "The body is too large.", has_body),
+        ("500", "The disk or the daemon failed.", true),
+        ("503", "The daemon is stopping.", true),
+    ];
+    let responses = &mut operation["responses"];
+    for (status, description, _) in common.into_iter().filter(|&(.., applies)| applies) {
+        responses[status] = json!({"description": description});
+    }
+    for (_, response) in members(responses).filter(|(status, _)| !status.starts_with('2')) {
+        let schema = json!({"$ref": "#/components/schemas/Refusal"});
+        response["content"] = json!({"application/json": {"schema": schema}});
+    }
+}
+
+/// An optional body can be left out, but cannot be `null`.
+fn refuse_null(schema: &mut Value) {
+    let mut choices = schema.get("oneOf").and_then(Value::as_array).into_iter().flatten();
+    if let Some(body) = choices.find(|choice| choice["type"] != "null") {
+        *schema = body.clone();
+    }
+}
+
+/// Gathers the names of the schemas that `value` refers to, directly or not.
+fn find_references(value: &Value, schemas: &Value, names: &mut Vec<String>) {
+    let name = value.as_str().and_then(|text| text.strip_prefix("#/components/schemas/"));
+    if let Some(name) = name.filter(|&name| !names.iter().any(|known| known == name)) {
+        names.push(name.into());
+        find_references(&schemas[name], schemas, names);
+    }
+    let fields = value.as_object().into_iter().flat_map(|fields| fields.values());
+    for part in fields.chain(value.as_array().into_iter().flatten()) {
+        find_references(part, schemas, names);
+    }
+}
+
+/// Corrects a derived schema to what serde does: an answer has every one of its fields, null or
+/// not, and the variants of an untagged enum can overlap.
+fn follow_serde(schema: &mut Value, is_answer: bool) {
+    let Some(schema) = schema.as_object_mut() else { return };
+    // Generators take a field with a default for one that a request must have.
+    schema.remove("default");
+    if let Some(variants) = schema.remove("oneOf") {
+        schema.insert("anyOf".into(), variants);
+    }
+    if is_answer && let Some(Value::Object(fields)) = schema.get("properties") {
+        let names = fields.keys().cloned().collect();
+        schema.insert("required".into(), names);
+    }
+    for (keyword, parts) in schema {
+        let follow = |part| follow_serde(part, is_answer);
+        match (keyword.as_str(), parts) {
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(follow),
+            ("anyOf" | "allOf", Value::Array(parts)) => parts.iter_mut().for_each(follow),
+            _ => {}
+        }
+    }
+}
