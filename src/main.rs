@@ -12,6 +12,7 @@ mod client;
 mod config;
 mod daemon;
 mod http;
+mod setup;
 
 fn main() -> std::process::ExitCode {
     outlast::keeper::run_if_requested();

@@ -20,6 +20,8 @@ pub(super) struct Exit(u8);
 impl Exit {
     pub(super) const OK: Self = Self(0);
     pub(super) const FAILED: Self = Self(1);
+    /// What makes Claude Code start a turn with a hook's stderr.
+    pub(super) const REWAKE: Self = Self(2);
     pub(super) const GOES_ON: Self = Self(75);
     pub(super) const TIMED_OUT: Self = Self(124);
     pub(super) const ERROR: Self = Self(125);

@@ -59,6 +59,12 @@ Examples:
   outlast prune --older-than 1d
   outlast prune --max-size 100MiB";
 
+pub(super) const SETUP: &str = "\
+Examples:
+  outlast setup opencode
+  outlast setup claude --project --dry-run
+  outlast setup codex --remove";
+
 pub(super) const COMPLETIONS: &str = "\
 Examples:
   source <(outlast completions bash)      in ~/.bashrc";

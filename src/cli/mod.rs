@@ -22,6 +22,7 @@ mod prune;
 mod reload;
 mod run;
 mod send;
+mod setup;
 mod show;
 mod start;
 mod status;
@@ -31,6 +32,7 @@ mod tools;
 mod top;
 mod updates;
 mod wait;
+mod wake;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
@@ -76,6 +78,9 @@ enum Mode {
         #[arg(long, hide = true)]
         detach: bool,
     },
+    /// Add Outlast to opencode, Claude Code or Codex
+    #[command(after_help = help::SETUP)]
+    Setup(setup::Setup),
     /// Print a script that completes verbs and options in a shell
     #[command(after_help = help::COMPLETIONS)]
     Completions(completions::Completions),
@@ -129,6 +134,9 @@ enum Verb {
     Prune(prune::Prune),
     /// Stop the daemon. Shell jobs go on, and the next daemon picks them up
     Stop(stop::Stop),
+    /// Wake an idle agent when its session has a notice. Its host runs this as a hook
+    #[command(hide = true)]
+    Wake(wake::Wake),
 }
 
 impl Verb {
@@ -153,6 +161,7 @@ impl Verb {
             Self::Status(verb) => verb.run(client, out).await,
             Self::Prune(verb) => verb.run(client, out).await,
             Self::Stop(verb) => verb.run(client).await,
+            Self::Wake(verb) => verb.run(client).await,
         }
     }
 }
@@ -176,6 +185,7 @@ impl Cli {
         let directory = self.dir.map_or_else(place::default_directory, Ok)?;
         let verb = match self.mode {
             Mode::Serve { detach } => return daemon::serve(&directory, detach).map(|()| Exit::OK),
+            Mode::Setup(verb) => return verb.run(&directory, Output { json: self.json }),
             Mode::Completions(verb) => return verb.run(),
             Mode::Client(verb) => verb,
         };

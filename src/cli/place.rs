@@ -14,12 +14,17 @@ pub(super) fn default_directory() -> Result<PathBuf> {
     Ok(state.context("there is no home directory; set OUTLAST_DIR")?.join("outlast"))
 }
 
+/// The git root, else this directory.
+pub(super) fn project_root() -> Result<PathBuf> {
+    let here = env::current_dir()?;
+    Ok(here.ancestors().find(|parent| parent.join(".git").exists()).unwrap_or(&here).into())
+}
+
 /// The project's name, and a hash that tells it from others of that name.
 pub(super) fn default_session() -> Result<SessionId> {
-    let here = env::current_dir().context("cannot name a session after this directory")?;
-    let root = here.ancestors().find(|parent| parent.join(".git").exists()).unwrap_or(&here);
+    let root = project_root().context("cannot name a session after this directory")?;
     let name = root.file_name().unwrap_or("root".as_ref()).to_string_lossy();
-    Ok(format!("{}-{}", text::one_line(&name, 64), path_hash(root, 8)).parse()?)
+    Ok(format!("{}-{}", text::one_line(&name, 64), path_hash(&root, 8)).parse()?)
 }
 
 pub(super) fn may_autostart() -> bool {

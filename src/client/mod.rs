@@ -38,6 +38,10 @@ impl Client {
         Self { home, session, autostart, has_connected: AtomicBool::new(false) }
     }
 
+    pub(crate) fn home(&self) -> &Home {
+        &self.home
+    }
+
     pub(crate) fn session(&self) -> &SessionId {
         &self.session
     }

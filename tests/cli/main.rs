@@ -11,6 +11,7 @@ mod output;
 mod permission;
 mod processes;
 mod restart;
+mod setup;
 mod terminal;
 mod top;
 mod verbs;

@@ -1,0 +1,50 @@
+//! `outlast setup`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Args;
+use outlast_protocol::text;
+
+use super::{Exit, Output, place, remark};
+use crate::setup::{self, Action, Change, Host, Program};
+
+#[derive(Args)]
+pub(super) struct Setup {
+    host: Host,
+    /// Show the changes, and make none
+    #[arg(long)]
+    dry_run: bool,
+    /// Take Outlast out again
+    #[arg(long)]
+    remove: bool,
+    /// Change the config of this git root, else this directory, and not the user's
+    #[arg(long)]
+    project: bool,
+}
+
+impl Setup {
+    pub(super) fn run(self, directory: &Path, out: Output) -> Result<Exit> {
+        let action = if self.remove { Action::Remove } else { Action::Install };
+        let project = self.project.then(place::project_root).transpose()?;
+        let changes = setup::plan(self.host, action, &Program::current(directory)?, project)?;
+        // Before printing, so that `| head` cannot stop the work.
+        if !self.dry_run {
+            changes.iter().try_for_each(Change::apply)?;
+        }
+        out.print(&changes, |all| all.iter().map(describe).collect())?;
+        remark(match action {
+            Action::Install if changes.is_empty() => "already set up; nothing to change",
+            Action::Remove if changes.is_empty() => "not set up; nothing to change",
+            _ if self.dry_run => "a dry run; nothing was changed",
+            Action::Install => self.host.next_step(),
+            Action::Remove => "removed",
+        });
+        Ok(Exit::OK)
+    }
+}
+
+fn describe(change: &Change) -> String {
+    let path = change.path.display();
+    text::clean(format!("--- {path}\n+++ {path}\n{}", change.diff).as_bytes()).to_string()
+}

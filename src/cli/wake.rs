@@ -1,0 +1,77 @@
+//! `outlast wake`, which the hooks of `outlast setup` run when an agent's turn ends.
+
+use std::{
+    env,
+    fs::File,
+    io::{self, Write as _},
+    os::unix::process::{CommandExt as _, parent_id},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context as _, Result, ensure};
+use clap::{Args, ValueEnum};
+use outlast::SessionId;
+use serde::Deserialize;
+
+use super::{Exit, place};
+use crate::{client::Client, setup::wake::deliver};
+
+#[derive(Args)]
+pub(super) struct Wake {
+    host: Host,
+    /// Be the waiter that a Codex hook leaves behind, for --session
+    #[arg(long)]
+    detached: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Host {
+    Claude,
+    Codex,
+}
+
+/// What both hosts write to a hook's stdin.
+#[derive(Deserialize)]
+struct HookInput {
+    session_id: SessionId,
+}
+
+impl Wake {
+    pub(super) async fn run(self, client: &Client) -> Result<Exit> {
+        if self.detached {
+            while deliver(client, || true, async |text| queue(client.session(), &text)).await? {}
+            return Ok(Exit::OK);
+        }
+        let parent = parent_id();
+        let HookInput { session_id } = serde_json::from_reader(io::stdin())
+            .context("stdin is not the JSON that a hook is given")?;
+        let client = Client::new(client.home().clone(), session_id, place::may_autostart());
+        match self.host {
+            Host::Claude => {
+                // An orphan has nobody to tell, and would keep out a resumed session's waiter.
+                let has_host = || parent_id() == parent;
+                let tell = async |text| Ok(writeln!(io::stderr(), "{text}")?);
+                Ok(if deliver(&client, has_host, tell).await? { Exit::REWAKE } else { Exit::OK })
+            }
+            Host::Codex => leave_waiter(&client).map(|()| Exit::OK),
+        }
+    }
+}
+
+/// Codex's turn does not end until its hook has.
+fn leave_waiter(client: &Client) -> Result<()> {
+    let log = File::options().create(true).append(true).open(client.home().log())?;
+    let mut waiter = Command::new(env::current_exe()?);
+    waiter.args(["wake", "codex", "--detached", "--dir"]).arg(&client.home().directory);
+    waiter.arg(format!("--session={}", client.session()));
+    waiter.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).process_group(0);
+    waiter.spawn().map(drop).context("cannot start the waiter")
+}
+
+fn queue(thread: &SessionId, text: &str) -> Result<()> {
+    let mut codex = Command::new("codex");
+    codex.args(["queue", "--thread", thread.as_str(), "--message", text]);
+    let status = codex.status().context("cannot run `codex queue`")?;
+    ensure!(status.success(), "`codex queue` failed ({status}); the notices of {thread} stay");
+    Ok(())
+}

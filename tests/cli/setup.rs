@@ -1,0 +1,198 @@
+//! `outlast setup`, and the waiter that its hooks run.
+
+use std::{
+    fs::{self, File, Permissions},
+    os::unix::fs::{PermissionsExt as _, symlink},
+    process::Command,
+};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Ran, Running, World, gate, until};
+
+const SECRET: &str = "sk-secret";
+
+fn command(world: &World, args: &[&str]) -> Command {
+    let mut command = world.command(&[&["setup"], args].concat());
+    for name in ["XDG_CONFIG_HOME", "OPENCODE_CONFIG_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME"] {
+        command.env_remove(name);
+    }
+    command.env("HOME", world.path("home"));
+    command
+}
+
+#[track_caller]
+fn setup(world: &World, args: &[&str]) -> Ran {
+    let ran = Running::new(&mut command(world, args)).finish();
+    assert!(!format!("{ran:?}").contains(SECRET), "{ran:#?}");
+    ran
+}
+
+fn write(world: &World, name: &str, text: &str) {
+    fs::create_dir_all(world.path(name).parent().unwrap()).unwrap();
+    fs::write(world.path(name), text).unwrap();
+}
+
+#[test]
+fn setup_is_shown_first_safe_to_repeat_and_undone() {
+    for (args, files) in [
+        (&["opencode"][..], &["home/.config/opencode/plugins/outlast.ts"][..]),
+        (&["claude"], &["home/.claude.json", "home/.claude/settings.json"]),
+        (&["codex"], &["home/.codex/config.toml", "home/.codex/hooks.json"]),
+        (&["opencode", "--project"], &[".opencode/plugins/outlast.ts"]),
+        (&["claude", "--project"], &[".mcp.json", ".claude/settings.json"]),
+        (&["codex", "--project"], &[".codex/config.toml", ".codex/hooks.json"]),
+    ] {
+        let world = World::new();
+        fs::create_dir(world.path(".git")).unwrap();
+        let run = |more: &[&str]| setup(&world, &[args, more].concat()).exits(0);
+        let shown = run(&["--dry-run"]).stdout;
+        assert!(shown.contains(world.state.to_str().unwrap()), "{shown}");
+        assert!(files.iter().all(|file| !world.path(file).exists()));
+        run(&[]).prints(&shown);
+        for text in files.iter().map(|file| world.read(file)) {
+            assert!(text.contains(env!("CARGO_BIN_EXE_outlast")), "{text}");
+            assert!(!text.contains("__OUTLAST_"), "{text}");
+        }
+        run(&[]).prints("").says("already set up");
+        run(&["--remove"]);
+        assert!(files.iter().all(|file| !world.path(file).exists()));
+        run(&["--remove"]).prints("").says("not set up");
+    }
+}
+
+#[test]
+fn a_config_that_was_moved_is_found() {
+    for (host, variable, file) in [
+        ("opencode", "XDG_CONFIG_HOME", "moved/opencode/plugins/outlast.ts"),
+        ("claude", "CLAUDE_CONFIG_DIR", "moved/.claude.json"),
+        ("codex", "CODEX_HOME", "moved/config.toml"),
+    ] {
+        let world = World::new();
+        Running::new(command(&world, &[host]).env(variable, world.path("moved"))).finish().exits(0);
+        assert!(world.path(file).exists() && !world.path("home").exists());
+    }
+}
+
+#[test]
+fn the_rest_of_a_file_is_kept_unshown_and_restored_to_the_byte() {
+    let servers =
+        "{\n\t// mine\n\t\"mcpServers\": {\n\t\t\"a\": {\"key\": \"sk-secret\"}\n\t}\n}\n";
+    let hooks = "{\n  \"hooks\": {\n    \"Stop\": [\n      {\"hooks\": [{\"command\": \"sk-secret\"}]} \
+                 // mine\n    ]\n  }\n}\n";
+    let plain = "{\n    \"key\": \"sk-secret\" // mine\n}\n";
+    let tables = "# mine\nkey = 'sk-secret'\n\n[mcp_servers.a]\nurl = 'x' # too\n\n[z]\n# end\n";
+    for (host, name, text) in [
+        ("claude", "home/.claude.json", servers),
+        ("claude", "home/.claude.json", plain),
+        ("claude", "home/.claude/settings.json", hooks),
+        ("claude", "home/.claude/settings.json", plain),
+        ("codex", "home/.codex/config.toml", tables),
+        ("codex", "home/.codex/config.toml", "# mine: sk-secret\n"),
+    ] {
+        let windows = format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n"));
+        let world = World::new();
+        write(&world, name, "");
+        fs::rename(world.path(name), world.path("dotfile")).unwrap();
+        symlink(world.path("dotfile"), world.path(name)).unwrap();
+        fs::set_permissions(world.path(name), Permissions::from_mode(0o640)).unwrap();
+        for saved in [text, &windows] {
+            write(&world, name, saved);
+            setup(&world, &[host]).exits(0);
+            let new = world.read("dotfile");
+            assert!(["outlast", "mine", SECRET].iter().all(|it| new.contains(it)), "{new}");
+            if saved.contains('\r') {
+                assert_eq!(new.matches('\n').count(), new.matches("\r\n").count());
+            }
+            setup(&world, &[host, "--remove"]).exits(0);
+            assert_eq!(world.read("dotfile"), saved);
+            assert_eq!(world.path(name).metadata().unwrap().permissions().mode() & 0o777, 0o640);
+        }
+    }
+}
+
+#[test]
+fn setting_up_again_updates_the_entry_and_keeps_what_the_user_added() {
+    let world = World::new();
+    let config = "home/.codex/config.toml";
+    write(&world, config, "mcp_servers = { outlast = { command = 'old', env.K = 'sk-secret' } }\n");
+    setup(&world, &["codex"]).exits(0);
+    setup(&world, &["codex", "--dir", "other"]).exits(0);
+    assert!(world.read(config).contains(SECRET) && world.read(config).contains("/other"));
+    let hooks = world.read("home/.codex/hooks.json");
+    assert!(hooks.matches("wake codex").count() == 1 && hooks.contains("/other"), "{hooks}");
+}
+
+#[test]
+fn a_file_that_cannot_be_understood_is_refused_and_nothing_is_written() {
+    let settings = "home/.claude/settings.json";
+    for (host, name, text, cause) in [
+        ("claude", settings, "{\n\"key\": \"sk-secret\" \"b\": 1}", "line 2"),
+        ("claude", settings, "[]", "not a JSON object"),
+        ("claude", settings, r#"{"hooks": {"Stop": 1}}"#, "`hooks.Stop` is not an array"),
+        ("codex", "home/.codex/config.toml", "\nkey = \"sk-secret", "line 2"),
+        ("codex", "home/.codex/config.toml", "mcp_servers = 1", "`mcp_servers` is not a table"),
+        ("opencode", "home/.config/opencode/plugins/outlast.ts", "// mine", "did not write it"),
+    ] {
+        let world = World::new();
+        write(&world, name, text);
+        setup(&world, &[host]).exits(125).says(name).says(cause);
+        assert_eq!(world.read(name), text);
+        assert!(!world.path("home/.claude.json").exists());
+    }
+}
+
+/// The installed hook, as its host would run it.
+fn hook(world: &World, host: &str, file: &str) -> Command {
+    setup(world, &[host]).exits(0);
+    let config: Value = serde_json::from_str(&world.read(file)).unwrap();
+    write(world, "input", &json!({"session_id": World::SESSION}).to_string());
+    let mut hook = Command::new("/bin/sh");
+    hook.args(["-c", config["hooks"]["Stop"][0]["hooks"][0]["command"].as_str().unwrap()]);
+    hook.stdin(File::open(world.path("input")).unwrap()).current_dir(world.path(""));
+    hook
+}
+
+fn claude_hook(world: &World) -> Running {
+    Running::new(&mut hook(world, "claude", "home/.claude/settings.json"))
+}
+
+fn has_waiter(world: &World) -> bool {
+    let mut files = fs::read_dir(&world.state).unwrap();
+    files.any(|file| file.unwrap().file_name().to_string_lossy().starts_with("waiter-"))
+}
+
+#[test]
+fn one_waiter_wakes_claude_code_even_across_a_crash_of_the_daemon() {
+    let world = World::new();
+    claude_hook(&world).finish().exits(0);
+    world.start(&format!("{}; echo built; exit 7", gate("go")));
+    let waiter = claude_hook(&world);
+    until("it waits", || has_waiter(&world));
+    claude_hook(&world).finish().exits(0);
+    world.kill_daemon();
+    world.open("go");
+    waiter.finish().exits(2).says("exit_code=\"7\"").says("\nbuilt\n");
+    assert!(world.inbox().is_empty() && !has_waiter(&world));
+}
+
+#[test]
+fn a_notice_that_is_not_worth_a_turn_ends_the_wait_and_stays() {
+    let world = World::new();
+    let job = world.start(&gate("never"));
+    let waiter = claude_hook(&world);
+    until("it waits", || has_waiter(&world));
+    world.run(&["cancel", "--session", "other", &job]).exits(0);
+    waiter.finish().exits(0);
+    assert_eq!(world.only_notice()["state"], "cancelled");
+}
+
+#[test]
+fn a_notice_that_codex_cannot_be_given_stays() {
+    let world = World::new();
+    world.ended(&world.start("exit 7"));
+    let mut hook = hook(&world, "codex", "home/.codex/hooks.json");
+    Running::new(hook.env("PATH", world.path("empty"))).finish().exits(0).prints("");
+    until("it gives up", || world.read("state/daemon.log").contains("cannot run `codex queue`"));
+    assert_eq!(world.only_notice()["exit_code"], 7);
+}
