@@ -32,6 +32,7 @@ pub(super) async fn document() -> Result<Json<Value>> {
         for (_, operation) in members(item) {
             describe_segment(path, operation);
             describe_refusals(operation);
+            set_frames_apart(&mut operation["responses"]["200"]);
             if let Some(body) = operation.get_mut("requestBody") {
                 refuse_null(&mut body["content"]["application/json"]["schema"]);
                 bodies.push(body.clone());
@@ -86,6 +87,16 @@ fn describe_refusals(operation: &mut Value) {
     for (_, response) in members(responses).filter(|(status, _)| !status.starts_with('2')) {
         let schema = json!({"$ref": "#/components/schemas/Refusal"});
         response["content"] = json!({"application/json": {"schema": schema}});
+    }
+}
+
+/// Generators merge a response's media types into one type. Frames come only when they are asked
+/// for, so they go in an extension, and nobody else has to tell them from the answer.
+fn set_frames_apart(response: &mut Value) {
+    const FRAMES: &str = "application/x-ndjson";
+    if let Some(frames) = response["content"].as_object_mut().and_then(|types| types.remove(FRAMES))
+    {
+        response["x-streamed-content"] = json!({FRAMES: frames});
     }
 }
 

@@ -15,7 +15,7 @@ use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
 /// How long a test waits for something that must happen, before it fails.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Waits until `probe` gives a value.
 #[track_caller]

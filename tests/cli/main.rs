@@ -6,6 +6,7 @@ mod config;
 mod daemon;
 mod delivery;
 mod harness;
+mod http;
 mod interactive;
 mod output;
 mod permission;
