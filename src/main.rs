@@ -12,6 +12,7 @@ mod client;
 mod config;
 mod daemon;
 mod http;
+mod mcp;
 mod setup;
 
 fn main() -> std::process::ExitCode {

@@ -27,6 +27,8 @@ pub(crate) struct Options {
     pub(crate) call_id: Option<String>,
     pub(crate) name: Option<String>,
     pub(crate) policy: Policy,
+    /// The layer below all others.
+    pub(crate) fallback: Policy,
     pub(crate) caller: Option<Arc<Caller>>,
     pub(crate) detach_on_drop: bool,
 }
@@ -70,6 +72,12 @@ impl Call {
     /// Sets any of the three clocks, over every other layer.
     pub fn policy(mut self, policy: Policy) -> Self {
         self.options.policy = policy.or(self.options.policy);
+        self
+    }
+
+    /// Replaces Outlast's own default for `background_after`. Every other layer still beats it.
+    pub fn default_background_after(mut self, delay: Duration) -> Self {
+        self.options.fallback = self.options.fallback.background_after(delay);
         self
     }
 

@@ -53,6 +53,7 @@ impl Call {
             timeout: self.timeout,
             idle_timeout: self.idle_timeout,
             background_after: self.background_after,
+            default_background_after: None,
             caller: Some(outlast::shell::current_caller()),
         };
         if !self.background {

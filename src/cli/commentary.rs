@@ -13,13 +13,8 @@ use outlast_protocol::{text, units::format_duration};
 use tokio::time::{Instant, sleep};
 use unicode_truncate::UnicodeTruncateStr as _;
 
-use super::{
-    answer,
-    foreground::Showing,
-    output::remark,
-    updates::{Update, updates},
-};
-use crate::client::Client;
+use super::{answer, foreground::Showing, output::remark};
+use crate::client::{Client, Update, updates};
 
 /// How often the progress is redrawn. A call that ends sooner is not followed at all.
 const BEAT: Duration = Duration::from_millis(200);

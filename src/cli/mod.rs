@@ -15,6 +15,7 @@ mod inbox;
 mod keyboard;
 mod list;
 mod logs;
+mod mcp;
 mod options;
 mod output;
 mod place;
@@ -30,7 +31,6 @@ mod stop;
 mod table;
 mod tools;
 mod top;
-mod updates;
 mod wait;
 mod wake;
 
@@ -124,6 +124,8 @@ enum Verb {
     Answer(answer::Answer),
     /// List the active tools. --json adds their schemas
     Tools(tools::Tools),
+    /// Serve the tools to an agent, as an MCP server on stdin and stdout
+    Mcp(mcp::Mcp),
     /// Read the config again and activate its plugins. No job is touched
     Reload(reload::Reload),
     /// Show the daemon, and start it if need be
@@ -157,6 +159,7 @@ impl Verb {
             Self::Cancel(verb) => verb.run(client, out).await,
             Self::Inbox(verb) => verb.run(client, out).await,
             Self::Ack(verb) => verb.run(client).await,
+            Self::Mcp(verb) => verb.run(client).await,
             Self::Reload(verb) => verb.run(client, out).await,
             Self::Status(verb) => verb.run(client, out).await,
             Self::Prune(verb) => verb.run(client, out).await,

@@ -29,6 +29,17 @@ impl<T> Held<'_, T> {
         self.client.ack(self.withheld).await?;
         Ok(self.value)
     }
+
+    /// For an answer that is passed on elsewhere, and acknowledged there.
+    pub(crate) fn split(self) -> (T, Withheld) {
+        (self.value, Withheld { notices: self.withheld, _connection: self._connection })
+    }
+}
+
+/// Notices that the daemon withholds for as long as this is kept.
+pub(crate) struct Withheld {
+    pub(crate) notices: Vec<NoticeId>,
+    _connection: Reply,
 }
 
 /// A call whose job exists. Dropping it moves the job to the background.
@@ -57,8 +68,7 @@ impl Client {
     /// Launches a job. It gets a key if it has none, so that no retry can run it twice.
     pub(crate) async fn call(&self, mut call: CallRequest) -> Result<Launch<'_>> {
         if call.key.is_none() {
-            let random = || getrandom::u64().map_err(|why| anyhow!("no random numbers: {why}"));
-            call.key = Some(format!("{:016x}{:016x}", random()?, random()?));
+            call.key = Some(random_key()?);
         }
         let request = Request::post(&["sessions", self.session.as_str(), "calls"]);
         let request = request.query(&Delivery { stream: true })?.json(&call)?;
@@ -113,6 +123,11 @@ impl Client {
             }
         }
     }
+}
+
+pub(crate) fn random_key() -> Result<String> {
+    let random = || getrandom::u64().map_err(|why| anyhow!("no random numbers: {why}"));
+    Ok(format!("{:016x}{:016x}", random()?, random()?))
 }
 
 async fn frame<T: DeserializeOwned>(reply: &mut Reply) -> Result<Frame<T>> {

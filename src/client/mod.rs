@@ -7,18 +7,23 @@ mod events;
 mod log;
 mod retry;
 mod transport;
+mod updates;
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use anyhow::{Result, bail};
-pub(crate) use call::Launch;
+pub(crate) use call::{Launch, Withheld, random_key};
 pub(crate) use log::LogFollower;
 use outlast::SessionId;
 use tokio::{net::UnixStream, time::Instant};
 use transport::{Reply, Request};
+pub(crate) use updates::{Update, updates};
 
 use crate::daemon::Home;
 
@@ -26,16 +31,22 @@ use crate::daemon::Home;
 const RESTART: Duration = Duration::from_secs(30);
 
 /// One session's way to the daemon. Each request has a connection of its own.
+#[derive(Clone)]
 pub(crate) struct Client {
     home: Home,
     session: SessionId,
     autostart: bool,
-    has_connected: AtomicBool,
+    has_connected: Arc<AtomicBool>,
 }
 
 impl Client {
     pub(crate) fn new(home: Home, session: SessionId, autostart: bool) -> Self {
-        Self { home, session, autostart, has_connected: AtomicBool::new(false) }
+        Self { home, session, autostart, has_connected: Arc::default() }
+    }
+
+    /// A client of the same daemon, for another session.
+    pub(crate) fn acting_as(&self, session: SessionId) -> Self {
+        Self { session, ..self.clone() }
     }
 
     pub(crate) fn home(&self) -> &Home {

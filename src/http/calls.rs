@@ -64,6 +64,8 @@ impl From<CallRequest> for Call {
         if request.background == Some(true) {
             call = call.background();
         }
+        call =
+            request.default_background_after.into_iter().fold(call, Self::default_background_after);
         call = request.key.into_iter().fold(call, Self::key);
         call = request.call_id.into_iter().fold(call, Self::call_id);
         call = request.name.into_iter().fold(call, Self::name);

@@ -39,6 +39,10 @@ pub(crate) struct CallRequest {
     #[serde(default, with = "units::duration")]
     #[schema(value_type = Option<String>, example = "30s")]
     pub(crate) background_after: Option<Duration>,
+    /// Counts only where the call, the config and the tool set no `background_after`.
+    #[serde(default, with = "units::duration")]
+    #[schema(value_type = Option<String>, example = "30s")]
+    pub(crate) default_background_after: Option<Duration>,
     pub(crate) caller: Option<Caller>,
 }
 

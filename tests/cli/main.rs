@@ -8,6 +8,7 @@ mod delivery;
 mod harness;
 mod http;
 mod interactive;
+mod mcp_face;
 mod output;
 mod permission;
 mod processes;

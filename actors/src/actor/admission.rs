@@ -156,6 +156,7 @@ fn plan(
     // A call can bar itself from the background, but cannot lift its tool's bar.
     let policy = asked
         .or(standing)
+        .or(options.fallback)
         .allow_background(asked.allows_background() && standing.allows_background());
     let background = options.background || spec.background;
     if background && job.parent.is_some() {

@@ -31,9 +31,8 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::updates::{Update, updates};
 use super::{Exit, Output};
-use crate::client::Client;
+use crate::client::{Client, Update, updates};
 
 /// The least time between two frames, however fast events come.
 const FRAME: Duration = Duration::from_millis(30);

@@ -4,16 +4,17 @@ use anyhow::Result;
 use futures::{Stream, stream};
 use outlast::{Event, Job};
 
-use crate::{client::Client, http::wire::ListRequest};
+use super::Client;
+use crate::http::wire::ListRequest;
 
-pub(super) enum Update {
+pub(crate) enum Update {
     /// Every job that is unfinished or unacknowledged: at first, and after events were missed.
     Listed(Vec<Job>),
     Changed(Box<Job>),
 }
 
 /// The jobs of every session.
-pub(super) fn updates(client: &Client) -> impl Stream<Item = Result<Update>> {
+pub(crate) fn updates(client: &Client) -> impl Stream<Item = Result<Update>> {
     stream::try_unfold(client.events(), move |mut events| async move {
         loop {
             let update = match events.next().await? {

@@ -1,0 +1,34 @@
+//! `outlast mcp`.
+
+use std::{env, time::Duration};
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+use outlast::shell::current_caller;
+use outlast_protocol::units::parse_duration;
+
+use super::Exit;
+use crate::client::Client;
+
+/// Claude Code names its conversation to a server here, and not in each request.
+const CLAUDE_SESSION: &str = "CLAUDE_CODE_SESSION_ID";
+
+#[derive(Args)]
+pub(super) struct Mcp {
+    /// Move a call to the background after this long, unless the config says when. 0 is never
+    #[arg(long, value_name = "DUR", value_parser = parse_duration, default_value = "50s")]
+    background_after: Duration,
+}
+
+impl Mcp {
+    pub(super) async fn run(self, client: &Client) -> Result<Exit> {
+        // Before stdin is first read, which starts a thread.
+        let caller = current_caller();
+        let client = match env::var(CLAUDE_SESSION).ok().filter(|name| !name.is_empty()) {
+            Some(name) => client.acting_as(name.parse().context(CLAUDE_SESSION)?),
+            None => client.clone(),
+        };
+        crate::mcp::serve(client, caller, self.background_after).await?;
+        Ok(Exit::OK)
+    }
+}

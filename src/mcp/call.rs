@@ -1,0 +1,175 @@
+//! One `tools/call`: its launch, what the client hears meanwhile, and its response.
+
+use std::{collections::HashMap, future, pin::pin};
+
+use anyhow::{Result, bail};
+use futures::{FutureExt as _, StreamExt as _, stream::FuturesUnordered};
+use outlast::{Job, Placeholder, Progress};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CreateTaskResult,
+    InputRequests, InputRequiredResult, ProgressNotificationParam,
+};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Request, Server,
+    family::Family,
+    outbox::News,
+    question::{self, Asking},
+    refusal, result, task,
+};
+use crate::{
+    client::{Client, random_key, updates},
+    http::wire::{CallRequest, Settled},
+};
+
+impl Server {
+    pub(super) async fn call(
+        &self,
+        client: &Client,
+        call: CallToolRequestParams,
+        request: &Request,
+    ) -> Result<CallToolResponse> {
+        // The state of a call that was left for a question is its key, which leads back to its job.
+        let key = call.request_state.map_or_else(random_key, Ok)?;
+        let launching = client.call(CallRequest {
+            tool: call.name.into(),
+            input: call.arguments.map(Value::Object),
+            key: Some(key.clone()),
+            call_id: task::is_declared(request).then(|| task::CALL_ID.into()),
+            default_background_after: Some(self.background_after),
+            caller: Some(self.caller.clone()),
+            ..CallRequest::default()
+        });
+        let launch = match launching.await {
+            Ok(launch) => launch,
+            Err(error) if refusal(&error) == Some("unknown_tool") => return Err(error),
+            // A model can read this, and mend its input.
+            Err(error) => {
+                let refused = CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]);
+                return Ok(self.respond(request, refused, self.outbox.news(client, None)).await);
+            }
+        };
+        let job = launch.job.clone();
+        if let Some(responses) = call.input_responses {
+            let family = Family::read(client, job.clone()).await?;
+            question::answer_all(client, &family, responses).await?;
+        }
+
+        let mut settling = pin!(launch.settle());
+        let (settled, withheld) = tokio::select! {
+            biased;
+            () = cancelled(request) => {
+                client.cancel(job.id).await?.ack().await?;
+                drop(settling.await?.ack().await?);
+                bail!("{} was cancelled", job.id);
+            }
+            () = self.hung_up.cancelled() => bail!("stdin was closed, and {} goes on", job.id),
+            settled = &mut settling => settled?.split(),
+            // If the daemon is lost, the call itself says so.
+            Ok(questions) = attend(client, job.clone(), request) => {
+                return Ok(InputRequiredResult::new(Some(questions), Some(key)).into());
+            }
+        };
+        let result = match settled {
+            Settled::Finished(report) => result::of(report),
+            Settled::Detached(job) if task::is_declared(request) => {
+                return Ok(CreateTaskResult::new(task::of(&job)).into());
+            }
+            Settled::Detached(job) => CallToolResult::success(vec![ContentBlock::text(
+                Placeholder::from(job).to_string(),
+            )]),
+        };
+        Ok(self.respond(request, result, self.outbox.news(client, Some(withheld))).await)
+    }
+
+    /// Lets the session's pending notices ride on a result.
+    async fn respond(
+        &self,
+        request: &Request,
+        mut result: CallToolResult,
+        mut news: News,
+    ) -> CallToolResponse {
+        let riders = news.claim_pending().await;
+        result.content.extend(riders.into_iter().map(|notice| ContentBlock::text(notice.text)));
+        self.outbox.post(request, news);
+        result.into()
+    }
+}
+
+/// Returns when the client cancels the request. The token also fires when the service ends, which
+/// is no one's decision.
+async fn cancelled(request: &Request) {
+    request.ct.cancelled().await;
+    if request.peer.is_transport_closed() {
+        future::pending().await
+    }
+}
+
+/// Forwards a call's progress and questions. It returns only with questions that must be its result.
+async fn attend(client: &Client, job: Job, request: &Request) -> Result<InputRequests> {
+    let (id, asking) = (job.id, Asking::of(request));
+    let (mut family, mut meter) = (Family::new(job), Meter::default());
+    let (mut asked, mut answers) = (HashMap::new(), FuturesUnordered::new());
+    let mut updates = pin!(updates(client));
+    loop {
+        tokio::select! {
+            Some(update) = updates.next() => family.note(update?),
+            Some(()) = answers.next() => continue,
+        }
+        meter.report(family.head().progress.as_ref(), request).await;
+        if asking == Asking::ByResult && family.questions().next().is_some() {
+            match question::input_requests(&family) {
+                Ok(questions) => return Ok(questions),
+                Err(_) => drop(client.detach(id).await?),
+            }
+        }
+        asked.retain(|&id, _| family.questions().any(|question| question.id == id));
+        for question in family.questions() {
+            asked.entry(question.id).or_insert_with(|| {
+                let (question, withdrawn) = (question.clone(), CancellationToken::new());
+                answers.push(
+                    withdrawn
+                        .clone()
+                        .run_until_cancelled_owned(async move {
+                            // The job's clocks stand still, and the host's do not. From the background, the
+                            // question reaches the conversation as a notice.
+                            if asking != Asking::ByRequest
+                                || question::ask(client, &request.peer, question).await.is_err()
+                            {
+                                drop(client.detach(id).await);
+                            }
+                        })
+                        .map(drop),
+                );
+                withdrawn.drop_guard()
+            });
+        }
+    }
+}
+
+/// Turns a job's progress into numbers that only rise, as MCP demands.
+#[derive(Default)]
+struct Meter {
+    seen: Option<Progress>,
+    told: Option<f64>,
+}
+
+impl Meter {
+    async fn report(&mut self, progress: Option<&Progress>, request: &Request) {
+        let fresh = progress.filter(|&progress| self.seen.as_ref() != Some(progress));
+        let (Some(progress), Some(token)) = (fresh, request.meta.get_progress_token()) else {
+            return;
+        };
+        self.seen = Some(progress.clone());
+        let done = progress.done.unwrap_or_else(|| self.told.map_or(1.0, |told| told + 1.0));
+        if self.told.is_some_and(|told| done <= told) {
+            return;
+        }
+        self.told = Some(done);
+        let mut told = ProgressNotificationParam::new(token, done);
+        (told.total, told.message) = (progress.total, progress.message.clone());
+        let _ = request.peer.notify_progress(told).await;
+    }
+}

@@ -1,0 +1,54 @@
+//! A job and the calls nested in it, whose questions hold it up too.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use outlast::{Job, JobId, Question};
+
+use crate::{
+    client::{Client, Update},
+    http::wire::ListRequest,
+};
+
+pub(super) struct Family {
+    head: JobId,
+    members: BTreeMap<JobId, Job>,
+}
+
+impl Family {
+    pub(super) fn new(head: Job) -> Self {
+        Self { head: head.id, members: BTreeMap::from([(head.id, head)]) }
+    }
+
+    /// The family as it now stands.
+    pub(super) async fn read(client: &Client, head: Job) -> Result<Self> {
+        let list = ListRequest { session: Some(head.session.clone()), ..ListRequest::default() };
+        let mut family = Self::new(head);
+        family.note(Update::Listed(client.list(list).await?));
+        Ok(family)
+    }
+
+    pub(super) fn note(&mut self, update: Update) {
+        let jobs = match update {
+            Update::Listed(jobs) => {
+                self.members.retain(|&id, _| id == self.head);
+                jobs
+            }
+            Update::Changed(job) => vec![*job],
+        };
+        // Oldest first, so that a parent is known before its children.
+        for job in jobs.into_iter().rev() {
+            if job.id == self.head || job.parent.is_some_and(|id| self.members.contains_key(&id)) {
+                self.members.insert(job.id, job);
+            }
+        }
+    }
+
+    pub(super) fn head(&self) -> &Job {
+        &self.members[&self.head]
+    }
+
+    pub(super) fn questions(&self) -> impl Iterator<Item = &Question> {
+        self.members.values().flat_map(|job| &job.questions)
+    }
+}

@@ -1,0 +1,138 @@
+//! The daemon's tools, served over MCP on stdio.
+//!
+//! Jobs, tasks and notices all live in the daemon, so this process can be killed at any moment. A
+//! notice is acknowledged only after the response that tells its news has been written.
+
+mod call;
+mod family;
+mod outbox;
+mod question;
+mod result;
+mod stdio;
+mod task;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context as _, Result};
+use outbox::Outbox;
+use outlast::Caller;
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler, ServiceExt as _,
+    model::{
+        CallToolRequestParams, CallToolResponse, CancelTaskParams, GetTaskParams, GetTaskResult,
+        Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+        Tool, UpdateTaskParams,
+    },
+    service::{RequestContext, ServerInitializeError},
+};
+use serde_json::Value;
+use stdio::Stdio;
+use tokio_util::sync::CancellationToken;
+
+use crate::{client::Client, http::wire::Failure};
+
+type Request = RequestContext<RoleServer>;
+
+/// Where opencode and Codex name the conversation, in a request's `_meta`.
+const SESSION_KEYS: [&str; 2] = ["ai.opencode/sessionID", "threadId"];
+
+const INSTRUCTIONS: &str = "\
+These tools run as jobs that outlast this conversation's process. A slow call moves to the \
+background. Its result then comes once: as its task's result, or as an <outlast-notice> element \
+after a later result from this server. If you can do nothing else without it, call `jobs` with the \
+action `wait`.";
+
+/// Serves until stdin closes. `client` has the session of requests that name none.
+pub(crate) async fn serve(
+    client: Client,
+    caller: Caller,
+    background_after: Duration,
+) -> Result<()> {
+    let (outbox, hung_up) = (Arc::<Outbox>::default(), CancellationToken::new());
+    let stdio = Stdio::new(outbox.clone(), hung_up.clone());
+    match (Server { client, caller, background_after, outbox, hung_up }).serve(stdio).await {
+        Ok(running) => Ok(running.waiting().await.map(drop)?),
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(error).context("cannot open the MCP connection"),
+    }
+}
+
+struct Server {
+    client: Client,
+    caller: Caller,
+    background_after: Duration,
+    outbox: Arc<Outbox>,
+    /// Cancelled when stdin closes.
+    hung_up: CancellationToken,
+}
+
+impl Server {
+    /// The client for the conversation that a request belongs to.
+    fn client_for(&self, request: &Request) -> Result<Client, ErrorData> {
+        let named = SESSION_KEYS.iter().find_map(|&key| Some((key, request.meta.get(key)?)));
+        let Some((key, name)) = named.filter(|(_, name)| !name.is_null()) else {
+            return Ok(self.client.clone());
+        };
+        let session = serde_json::from_value(name.clone())
+            .map_err(|why| ErrorData::invalid_params(format!("wrong _meta.{key}: {why}"), None))?;
+        Ok(self.client.acting_as(session))
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
+            .with_server_info(Implementation::new("outlast", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Request,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = self.client.tools().await.map_err(protocol_error)?;
+        let tools = tools.into_iter().filter_map(|tool| match tool.input_schema {
+            Value::Object(schema) => Some(Tool::new(tool.name, tool.description, schema)),
+            _ => None,
+        });
+        Ok(ListToolsResult::with_all_items(tools.collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        request: Request,
+    ) -> Result<CallToolResponse, ErrorData> {
+        self.call(&self.client_for(&request)?, call, &request).await.map_err(protocol_error)
+    }
+
+    async fn get_task(
+        &self,
+        task: GetTaskParams,
+        request: Request,
+    ) -> Result<GetTaskResult, ErrorData> {
+        self.show_task(&task.task_id, &request).await.map_err(protocol_error)
+    }
+
+    async fn update_task(&self, task: UpdateTaskParams, _: Request) -> Result<(), ErrorData> {
+        self.answer_task(&task.task_id, task.input_responses).await.map_err(protocol_error)
+    }
+
+    async fn cancel_task(&self, task: CancelTaskParams, request: Request) -> Result<(), ErrorData> {
+        self.stop_task(&task.task_id, &request).await.map_err(protocol_error)
+    }
+}
+
+/// The code with which the daemon refused, if it did.
+fn refusal(error: &anyhow::Error) -> Option<&str> {
+    error.downcast_ref::<Failure>().map(|failure| failure.code.as_str())
+}
+
+fn protocol_error(error: anyhow::Error) -> ErrorData {
+    let message = format!("{error:#}");
+    match refusal(&error) {
+        Some("unknown_tool" | "unknown_job") => ErrorData::invalid_params(message, None),
+        _ => error.downcast().unwrap_or_else(|_| ErrorData::internal_error(message, None)),
+    }
+}

@@ -1,0 +1,38 @@
+//! A job's ending as a tool's result.
+
+use outlast::{Attachment, JobState, Report};
+use rmcp::model::{CallToolResult, ContentBlock};
+use serde_json::{Value, json};
+
+pub(super) fn of(report: Report) -> CallToolResult {
+    let mut content = vec![ContentBlock::text(report.text())];
+    let whole = report.result.unwrap_or_default();
+    let place = |index| format!("outlast://{}/files/{index}", report.job.id);
+    content.extend(whole.files.into_iter().enumerate().map(|(at, file)| block(file, place(at))));
+    let mut result = match report.job.state {
+        JobState::Succeeded => CallToolResult::success(content),
+        _ => CallToolResult::error(content),
+    };
+    result.structured_content = whole.structured;
+    result
+}
+
+/// `place` stands in for a missing URI, which MCP requires of a resource.
+fn block(file: Attachment, place: String) -> ContentBlock {
+    let Attachment { name, mime_type, uri, text, data, .. } = file;
+    let media = mime_type.as_deref().and_then(|mime| mime.split_once('/')).map(|(kind, _)| kind);
+    let media = media.filter(|&kind| uri.is_none() && matches!(kind, "image" | "audio"));
+    let uri = uri.unwrap_or(place);
+    let embedded = |field: &str, content: String| json!({"type": "resource", "resource": {"uri": uri, "mimeType": mime_type, field: content}});
+    let block: Value = match (media, data, text) {
+        (Some(kind), Some(data), _) => json!({"type": kind, "mimeType": mime_type, "data": data}),
+        (_, Some(data), _) => embedded("blob", data),
+        (_, _, Some(text)) => embedded("text", text),
+        _ => {
+            let name = name.as_ref().unwrap_or(&uri);
+            json!({"type": "resource_link", "uri": uri, "name": name, "mimeType": mime_type})
+        }
+    };
+    serde_json::from_value(block)
+        .unwrap_or_else(|why| ContentBlock::text(format!("[{uri} cannot be shown: {why}]")))
+}

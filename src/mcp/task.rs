@@ -1,0 +1,85 @@
+//! The Tasks extension. A task is a background job under the same id, read from the daemon each time.
+
+use anyhow::Result;
+use outlast::{Job, JobId, JobState, Notice, NoticeKind};
+use rmcp::{
+    ErrorData,
+    model::{DetailedTask, GetTaskResult, InputResponses, Task, TaskPayload, TaskStatus},
+};
+
+use super::{
+    Request, Server,
+    family::Family,
+    question::{self, Asking},
+    result,
+};
+use crate::client::Client;
+
+/// The call id of a job whose client follows tasks. It is on the job's notices, across restarts.
+pub(super) const CALL_ID: &str = "mcp-task";
+const POLL_INTERVAL_MS: u64 = 1000;
+
+pub(super) fn is_declared(request: &Request) -> bool {
+    request.client_capabilities().is_some_and(|client| client.supports_tasks())
+}
+
+/// Whether this notice's news is a task's result, and so must not ride on another.
+pub(super) fn tells(notice: &Notice) -> bool {
+    notice.kind == NoticeKind::Completed && notice.call_id.as_deref() == Some(CALL_ID)
+}
+
+/// A task that is working. It has no time to live: the job stays until its result has been read.
+pub(super) fn of(job: &Job) -> Task {
+    let changed = job.ended_at.unwrap_or(job.started_at).to_string();
+    let progress = job.progress.as_ref().map(|progress| format!(": {progress}"));
+    let status = format!("`{}` {}{}", job.title, job.summary(), progress.unwrap_or_default());
+    Task::new(job.id.to_string(), TaskStatus::Working, job.started_at.to_string(), changed)
+        .with_status_message(status)
+        .with_poll_interval_ms(POLL_INTERVAL_MS)
+}
+
+impl Server {
+    pub(super) async fn show_task(&self, id: &str, request: &Request) -> Result<GetTaskResult> {
+        let (client, job) = self.find(id).await?;
+        let task = of(&job);
+        let payload = if job.state.is_final() {
+            let (report, withheld) = client.wait(job.id, None, false).await?.split();
+            self.outbox.post(request, self.outbox.news(&client, Some(withheld)));
+            match job.state {
+                JobState::Cancelled => TaskPayload::Cancelled,
+                // `failed` is for errors of the protocol. A tool's failure is a result.
+                _ => {
+                    let result = serde_json::to_value(result::of(report))?;
+                    TaskPayload::Completed { result: serde_json::from_value(result)? }
+                }
+            }
+        } else if Asking::of(request) == Asking::Unable {
+            TaskPayload::Working
+        } else {
+            match question::input_requests(&Family::read(&client, job).await?)? {
+                none if none.is_empty() => TaskPayload::Working,
+                input_requests => TaskPayload::InputRequired { input_requests },
+            }
+        };
+        Ok(GetTaskResult::new(DetailedTask::new(task, payload)))
+    }
+
+    pub(super) async fn answer_task(&self, id: &str, responses: InputResponses) -> Result<()> {
+        let (client, job) = self.find(id).await?;
+        question::answer_all(&client, &Family::read(&client, job).await?, responses).await
+    }
+
+    pub(super) async fn stop_task(&self, id: &str, request: &Request) -> Result<()> {
+        let (client, job) = self.find(id).await?;
+        let (_, withheld) = client.cancel(job.id).await?.split();
+        self.outbox.post(request, self.outbox.news(&client, Some(withheld)));
+        Ok(())
+    }
+
+    /// A task's job, and a client in its session: a host's poll need not name the conversation.
+    async fn find(&self, id: &str) -> Result<(Client, Job)> {
+        let unknown = |_| ErrorData::invalid_params(format!("there is no task {id:?}"), None);
+        let job = self.client.show(&id.parse::<JobId>().map_err(unknown)?.to_string()).await?.job;
+        Ok((self.client.acting_as(job.session.clone()), job))
+    }
+}

@@ -1,0 +1,328 @@
+//! `outlast mcp`, spoken to in raw JSON-RPC.
+
+use std::{
+    io::{BufRead as _, BufReader, Write as _},
+    process::{Child, Command, Stdio},
+    sync::mpsc::{Receiver, channel},
+    thread,
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+
+use crate::harness::{World, assert_fields, eventually, gate, is_alive, until};
+
+/// A host and its server, which is killed when this is dropped.
+struct Host {
+    server: Child,
+    heard: Receiver<Value>,
+    meta: Value,
+    last_id: u64,
+}
+
+impl Host {
+    fn command(world: &World, args: &[&str]) -> Command {
+        let mut command = world.command(&[&["mcp"], args].concat());
+        command.env_remove("CLAUDE_CODE_SESSION_ID").stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+    }
+
+    fn start(command: &mut Command, meta: Value) -> Self {
+        let mut server = command.spawn().unwrap();
+        let (lines, (tell, heard)) = (BufReader::new(server.stdout.take().unwrap()), channel());
+        let mut messages = lines.lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap());
+        thread::spawn(move || messages.try_for_each(|message| tell.send(message)));
+        Self { server, heard, meta, last_id: 0 }
+    }
+
+    fn old(world: &World, capabilities: Value) -> Self {
+        let mut host = Self::start(&mut Self::command(world, &[]), json!({}));
+        let hello = json!({
+            "protocolVersion": "2025-11-25",
+            "capabilities": capabilities,
+            "clientInfo": {"name": "test", "version": "1"},
+        });
+        assert_eq!(host.ask("initialize", hello)["protocolVersion"], "2025-11-25");
+        host.say(json!({"method": "notifications/initialized"}));
+        host
+    }
+
+    fn new(world: &World, capabilities: Value) -> Self {
+        Self::start(&mut Self::command(world, &[]), declaring(capabilities))
+    }
+
+    fn say(&mut self, mut message: Value) {
+        message["jsonrpc"] = json!("2.0");
+        writeln!(self.server.stdin.as_ref().unwrap(), "{message}").unwrap();
+    }
+
+    fn send(&mut self, method: &str, mut params: Value) -> u64 {
+        self.last_id += 1;
+        params["_meta"] = self.meta.clone();
+        self.say(json!({"id": self.last_id, "method": method, "params": params}));
+        self.last_id
+    }
+
+    #[track_caller]
+    fn hear(&self) -> Value {
+        self.heard.recv_timeout(Duration::from_secs(30)).unwrap()
+    }
+
+    /// The result of a request, or its error.
+    #[track_caller]
+    fn ask(&mut self, method: &str, params: Value) -> Value {
+        let id = self.send(method, params);
+        let response = self.hear();
+        assert_eq!(response["id"], id, "{response}");
+        response.get("result").unwrap_or(&response["error"]).clone()
+    }
+
+    #[track_caller]
+    fn call(&mut self, call: Value) -> Value {
+        self.ask("tools/call", call)
+    }
+
+    #[track_caller]
+    fn task_when(&mut self, task: &Value, status: &str) -> Value {
+        let params = json!({"taskId": task["taskId"]});
+        eventually(status, || {
+            Some(self.ask("tasks/get", params.clone())).filter(|task| task["status"] == status)
+        })
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        let _ = self.server.kill();
+        let _ = self.server.wait();
+    }
+}
+
+fn declaring(capabilities: Value) -> Value {
+    json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
+        "io.modelcontextprotocol/clientCapabilities": capabilities,
+    })
+}
+
+fn tasks() -> Value {
+    json!({"elicitation": {}, "extensions": {"io.modelcontextprotocol/tasks": {}}})
+}
+
+fn shell(command: &str) -> Value {
+    json!({"name": "shell", "arguments": {"command": command}})
+}
+
+fn background(command: &str) -> Value {
+    json!({"name": "shell", "arguments": {"command": command, "background": true}})
+}
+
+fn allow() -> Value {
+    json!({"action": "accept", "content": {"allow": true}})
+}
+
+/// Allows the one question of a result or a task.
+#[track_caller]
+fn allowing(asked: &Value) -> Value {
+    let questions = asked["inputRequests"].as_object().unwrap_or_else(|| panic!("{asked}"));
+    json!({questions.keys().next().unwrap(): allow()})
+}
+
+#[track_caller]
+fn texts(result: &Value) -> Vec<&str> {
+    let content = result["content"].as_array().unwrap_or_else(|| panic!("{result}"));
+    content.iter().map(|block| block["text"].as_str().unwrap().trim_end()).collect()
+}
+
+fn asking_world(more: &str) -> World {
+    let world = World::new();
+    world.configure(&format!("[tool.shell]\npermission = 'ask'\n{more}"));
+    world
+}
+
+#[test]
+fn both_revisions_get_the_daemons_tools_and_their_results() {
+    let world = World::new();
+    for mut host in [Host::old(&world, json!({})), Host::new(&world, json!({}))] {
+        let listed = host.ask("tools/list", json!({}));
+        for (at, tool) in world.json(&["tools"]).as_array().unwrap().iter().enumerate() {
+            assert_eq!(listed["tools"][at]["name"], tool["name"]);
+            assert_eq!(listed["tools"][at]["inputSchema"], tool["input_schema"]);
+        }
+        let failed = host.call(shell("echo oh; exit 7"));
+        assert_eq!(failed["isError"], true);
+        assert!(texts(&failed)[0].starts_with("oh\n") && texts(&failed)[0].contains("exit code 7"));
+        let jobs = host.call(json!({"name": "jobs", "arguments": {"action": "list"}}));
+        assert_fields!(jobs, {"isError": false, "structuredContent": {"jobs": []}});
+        let refused = host.call(json!({"name": "shell", "arguments": {"comand": "true"}}));
+        assert!(refused["isError"] == true && texts(&refused)[0].contains("comand"));
+        assert_eq!(host.call(json!({"name": "nothing"}))["code"], -32602);
+    }
+}
+
+#[test]
+fn each_conversation_has_the_session_that_its_host_names() {
+    let world = World::new();
+    let mut command = Host::command(&world, &[]);
+    let mut host = Host::start(command.env("CLAUDE_CODE_SESSION_ID", "c"), declaring(json!({})));
+    for (key, session) in [("other", "c"), ("threadId", "t"), ("ai.opencode/sessionID", "o")] {
+        host.meta[key] = json!(session);
+        host.call(shell(&format!("echo {key}")));
+        assert_eq!(world.json(&["--session", session, "show"])["output"], format!("{key}\n"));
+    }
+    host.meta["ai.opencode/sessionID"] = json!(7);
+    assert_eq!(host.call(shell("true"))["code"], -32602);
+}
+
+#[test]
+fn a_slow_call_detaches_and_its_notice_rides_on_one_of_many_results() {
+    let world = World::new();
+    let mut command = Host::command(&world, &["--background-after", "1ms"]);
+    let mut hasty = Host::start(&mut command, declaring(json!({})));
+    let placeholder = hasty.call(shell(&format!("{}; echo late", gate("go"))));
+    assert!(texts(&placeholder)[0].starts_with("Running in the background"));
+    world.open("go");
+    let notice = world.only_notice();
+
+    let mut host = Host::old(&world, json!({}));
+    for _ in 0..8 {
+        host.send("tools/call", shell("true"));
+    }
+    let results: Vec<_> = (0..8).map(|_| host.hear()).collect();
+    let riders: Vec<_> = results.iter().flat_map(|it| texts(&it["result"]).split_off(1)).collect();
+    assert_eq!(riders, [notice["text"].as_str().unwrap()]);
+    until("it is acknowledged", || world.inbox().is_empty());
+}
+
+#[test]
+fn the_config_beats_the_servers_default_for_detaching() {
+    let world = World::new();
+    world.configure("[defaults]\nbackground_after = '1h'");
+    let mut command = Host::command(&world, &["--background-after", "1ms"]);
+    let mut host = Host::start(&mut command, declaring(json!({})));
+    assert_eq!(texts(&host.call(shell("sleep 0.1; echo here"))), ["here"]);
+}
+
+#[test]
+fn waiting_gives_the_result_in_place_of_the_notice() {
+    let world = World::new();
+    let job = world.start("echo done");
+    world.only_notice();
+    let mut host = Host::old(&world, json!({}));
+    let waited = host.call(json!({"name": "jobs", "arguments": {"action": "wait", "id": job}}));
+    assert_eq!(texts(&waited), ["done"]);
+    until("it is acknowledged", || world.inbox().is_empty());
+}
+
+#[test]
+fn a_notice_stays_if_its_response_cannot_be_written() {
+    let world = World::new();
+    world.start("true");
+    let notice = world.only_notice();
+    let mut server = Host::command(&world, &[]).spawn().unwrap();
+    let mut call = shell("seq 9000 | tr -c 0 '\\\\'");
+    call["_meta"] = declaring(json!({}));
+    // More than a pipe holds, so the response is begun and never finished.
+    let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call});
+    writeln!(server.stdin.as_ref().unwrap(), "{request}").unwrap();
+    BufReader::with_capacity(1, server.stdout.take().unwrap()).fill_buf().unwrap();
+    drop(server.stdin.take());
+    server.wait().unwrap();
+    assert_eq!(world.inbox()[0], notice);
+}
+
+#[test]
+fn progress_is_forwarded_and_a_cancellation_stops_the_job() {
+    let world = World::new();
+    let mut host = Host::old(&world, json!({}));
+    host.meta["progressToken"] = json!("p");
+    let id = host.send("tools/call", shell(&format!("echo $$ > pid; echo hi; {}", gate("go"))));
+    assert_fields!(host.hear()["params"], {"progressToken": "p", "message": "hi"});
+    host.say(json!({"method": "notifications/cancelled", "params": {"requestId": id}}));
+    until("it is cancelled", || world.json(&["show"])["state"] == "cancelled");
+    assert!(!is_alive(world.pid_in("pid")) && world.inbox().is_empty());
+}
+
+#[test]
+fn a_closed_stdin_only_detaches() {
+    let world = World::new();
+    let mut host = Host::old(&world, json!({}));
+    host.send("tools/call", shell(&format!("echo $$ > pid; {}; exit 7", gate("go"))));
+    world.pid_in("pid");
+    drop(host.server.stdin.take());
+    assert!(host.server.wait().unwrap().success());
+    world.open("go");
+    assert_fields!(world.only_notice(), {"state": "failed", "exit_code": 7});
+}
+
+#[test]
+fn a_task_outlasts_both_sides_and_its_notice_rides_on_nothing() {
+    let world = World::new();
+    let task = Host::new(&world, tasks()).call(background(&format!("{}; exit 7", gate("go"))));
+    assert_fields!(task, {"resultType": "task", "status": "working"});
+    world.kill_daemon();
+    let mut host = Host::new(&world, tasks());
+    host.task_when(&task, "working");
+    world.open("go");
+    assert_eq!(world.only_notice()["job"], task["taskId"]);
+    assert_eq!(texts(&Host::old(&world, json!({})).call(shell("echo alone"))), ["alone"]);
+
+    let ended = host.task_when(&task, "completed");
+    assert!(ended["result"]["isError"] == true && texts(&ended["result"])[0].contains("code 7"));
+    until("it is acknowledged", || world.inbox().is_empty());
+    assert_eq!(host.task_when(&task, "completed"), ended);
+    assert_eq!(host.ask("tasks/get", json!({"taskId": "job_"}))["code"], -32602);
+}
+
+#[test]
+fn a_task_takes_answers_and_can_be_cancelled() {
+    let world = asking_world("");
+    let mut host = Host::new(&world, tasks());
+    let task = host.call(background(&format!("echo $$ > pid; {}", gate("go"))));
+    let answers = allowing(&host.task_when(&task, "input_required"));
+    host.ask("tasks/update", json!({"taskId": task["taskId"], "inputResponses": answers}));
+    let pid = world.pid_in("pid");
+    host.ask("tasks/cancel", json!({"taskId": task["taskId"]}));
+    host.task_when(&task, "cancelled");
+    assert!(!is_alive(pid));
+}
+
+#[test]
+fn an_older_host_is_asked_by_request_and_only_a_yes_allows() {
+    let world = asking_world("");
+    let mut host = Host::old(&world, json!({"elicitation": {}}));
+    let script = json!({"code": "await tools.shell({command: 'touch ran'})"});
+    let refusals = [json!({"action": "decline"}), json!({"action": "accept", "content": {}})];
+    for answer in refusals.into_iter().chain([allow()]) {
+        host.send("tools/call", json!({"name": "execute", "arguments": script}));
+        let question = host.hear();
+        assert_eq!(question["method"], "elicitation/create");
+        host.say(json!({"id": question["id"], "result": answer}));
+        let response = std::iter::repeat_with(|| host.hear()).find(|it| it["id"] == host.last_id);
+        assert_eq!(response.unwrap()["result"]["isError"], answer != allow());
+        assert_eq!(world.path("ran").exists(), answer == allow());
+    }
+}
+
+#[test]
+fn a_newer_host_repeats_its_call_with_the_answer_and_the_job_runs_once() {
+    for config in ["", "allow_background = false"] {
+        let world = asking_world(config);
+        let mut host = Host::new(&world, json!({"elicitation": {}}));
+        let mut call = shell("echo once >> ran; cat ran");
+        let asked = host.call(call.clone());
+        call["inputResponses"] = allowing(&asked);
+        call["requestState"] = asked["requestState"].clone();
+        assert_eq!(texts(&host.call(call)), ["once"], "{config}");
+        until("nothing is pending", || world.inbox().is_empty());
+    }
+}
+
+#[test]
+fn a_host_that_cannot_ask_gets_the_question_as_a_notice() {
+    let world = asking_world("");
+    let result = Host::old(&world, json!({})).call(shell("touch ran"));
+    assert!(texts(&result)[1].contains(r#"kind="question""#));
+    assert_eq!(world.json(&["show"])["state"], "waiting");
+}
