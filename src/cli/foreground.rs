@@ -123,14 +123,14 @@ fn describe(report: &Report) -> String {
 }
 
 /// Whether the output and the exit code tell all, as they would without Outlast.
-fn speaks_for_itself(job: &Job) -> bool {
+pub(super) fn speaks_for_itself(job: &Job) -> bool {
     matches!(job.state, JobState::Succeeded | JobState::Failed)
         && job.error.is_none()
         && job.leftovers.is_empty()
 }
 
 /// Writes from another thread, so that a stalled reader does not delay a signal.
-async fn print_output(client: &Client, job: JobId) -> Result<()> {
+pub(super) async fn print_output(client: &Client, job: JobId) -> Result<()> {
     let (mut log, mut stdout) = (client.log(job).follow(), tokio::io::stdout());
     while let Some(bytes) = log.next().await? {
         stdout.write_all(&bytes).await.map_err(write_error)?;

@@ -24,6 +24,7 @@ mod reload;
 mod run;
 mod send;
 mod setup;
+mod shim;
 mod show;
 mod start;
 mod status;
@@ -139,6 +140,12 @@ enum Verb {
     /// Wake an idle agent when its session has a notice. Its host runs this as a hook
     #[command(hide = true)]
     Wake(wake::Wake),
+    /// Stand in for opencode's shell. Its plugin runs this
+    #[command(hide = true)]
+    Shim(shim::Shim),
+    /// Print the next notices for opencode's plugin
+    #[command(hide = true)]
+    Relay,
 }
 
 impl Verb {
@@ -165,12 +172,14 @@ impl Verb {
             Self::Prune(verb) => verb.run(client, out).await,
             Self::Stop(verb) => verb.run(client).await,
             Self::Wake(verb) => verb.run(client).await,
+            Self::Shim(verb) => verb.run(client).await,
+            Self::Relay => shim::relay(client, out).await,
         }
     }
 }
 
 pub(crate) fn main() -> ExitCode {
-    match Cli::parse().run() {
+    match Cli::parse_from(shim::arguments()).run() {
         Ok(exit) => exit.into(),
         Err(error) if error.is::<output::Closed>() => Exit::BROKEN_PIPE.into(),
         Err(error) => {

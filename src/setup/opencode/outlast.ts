@@ -7,7 +7,8 @@
 import type { Plugin } from "@opencode/plugin";
 import { execFile } from "node:child_process";
 import { randomBytes, randomInt } from "node:crypto";
-import { existsSync } from "node:fs";
+import * as fs from "node:fs";
+import { basename, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 
@@ -49,10 +50,22 @@ interface Call {
 const shared = globalThis as { outlastCalls?: Map<string, Call> };
 const calls = (shared.outlastCalls ??= new Map<string, Call>());
 const findCall = (test: (call: Call) => boolean) => [...calls.values()].find(test);
+/** Not at once, since a relay may have read the notice just before it was acknowledged. */
+const forget = (name: string) => setTimeout(() => calls.delete(name), 60_000).unref();
 
 async function outlast(sessionID: string, args: string[], signal?: AbortSignal): Promise<string> {
   const all = ["--dir", DIR, "--session", PREFIX + sessionID, "--json", ...args];
   return (await promisify(execFile)(BINARY, all, { signal, maxBuffer: Infinity })).stdout;
+}
+
+/** A link to the binary under the shell's name, by which opencode picks the grammar for its rules. */
+function shimFor(shell: string, unique: string): string {
+  const directory = join(DIR, "shims");
+  const [draft, link] = [join(directory, unique), join(directory, basename(shell))];
+  fs.mkdirSync(directory, { recursive: true, mode: 0o700 });
+  fs.symlinkSync(BINARY, draft);
+  fs.renameSync(draft, link);
+  return link;
 }
 
 /** The shim names the call only when it leaves before the job's end. */
@@ -64,7 +77,8 @@ function givesEnding(call: Call, metadata: Metadata | undefined, shown: unknown)
 async function cancel(call: Call, attempts = 25): Promise<boolean> {
   try {
     await outlast(call.sessionID, ["cancel", call.name]);
-    return calls.delete(call.name);
+    forget(call.name);
+    return true;
   } catch {
     return attempts > 1 && sleep(200).then(() => cancel(call, attempts - 1));
   }
@@ -97,10 +111,8 @@ function courier(ctx: Plugin.Context, signal: AbortSignal): (sessionID: string) 
         const { id, text, wake } = notice;
         await ctx.session.synthetic({ sessionID, id: `msg_${id}`, text, description: "Outlast", resume: wake });
       }
-      // A later generation may have read this notice too, and needs the call to judge it.
-      signal.throwIfAborted();
       await outlast(sessionID, ["ack", notice.id]);
-      if (notice.kind === "completed") setTimeout(() => calls.delete(notice.call_id ?? ""), GRACE_MS);
+      if (notice.kind === "completed") forget(notice.call_id ?? "");
     }
     return notices.length > 0;
   }
@@ -149,7 +161,7 @@ async function setup(ctx: Plugin.Context): Promise<Plugin.Cleanup> {
       const original = tool.execute;
       tool.execute = async (input: { background?: boolean; timeout?: number }, context) => {
         // With no binary, or inside a second copy of this plugin, the call is opencode's own.
-        if (!existsSync(BINARY) || findCall(({ nonce }) => nonce === input.timeout)) return original(input, context);
+        if (!fs.existsSync(BINARY) || findCall(({ nonce }) => nonce === input.timeout)) return original(input, context);
         const background = input.background === true;
         const call: Call = {
           name: `oc-${randomBytes(6).toString("hex")}`,
@@ -174,8 +186,8 @@ async function setup(ctx: Plugin.Context): Promise<Plugin.Cleanup> {
           call.moved.resolve(moved);
           // The shim gets the same TERM for these two as for a reload or a quit, so it only leaves.
           const unwanted = !moved && (context.signal.aborted || result?.metadata?.timeout === true);
-          if (call.shellID === undefined && !unwanted) calls.delete(call.name);
-          else if (unwanted) call.told.resolve(await cancel(call, call.shellID === undefined ? 1 : undefined));
+          if (call.shellID === undefined) forget(call.name);
+          if (unwanted) call.told.resolve(await cancel(call, call.shellID === undefined ? 1 : undefined));
           else if (!moved) call.told.resolve(givesEnding(call, result?.metadata, result?.content));
           follow(call.sessionID);
         }
@@ -192,7 +204,7 @@ async function setup(ctx: Plugin.Context): Promise<Plugin.Cleanup> {
     shell.env.OUTLAST_SHIM = JSON.stringify({ name, shell: shell.shell, background, timeout_ms: background ? timeout : 0 });
     shell.env.OUTLAST_DIR = DIR;
     shell.env.OUTLAST_SESSION = PREFIX + call.sessionID;
-    shell.shell = BINARY;
+    shell.shell = shimFor(shell.shell, name);
   });
 
   for (const task of [watchMovedCalls(ctx, stopped.signal), followPending(follow, stopped.signal)]) {

@@ -1,0 +1,143 @@
+//! The two hidden verbs that the opencode plugin stands on.
+//!
+//! Neither acknowledges a notice. Only the plugin knows whether the model has had the news.
+
+use std::{env, ffi::OsString, time::Duration};
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+use outlast::{Job, JobId, Notice};
+use outlast_protocol::OsText;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::{
+    io::AsyncReadExt as _,
+    signal::unix::{SignalKind, signal},
+};
+
+use super::{
+    Exit, Output, deadline,
+    foreground::{print_output, speaks_for_itself},
+    output::{remark, standing, write},
+};
+use crate::{
+    client::Client,
+    http::wire::{CallRequest, ListRequest},
+};
+
+/// The variable that holds the [`Options`], since a shell's arguments have no room for them.
+const OPTIONS: &str = "OUTLAST_SHIM";
+/// How soon a relay sees that the last job has gone without a notice.
+const RECHECK: Duration = Duration::from_secs(10);
+
+/// This process's arguments, with `-c SCRIPT` read as the verb `shim` when the plugin started it.
+pub(super) fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = env::args_os().collect();
+    let is_shell_call =
+        matches!(&arguments[..], [_, .., flag, _] if flag == "-c" || flag == "-Command");
+    if is_shell_call && env::var_os(OPTIONS).is_some() {
+        arguments.splice(1..1, ["shim".into(), "--".into()]);
+    }
+    arguments
+}
+
+#[derive(Deserialize)]
+struct Options {
+    /// The job's name and call id. Printing it tells the plugin that the ending was not shown.
+    name: String,
+    /// The shell that opencode would have started.
+    shell: String,
+    background: bool,
+    /// 0 leaves it to the config.
+    timeout_ms: u64,
+}
+
+/// Stands in for a shell: runs the script as a job, and shows its output and exit code.
+#[derive(Args)]
+pub(super) struct Shim {
+    /// The shell's, which end in the script.
+    #[arg(required = true)]
+    arguments: Vec<String>,
+}
+
+impl Shim {
+    pub(super) async fn run(self, client: &Client) -> Result<Exit> {
+        let options = env::var(OPTIONS).with_context(|| format!("cannot read {OPTIONS}"))?;
+        let Options { name, shell, background, timeout_ms } =
+            serde_json::from_str(&options).with_context(|| format!("wrong {OPTIONS}"))?;
+        let mut caller = outlast::shell::current_caller();
+        if let Some(env) = &mut caller.env {
+            env.retain(|(name, _)| !matches!(name, OsText::Text(name) if name == OPTIONS));
+        }
+        let argv = [&[shell], &self.arguments[..]].concat();
+        let call = CallRequest {
+            tool: "shell".into(),
+            input: Some(json!({"argv": argv, "description": self.arguments.last()})),
+            // Only a background job ends in a notice, which is needed if opencode loses the result.
+            background: Some(true),
+            name: Some(name.clone()),
+            call_id: Some(name.clone()),
+            timeout: (timeout_ms > 0).then(|| Duration::from_millis(timeout_ms)),
+            caller: Some(caller),
+            ..CallRequest::default()
+        };
+        // Before the launch, so that a job is either not made or is there for the plugin to cancel.
+        let mut terminated = signal(SignalKind::terminate())?;
+        let job = client.call(call).await.with_context(|| format!("cannot start {name}"))?.job;
+        if background {
+            write(placeholder(&name, &job).as_bytes())?;
+            return Ok(Exit::OK);
+        }
+        tokio::select! {
+            exit = attend(client, job.id) => exit.with_context(|| format!("lost sight of {name}")),
+            // It may be a reload or a quit, so whether to cancel is for the plugin to say.
+            _ = terminated.recv() => {
+                remark(format_args!("no longer following {name}"));
+                Ok(Exit::GOES_ON)
+            }
+        }
+    }
+}
+
+/// Shows the job's output, and withholds its notice until that is done.
+async fn attend(client: &Client, job: JobId) -> Result<Exit> {
+    let (held, ()) = tokio::try_join!(client.wait(job, None, false), print_output(client, job))?;
+    let job = &held.value.job;
+    if !speaks_for_itself(job) {
+        remark(standing(job));
+    }
+    Ok(Exit::of(job))
+}
+
+fn placeholder(name: &str, job: &Job) -> String {
+    let log = job.log_path.iter().map(|log| format!("Its output goes to {}.\n", log.display()));
+    format!(
+        "The command goes on in the background as {id}, named {name}.\n{log}\
+         One notice with its output and exit code will come when it ends. Do not poll or sleep: \
+         do other work, or end your turn. `outlast cancel {id}` stops it.\n",
+        id = job.id,
+        log = log.collect::<String>(),
+    )
+}
+
+/// Prints the session's next batch of notices, or an empty one once nothing is pending.
+pub(super) async fn relay(client: &Client, out: Output) -> Result<Exit> {
+    // stdin closes when opencode dies, and nobody is left to read the batch.
+    let (mut stdin, mut byte) = (tokio::io::stdin(), [0]);
+    tokio::select! {
+        batch = next_batch(client) => out.print(&batch?, |_| String::new())?,
+        _ = stdin.read(&mut byte) => {}
+    }
+    Ok(Exit::OK)
+}
+
+async fn next_batch(client: &Client) -> Result<Vec<Notice>> {
+    loop {
+        let list = ListRequest { session: Some(client.session().clone()), ..Default::default() };
+        let is_idle = client.list(list).await?.is_empty();
+        let batch = client.notices((!is_idle).then(|| deadline(RECHECK))).await?;
+        if is_idle || !batch.is_empty() {
+            return Ok(batch);
+        }
+    }
+}
