@@ -97,6 +97,7 @@ impl Store {
 /// Serves requests until it is closed. Gives whoever waits for that.
 fn serve(mut ledger: Ledger, queue: &mpsc::Receiver<Request>) -> Option<oneshot::Sender<()>> {
     while let Ok(first) = queue.recv() {
+        ledger.table.revive();
         let (mut writes, mut reads, mut closed) = (Vec::new(), Vec::new(), None);
         for request in std::iter::once(first).chain(queue.try_iter()).take(GROUP) {
             match request {

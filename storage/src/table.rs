@@ -80,6 +80,14 @@ impl Table {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
+    /// Tries again to reopen a table that cannot even be read. Most writes begin with a read, so
+    /// waiting for one could be for ever.
+    pub(crate) fn revive(&mut self) {
+        if self.database.is_none() {
+            let _ = self.begin();
+        }
+    }
+
     pub(crate) fn stage(&mut self, changes: Changes) {
         self.overlay.extend(changes);
     }
@@ -211,7 +219,10 @@ mod tests {
         table.commit().unwrap_err();
         assert_eq!(contents(&table), ["a/1=old", "a/2=old"]);
 
-        table.begin().unwrap();
+        // As a reopening that failed leaves it.
+        table.database = None;
+        table.revive();
+        assert_eq!(contents(&table), ["a/1=old", "a/2=old"]);
         drop(table);
         assert_eq!(contents(&Table::open(dir.path().into()).unwrap()), ["a/1=old", "a/2=old"]);
     }

@@ -195,6 +195,11 @@ impl Lifecycle {
             (Phase::Draining(ending), Event::DescendantsGone) => {
                 return self.complete((**ending).clone());
             }
+            (Phase::Draining(_), Event::Detach(Detached::CallerLost)) => {
+                if self.is_recorded() && !self.plan.nested {
+                    self.mode = Mode::Background(self.detached().unwrap_or(Detached::CallerLost));
+                }
+            }
             (Phase::Over | Phase::Draining(_), _) | (_, Event::DescendantsGone) => {}
             (_, Event::Recorded(write)) => return self.recorded(write, now),
             (_, Event::RecordFailed(write)) => return self.record_failed(write, now),
@@ -287,6 +292,10 @@ impl Lifecycle {
     }
 
     fn record(&mut self, write: Write) -> Vec<Effect> {
+        // A later write could land where the launch's failed, and leave a refused job a marker.
+        if matches!(self.phase, Phase::Launching) && write != Write::Launch {
+            return Vec::new();
+        }
         if self.marker == Marker::Absent {
             self.marker = Marker::Requested;
         }
@@ -296,6 +305,9 @@ impl Lifecycle {
     fn recorded(&mut self, write: Write, now: Duration) -> Vec<Effect> {
         self.marker = Marker::Durable;
         match (write, &self.stop, self.mode) {
+            (Write::Launch, None, Mode::Detaching(_)) => {
+                [self.start(), self.record(Write::Detach)].concat()
+            }
             (Write::Launch, None, _) => self.start(),
             (Write::Launch, Some(stop), _) => self.end(Ending::stopped(stop.cause, true)),
             (Write::Stop, ..) => self.signal(now),

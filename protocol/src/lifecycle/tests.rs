@@ -76,9 +76,28 @@ fn a_launch_that_cannot_be_recorded_never_starts() {
 #[test]
 fn a_job_cancelled_during_its_launch_never_starts() {
     Script::launch(Plan { background: true, ..Plan::default() }, &[Record(Write::Launch)])
-        .on(cancel(), &[Record(Write::Stop)])
-        .on(Event::Recorded(Write::Launch), &stopped(Cancel, true))
-        .on(Event::Recorded(Write::Stop), &[]);
+        .on(cancel(), &[])
+        .on(Event::Recorded(Write::Launch), &stopped(Cancel, true));
+}
+
+#[test]
+fn nothing_is_written_behind_a_launch_that_may_yet_fail() {
+    Script::launch(Plan { recorded: true, ..Plan::default() }, &[Record(Write::Launch)])
+        .on(Event::Detach(Deliberately), &[])
+        .on(Event::Recorded(Write::Launch), &[Start, Record(Write::Detach)]);
+}
+
+#[test]
+fn a_caller_lost_while_nested_calls_wind_down_gets_a_notice() {
+    let mut script =
+        Script::launch(Plan { recorded: true, ..Plan::default() }, &[Record(Write::Launch)]);
+    script
+        .on(Event::Recorded(Write::Launch), &[Start])
+        .on(Event::Adopted, &[])
+        .on(done(), &[StopDescendants])
+        .on(Event::Detach(CallerLost), &[])
+        .on(Event::DescendantsGone, &succeeded());
+    assert!(script.job.is_background());
 }
 
 #[test]
