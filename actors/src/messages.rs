@@ -4,25 +4,35 @@
 //! methods send these same messages. Await what `send` returns: actix withdraws a message whose
 //! future is dropped before it is handled.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use actix::{Message, Recipient};
 use outlast_protocol::{Job, JobId, Notice, NoticeId, SessionId, Stop, StopCause, ToolResult};
 use outlast_storage::Marker;
 
-use crate::{Activation, Call, Error, Generation, JobHandle, Runtime};
+use crate::{Activation, Call, Error, Generation, JobHandle, Runtime, link::Link};
 
 /// Launches a job. The answer comes once its marker is on disk and its work has started.
 pub struct Start {
     pub(crate) session: SessionId,
     pub(crate) call: Call,
     pub(crate) parent: Option<JobId>,
+    /// Dead once the caller has stopped waiting for the answer.
+    pub(crate) awaited: Option<Weak<()>>,
 }
 
 impl Start {
     /// Launches `call` in `session`.
     pub fn new(session: SessionId, call: impl Into<Call>) -> Self {
-        Self { session, call: call.into(), parent: None }
+        Self { session, call: call.into(), parent: None, awaited: None }
+    }
+
+    /// Sends it. actix goes on with a message whose answer nobody awaits, so if this future is dropped
+    /// while the call waits for its tool or the hook, the supervisor is left a way to tell.
+    pub(crate) async fn send(mut self, link: &Link) -> Result<JobHandle, Error> {
+        let awaited = Arc::new(());
+        self.awaited = (!self.call.options.detach_on_drop).then(|| Arc::downgrade(&awaited));
+        link.supervisor.send(self).await?
     }
 }
 

@@ -244,3 +244,25 @@ async fn a_permission_question_names_the_variables_that_a_command_sets_but_not_t
         "{question}"
     );
 }
+
+#[tokio::test]
+async fn a_call_dropped_while_the_hook_thinks_never_starts() {
+    let (place, asked, verdict) = (Place::new(), Gate::default(), Gate::default());
+    let gates = (asked.clone(), verdict.clone());
+    let hook = move |_| {
+        let (asked, verdict) = gates.clone();
+        async move {
+            asked.open();
+            verdict.passed().await;
+            outlast::Permission::Allow
+        }
+    };
+    let (_runtime, session) = open(place.builder().permission(hook)).await;
+    tokio::select! {
+        launched = session.call(Call::from(endless(background())).key("key")) => panic!("{launched:?}"),
+        () = asked.passed() => verdict.open(),
+    }
+    // The key makes this wait for the first call's admission, and would refuse it had that launched.
+    let other = session.call(Call::from(endless(Spec::new("other"))).key("key")).await.unwrap();
+    assert_eq!(other.job().tool, "other");
+}

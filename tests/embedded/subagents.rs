@@ -262,3 +262,45 @@ async fn after_a_crash_a_detached_tool_is_interrupted_and_a_subagent_resumes_and
     assert_eq!(told, [(tool, JobState::Interrupted), (subagent, JobState::Succeeded)]);
     assert_eq!(stage.journal.take(), ["resumed"]);
 }
+
+#[tokio::test]
+async fn a_shutdown_leaves_a_subagent_and_its_foreground_command_to_the_next_start() {
+    let (place, stage) = (Place::new(), Stage::default());
+    let (runtime, session) = stage.open(place.builder()).await;
+    let calls = json!([["shell", {"command": place.gated("true")}, false], ["slow", {}, false]]);
+    let job = delegate(&session, task(calls)).await;
+    until(|| place.runs() == 1).await;
+    runtime.shutdown(Shutdown::LeaveJobs).await.unwrap();
+
+    let (_runtime, session) = stage.open(place.builder()).await;
+    stage.heard("resumed").await;
+    place.release();
+    assert_eq!(only_notice(&session, job).await.state, JobState::Succeeded);
+    assert_eq!(stage.journal.take(), ["woken by [Succeeded]"]);
+}
+
+#[tokio::test]
+async fn the_parent_learns_of_a_cancelled_job_that_the_child_never_heard_of() {
+    let (place, stage) = (Place::new(), Stage::default());
+    let (runtime, session) = stage.open(place.builder()).await;
+    let job = delegate(&session, task(json!([["slow", {}, true]]))).await;
+    stage.heard("turn ended").await;
+    let slow = unfinished(&runtime).await.into_iter().find(|job| job.tool == "slow").unwrap();
+    runtime.handle(slow.id).await.unwrap().cancel().await.unwrap();
+    assert_has(only_notice(&session, job).await.text, "`slow` was cancelled");
+}
+
+#[tokio::test]
+async fn cancelling_a_subagent_that_no_driver_can_reach_stops_its_childs_jobs() {
+    let (place, stage) = (Place::new(), Stage::default());
+    let (runtime, session) = stage.open(place.builder()).await;
+    let job =
+        delegate(&session, task(json!([["shell", {"command": place.gated("true")}, true]]))).await;
+    stage.heard("turn ended").await;
+    runtime.shutdown(Shutdown::LeaveJobs).await.unwrap();
+
+    let (runtime, _) = place.recover().await;
+    assert_eq!(unfinished(&runtime).await.len(), 2);
+    soon(runtime.handle(job).await.unwrap().cancel()).await.unwrap();
+    assert_eq!(unfinished(&runtime).await, []);
+}

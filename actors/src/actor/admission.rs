@@ -81,7 +81,7 @@ async fn rejoin(
 }
 
 async fn launch_new(link: &Link, start: Start, key: Option<Key>) -> Result<JobHandle, Error> {
-    let Start { session, call: Call { target, options }, parent } = start;
+    let Start { session, call: Call { target, options }, parent, awaited } = start;
     let origin = Origin { session, caller: options.caller.clone().unwrap_or_default() };
     let (mut work, input) = prepare(link, target, &origin).await?;
     let job = describe(link, &mut work.spec, &options, origin.session, parent)?;
@@ -89,6 +89,9 @@ async fn launch_new(link: &Link, start: Start, key: Option<Key>) -> Result<JobHa
     let onset = authorise(link, &job, input).await?;
     if let Some(parent) = parent {
         enlist(link, parent, plan.recorded).await?;
+    }
+    if awaited.is_some_and(|awaited| awaited.strong_count() == 0) {
+        return Err(Error::Conflict("the call was dropped before it started".into()));
     }
     // Work that awaits permission is not durable yet, or a restart would resume it unasked.
     let durable = work.spec.durable.clone().filter(|_| matches!(onset, Onset::Allowed));

@@ -23,7 +23,7 @@ pub(crate) use plugin_host::{PluginHost, WatchRegistry};
 pub(crate) use recovery::recover_all;
 pub use recovery::{Recovered, RecoveryReport};
 pub(crate) use session::{Read, Seen, ToSession, Wake};
-pub(crate) use supervisor::{Inspect, JobSupervisor, RefuseLaunches};
+pub(crate) use supervisor::{Closing, Inspect, JobSupervisor};
 pub(crate) use table::{CallerGuard, JobTable, Live};
 
 /// The address of an actor that must outlive its own panics, and the function that starts it.

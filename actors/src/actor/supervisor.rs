@@ -35,7 +35,7 @@ pub(crate) struct JobSupervisor {
     key_locks: KeyLocks,
     subscribers: Vec<Recipient<Completed>>,
     pruner: Pruner,
-    is_closing: bool,
+    closing: Option<Closing>,
 }
 
 impl JobSupervisor {
@@ -48,7 +48,7 @@ impl JobSupervisor {
             key_locks,
             subscribers,
             pruner,
-            is_closing: false,
+            closing: None,
         }
     }
 
@@ -65,7 +65,7 @@ impl JobSupervisor {
     }
 
     fn check(&self, job: &outlast_protocol::Job) -> Result<(), Error> {
-        if self.is_closing {
+        if self.closing == Some(Closing::Refusing) {
             return Err(Error::Stopped);
         }
         let limit = self.link.settings.max_jobs;
@@ -228,6 +228,9 @@ impl Handler<CallerLeft> for JobSupervisor {
     type Result = ();
 
     fn handle(&mut self, left: CallerLeft, _: &mut Context<Self>) {
+        if self.closing.is_some() {
+            return;
+        }
         // A retry of the call may have overtaken this message.
         let Some(entry) =
             self.table.entry(left.job).filter(|entry| entry.caller.strong_count() == 0)
@@ -280,17 +283,23 @@ impl Handler<Died> for JobSupervisor {
     }
 }
 
-/// The runtime is shutting down.
-pub(crate) struct RefuseLaunches;
+/// A step of a shutdown.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Closing {
+    /// From now on a dropped handle is no decision: suspended work drops those that it holds.
+    Suspending,
+    /// From now on no job is launched.
+    Refusing,
+}
 
-impl Message for RefuseLaunches {
+impl Message for Closing {
     type Result = ();
 }
 
-impl Handler<RefuseLaunches> for JobSupervisor {
+impl Handler<Closing> for JobSupervisor {
     type Result = ();
 
-    fn handle(&mut self, _: RefuseLaunches, _: &mut Context<Self>) {
-        self.is_closing = true;
+    fn handle(&mut self, step: Closing, _: &mut Context<Self>) {
+        self.closing = Some(step);
     }
 }

@@ -126,8 +126,23 @@ impl JobTable {
         Some((id, self.entries.get(&id)?.key.as_ref()?.fingerprint))
     }
 
-    pub(super) fn children(&self, parent: JobId) -> Vec<Live> {
-        self.children.get(&parent).into_iter().flatten().filter_map(|&id| self.get(id)).collect()
+    /// The jobs that end with this one: its nested calls, and the jobs of its child session unless
+    /// another job works through that too.
+    pub(super) fn dependants(&self, id: JobId) -> Vec<Live> {
+        let mut jobs: Vec<_> =
+            self.children.get(&id).into_iter().flatten().filter_map(|&id| self.get(id)).collect();
+        if let Some(child) = self.get(id).and_then(|job| job.job().child_session)
+            && self
+                .select(|other| {
+                    other.takes_calls && other.job.child_session.as_ref() == Some(&child)
+                })
+                .is_empty()
+        {
+            jobs.extend(
+                self.select(|status| status.job.session.is_within(&child) && status.job.id != id),
+            );
+        }
+        jobs
     }
 
     /// A job and those that it is nested in, the innermost first.

@@ -173,8 +173,9 @@ impl Context {
     pub async fn call(&self, call: impl Into<Call>) -> Result<JobHandle, Error> {
         let mut call = call.into();
         call.options.caller.get_or_insert_with(|| self.0.caller.clone());
-        let start = Start { session: self.0.session.clone(), call, parent: Some(self.0.id) };
-        self.0.link.supervisor.send(start).await?
+        Start { parent: Some(self.0.id), ..Start::new(self.0.session.clone(), call) }
+            .send(&self.0.link)
+            .await
     }
 
     /// Asks the root session's person for a value that fits `schema`. Until the answer comes, the

@@ -48,7 +48,8 @@ impl Spec {
         Self { command: Some(command.into()), cwd: Some(cwd.into()), ..self }
     }
 
-    /// Says that it works through this session, so that a question there pauses its clocks.
+    /// Says that it works through this session, so that a question there pauses its clocks, and
+    /// the jobs there are stopped when it ends.
     pub fn child_session(self, session: SessionId) -> Self {
         Self { child_session: Some(session), ..self }
     }

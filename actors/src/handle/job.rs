@@ -209,8 +209,8 @@ impl IntoFuture for JobHandle {
     fn into_future(self) -> Self::IntoFuture {
         let settle = async move {
             let (outcome, receipt) = self.settle().await?;
-            // If this fails the notices are released, and the result is still good.
-            let _ = receipt.ack().await;
+            // No await between this and the return, at which the future could be dropped.
+            receipt.ack_in_passing();
             Ok(outcome)
         };
         settle.boxed()

@@ -38,6 +38,16 @@ impl Receipt {
         self.0.extend(other.0);
     }
 
+    /// Acknowledges the notices without waiting. If that fails they are released.
+    pub(crate) fn ack_in_passing(self) {
+        let Some(Claim { link, session, .. }) = self.0.first() else { return };
+        let acknowledged = link.supervisor.send(Acknowledge::new(session.clone(), self.notices()));
+        link.executors.prompt.clone().spawn(async move {
+            let _ = acknowledged.await;
+            drop(self);
+        });
+    }
+
     /// Acknowledges the notices.
     pub async fn ack(self) -> Result<(), Error> {
         let Some(Claim { link, session, .. }) = self.0.first() else { return Ok(()) };

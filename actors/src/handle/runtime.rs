@@ -15,7 +15,7 @@ use tokio_util::sync::DropGuard;
 use crate::{
     Activation, Builder, Error, Event, Generation, Policies, PruneReport, RecoveryReport,
     Retention, Session, ToolInfo,
-    actor::{self, Command, RefuseLaunches, WatchRegistry},
+    actor::{self, Closing, Command, WatchRegistry},
     link::{Link, lock},
     messages::{Activate, Request},
     prune,
@@ -205,7 +205,16 @@ impl Runtime {
             .as_ref()
             .ok_or_else(|| Error::Invalid("only the host can shut the runtime down".into()))?;
         let wind_down = async {
-            self.link.supervisor.send(RefuseLaunches).await?;
+            if mode == Shutdown::LeaveJobs {
+                // First, or a subagent would take the refusal of its next call for its own failure.
+                self.link.supervisor.send(Closing::Suspending).await?;
+                let durable = self
+                    .link
+                    .table(|table| table.select(|job| job.is_durable && job.job.parent.is_none()));
+                future::join_all(durable.await?.iter().map(|job| job.actor.send(Command::Suspend)))
+                    .await;
+            }
+            self.link.supervisor.send(Closing::Refusing).await?;
             let (cause, ends): (_, fn(&actor::Status) -> bool) = match mode {
                 Shutdown::LeaveJobs => (StopCause::Shutdown, |job| !job.is_durable && !job.is_kept),
                 Shutdown::CancelJobs => (StopCause::Cancel, |_| true),

@@ -40,7 +40,7 @@ impl Session {
 
     /// Launches a job. Await the handle for its result or placeholder.
     pub async fn call(&self, call: impl Into<Call>) -> Result<JobHandle, Error> {
-        self.runtime.link.supervisor.send(Start::new(self.id.clone(), call)).await?
+        Start::new(self.id.clone(), call).send(&self.runtime.link).await
     }
 
     /// Makes a job of any future, on the current tokio runtime if there is one.

@@ -75,6 +75,7 @@ impl Follower {
         let mut lines = BufReader::with_capacity(512, reader).lines();
         let (mut unanswered, mut has_sent_stop) = (VecDeque::new(), false);
         loop {
+            self.post_signs().await;
             let request = tokio::select! {
                 line = lines.next_line() => {
                     let Some(line) = line? else { return Ok(None) };
@@ -84,7 +85,7 @@ impl Follower {
                             self.cx.started();
                         }
                         Ok(News::Output { last_line }) => self.cx.progress(last_line),
-                        Ok(News::Sign(sign)) => self.post(sign).await,
+                        Ok(News::Sign(sign)) => self.note(sign),
                         Ok(News::Input { refusal }) => {
                             if let Some(input) = unanswered.pop_front() {
                                 outlast_actors::Input::reply(input, refusal.map_or(Ok(()), Err));
@@ -95,6 +96,7 @@ impl Follower {
                     }
                     continue;
                 }
+                () = tokio::time::sleep(Duration::from_secs(1)), if !self.unposted.is_empty() => continue,
                 cause = self.cx.stopped(), if !has_sent_stop => {
                     has_sent_stop = true;
                     Request::Stop { cause: cause.into() }
@@ -110,11 +112,14 @@ impl Follower {
         }
     }
 
-    async fn post(&mut self, sign: Sign) {
+    fn note(&mut self, sign: Sign) {
         if sign.number >= self.next_sign {
             self.next_sign = sign.number + 1;
             self.unposted.push_back(sign);
         }
+    }
+
+    async fn post_signs(&mut self) {
         while let Some(Sign { number, kind, detail }) = self.unposted.front().cloned()
             && self.cx.notify(number, kind, detail).await.is_ok()
         {
@@ -123,9 +128,8 @@ impl Follower {
     }
 
     async fn conclude(&mut self, mut exit: Exit) -> Ending {
-        for sign in std::mem::take(&mut exit.signs) {
-            self.post(sign).await;
-        }
+        exit.signs.drain(..).for_each(|sign| self.note(sign));
+        self.post_signs().await;
         exit.into()
     }
 }

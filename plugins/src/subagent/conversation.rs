@@ -1,9 +1,9 @@
 //! One subagent job, from its prompt until its child session is idle.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt as _;
-use outlast_actors::{BoxError, Context, Durable, Session};
+use outlast_actors::{BoxError, Context, Durable, Error, Session};
 use outlast_protocol::{Ending, JobState, SessionId, ToolResult};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -77,9 +77,8 @@ impl<D: Driver> Conversation<D> {
                     self.driver.interrupt(&self.child).await;
                 }
             };
+            // Before the floor passes on, since the runtime spares a session that another job uses.
             tokio::join!(child.cancel_all(), interrupt).0?;
-            // What a turn launched before it heard of the interrupt.
-            child.cancel_all().await?;
         }
         outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
@@ -98,7 +97,8 @@ impl<D: Driver> Conversation<D> {
                 "it was resumed {MAX_ATTEMPTS} times and never finished"
             )));
         }
-        cx.checkpoint(self.task.durable()?).await?;
+        let durable = self.task.durable()?;
+        patiently(|| cx.checkpoint(durable.clone())).await?;
 
         let turn = |prompt, notices| Turn {
             session: child.clone(),
@@ -107,17 +107,39 @@ impl<D: Driver> Conversation<D> {
             notices,
             cx: cx.clone(),
         };
-        let first = turn(Some(self.task.prompt.clone()), Vec::new());
+        let mut notices = patiently(|| child.pending()).await?.to_vec();
+        let first = turn(Some(self.task.prompt.clone()), notices.clone());
         let mut answer = if resumes {
             self.driver.resume(first).await?
         } else {
             self.driver.run_turn(first).await?
         };
-        while let Some(batch) = child.next_wake().await? {
-            answer = self.driver.run_turn(turn(None, batch.to_vec())).await?;
-            batch.ack().await?;
+        loop {
+            patiently(|| child.ack(notices.iter().map(|notice| notice.id).collect::<Vec<_>>()))
+                .await?;
+            let Some(batch) = patiently(|| child.next_wake()).await? else { break };
+            notices = batch.to_vec();
+            answer = self.driver.run_turn(turn(None, notices.clone())).await?;
+        }
+        // A job that was cancelled or lost does not wake the child, whose answer may count on it.
+        let unseen = patiently(|| child.pending()).await?;
+        if !unseen.is_empty() {
+            answer +=
+                &format!("\n\n[The subagent answered before it saw this:]\n{}", unseen.text());
         }
         let text = format!("{}\n\n[Subagent session: {}]", answer.trim_end(), self.child);
         Ok(ToolResult::text(text).with_metadata(json!({"session": self.child})).into())
+    }
+}
+
+/// Repeats a step while the disk refuses it. A full disk is no reason to give up a conversation.
+async fn patiently<T, F: Future<Output = Result<T, Error>>>(
+    step: impl Fn() -> F,
+) -> Result<T, Error> {
+    loop {
+        match step().await {
+            Err(Error::Storage(_)) => tokio::time::sleep(Duration::from_secs(1)).await,
+            outcome => return outcome,
+        }
     }
 }

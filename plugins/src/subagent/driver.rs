@@ -29,7 +29,7 @@ pub struct Turn {
     pub job: JobId,
     /// The parent's prompt, on a job's first turn.
     pub prompt: Option<String>,
-    /// The notices that woke the child. They are acknowledged when the turn returns, so after a
+    /// The notices that are pending for the child. They are acknowledged when the turn returns, so after a
     /// crash they can come again: keep their ids.
     pub notices: Vec<Notice>,
     pub(super) cx: Context,

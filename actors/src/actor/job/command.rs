@@ -41,6 +41,8 @@ pub(crate) enum Command {
     Withdraw(NoticeId),
     Input(Input),
     HandOver(Receipt),
+    /// Drops durable work that runs in this process, and leaves its marker as it is.
+    Suspend,
 }
 
 impl Message for Command {
@@ -81,7 +83,7 @@ impl Handler<Command> for JobActor {
     fn handle(&mut self, command: Command, ctx: &mut Ctx) {
         let _span = self.span.clone().entered();
         match command {
-            _ if self.has_retired => {}
+            _ if self.has_retired || self.is_suspended => {}
             Command::Begin(effects) => self.perform(effects, ctx),
             Command::Lifecycle(event) => self.feed(event, ctx),
             // The ending is decided, and what comes late changes nothing.
@@ -116,7 +118,7 @@ impl Handler<Command> for JobActor {
             Command::Notify { number, kind, detail, reply } => {
                 self.notify(number, kind, &detail, reply, ctx)
             }
-            Command::Ask(question, reply) => self.ask(*question, reply),
+            Command::Ask(question, reply) => self.ask(*question, reply, ctx),
             Command::Answer(id, answer, reply) => self.answer(id, answer, reply),
             Command::Withdraw(id) => {
                 if self.take_question(id).is_some() {
@@ -124,6 +126,12 @@ impl Handler<Command> for JobActor {
                 }
             }
             Command::Input(input) => self.pass_input(input),
+            Command::Suspend => {
+                if !self.lifecycle.plan().self_governed {
+                    (self.is_suspended, self.task) = (true, None);
+                    self.alarm.take().map(|(_, alarm)| ctx.cancel_future(alarm));
+                }
+            }
             Command::HandOver(receipt) => self.receipt.join(receipt),
         }
     }
@@ -207,10 +215,21 @@ impl JobActor {
         self.status.borrow().job.session.root()
     }
 
-    fn ask(&mut self, question: Question, reply: Reply<Answer>) {
+    fn ask(&mut self, question: Question, reply: Reply<Answer>, ctx: &mut Ctx) {
         let job = self.status.borrow().job.clone().at(link::now());
         let notice = Notice::question(&job, &question);
-        self.sessions.get(&notice.session).do_send(Post { job, number: None, notice });
+        let (id, posted) = (
+            question.id,
+            self.sessions.get(&notice.session).send(Post { job, number: None, notice }),
+        );
+        // Nobody would ever answer a question that nobody was told of.
+        ctx.spawn(posted.into_actor(self).map(move |posted, actor, _| {
+            if let Err(error) = posted.map_err(Error::from).flatten()
+                && let Some(asker) = actor.take_question(id)
+            {
+                let _ = asker.send(Err(error));
+            }
+        }));
         self.asking.push((question.id, reply));
         self.change(|job| job.questions.push(question));
     }

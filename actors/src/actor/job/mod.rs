@@ -84,6 +84,8 @@ pub(crate) struct JobActor {
     asking: Vec<(NoticeId, Reply<Answer>)>,
     receipt: Receipt,
     has_retired: bool,
+    /// Its work was let go at a shutdown, to be resumed by the next start.
+    is_suspended: bool,
 }
 
 impl Actor for JobActor {
@@ -100,10 +102,15 @@ impl JobActor {
         let Birth { marker, plan, work, onset, caller } = birth;
         let Marker { job, key, durable, detached, stop, .. } = marker;
         let is_new = matches!(onset, Onset::Allowed | Onset::Ask(_));
-        let (lifecycle, effects) = match is_new {
+        // A kept job cannot carry out its recorded stop, which stays in the marker for a later start.
+        let stop = stop.filter(|_| !matches!(onset, Onset::Kept));
+        let (mut lifecycle, effects) = match is_new {
             true => Lifecycle::launch(plan, Duration::ZERO),
             false => Lifecycle::recover(plan, detached, stop, Duration::ZERO),
         };
+        if job.child_session.is_some() {
+            lifecycle.on(Event::Adopted, Duration::ZERO);
+        }
         let (input, inputs) = work.spec.accepts_input.then(|| mpsc::channel(64)).unzip();
         Self::create(|ctx| {
             ctx.set_mailbox_capacity(UNBOUNDED);
@@ -138,6 +145,7 @@ impl JobActor {
                 asking: Vec::new(),
                 receipt: Receipt::default(),
                 has_retired: false,
+                is_suspended: false,
             }
         })
     }
@@ -204,7 +212,7 @@ impl JobActor {
     fn stop_descendants(&self, ctx: &Ctx) {
         let (link, id, actor) = (self.link.clone(), self.context.id(), ctx.address());
         actix_rt::spawn(async move {
-            if let Ok(children) = link.table(move |table| table.children(id)).await {
+            if let Ok(children) = link.table(move |table| table.dependants(id)).await {
                 let _ = stop_all(&link, children, &StopCause::ParentEnded.into()).await;
             }
             actor.do_send(Command::Lifecycle(Event::DescendantsGone));
