@@ -36,3 +36,25 @@ fn block(file: Attachment, place: String) -> ContentBlock {
     serde_json::from_value(block)
         .unwrap_or_else(|why| ContentBlock::text(format!("[{uri} cannot be shown: {why}]")))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_file_keeps_its_content() {
+        let mut link = Attachment::default();
+        link.uri = Some("file:///b".into());
+        for (file, kind, path, content) in [
+            (Attachment::base64("image/png", "AAEC"), "image", "/data", "AAEC"),
+            (Attachment::base64("audio/wav", "AAEC"), "audio", "/data", "AAEC"),
+            (Attachment::base64("application/pdf", "AAEC"), "resource", "/resource/blob", "AAEC"),
+            (Attachment::text("a.txt", "words"), "resource", "/resource/text", "words"),
+            (link, "resource_link", "/uri", "file:///b"),
+        ] {
+            let block = json!(block(file, "outlast://job/files/0".into()));
+            assert_eq!(block["type"], kind);
+            assert_eq!(block.pointer(path), Some(&json!(content)), "{block}");
+        }
+    }
+}
