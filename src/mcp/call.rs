@@ -125,7 +125,11 @@ async fn attend(client: &Client, job: Job, request: &Request) -> Result<InputReq
                 Err(_) => drop(client.detach(id).await?),
             }
         }
-        asked.retain(|&id, _| family.questions().any(|question| question.id == id));
+        // An event can be older than the list before it, so only a fresh list withdraws a question.
+        if asked.keys().any(|&question| !family.asks(question)) {
+            family = Family::read(client, family.head().clone()).await?;
+            asked.retain(|&question, _| family.asks(question));
+        }
         for question in family.questions() {
             asked.entry(question.id).or_insert_with(|| {
                 let (question, withdrawn) = (question.clone(), CancellationToken::new());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use outlast::{Job, JobId, Question};
+use outlast::{Job, JobId, NoticeId, Question};
 
 use crate::{
     client::{Client, Update},
@@ -46,6 +46,10 @@ impl Family {
 
     pub(super) fn head(&self) -> &Job {
         &self.members[&self.head]
+    }
+
+    pub(super) fn asks(&self, id: NoticeId) -> bool {
+        self.questions().any(|question| question.id == id)
     }
 
     pub(super) fn questions(&self) -> impl Iterator<Item = &Question> {
