@@ -4,10 +4,10 @@ use std::{collections::HashMap, future, pin::pin};
 
 use anyhow::{Result, bail};
 use futures::{FutureExt as _, StreamExt as _, stream::FuturesUnordered};
-use outlast::{Job, Placeholder, Progress};
+use outlast::{Job, NoticeId, Placeholder, Progress};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CreateTaskResult,
-    InputRequests, InputRequiredResult, ProgressNotificationParam,
+    ErrorData, InputRequests, InputRequiredResult, ProgressNotificationParam,
 };
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -31,8 +31,10 @@ impl Server {
         call: CallToolRequestParams,
         request: &Request,
     ) -> Result<CallToolResponse> {
-        // The state of a call that was left for a question is its key, which leads back to its job.
-        let key = call.request_state.map_or_else(random_key, Ok)?;
+        let key = match call.request_state {
+            Some(state) => key_in(&state, client).await?,
+            None => random_key()?,
+        };
         let launching = client.call(CallRequest {
             tool: call.name.into(),
             input: call.arguments.map(Value::Object),
@@ -69,7 +71,8 @@ impl Server {
             settled = &mut settling => settled?.split(),
             // If the daemon is lost, the call itself says so.
             Ok(questions) = attend(client, job.clone(), request) => {
-                return Ok(InputRequiredResult::new(Some(questions), Some(key)).into());
+                let state = questions.keys().next().map(|question| format!("{key} {question}"));
+                return Ok(InputRequiredResult::new(Some(questions), state).into());
             }
         };
         let result = match settled {
@@ -96,6 +99,16 @@ impl Server {
         self.outbox.post(request, news);
         result.into()
     }
+}
+
+/// The state of a call that was left for a question is the call's key, which leads back to its job,
+/// and the question's id. If that job is gone, the key would run the tool a second time.
+async fn key_in(state: &str, client: &Client) -> Result<String> {
+    let wrong = || ErrorData::invalid_params(format!("wrong requestState {state:?}"), None);
+    let (key, question) = state.split_once(' ').ok_or_else(wrong)?;
+    let question: NoticeId = question.parse().map_err(|_| wrong())?;
+    client.show(&question.job().to_string()).await?;
+    Ok(key.into())
 }
 
 /// Returns when the client cancels the request. The token also fires when the service ends, which

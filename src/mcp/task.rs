@@ -1,7 +1,7 @@
 //! The Tasks extension. A task is a background job under the same id, read from the daemon each time.
 
 use anyhow::Result;
-use outlast::{Job, JobId, JobState, Notice, NoticeKind};
+use outlast::{Job, JobId, JobState, Notice, NoticeKind, Report, ToolResult};
 use rmcp::{
     ErrorData,
     model::{DetailedTask, GetTaskResult, InputResponses, Task, TaskPayload, TaskStatus},
@@ -38,6 +38,14 @@ pub(super) fn of(job: &Job) -> Task {
         .with_poll_interval_ms(POLL_INTERVAL_MS)
 }
 
+/// Whether the job ended with an error and nothing else, as when its MCP server died. That is what
+/// MCP means by a failed task: a failure that a tool reports is a result.
+fn broke(Report { job, result, .. }: &Report) -> bool {
+    matches!(job.state, JobState::Failed | JobState::Interrupted)
+        && job.exit_code.or(job.signal).is_none()
+        && result.as_ref().is_none_or(|result| *result == ToolResult::default())
+}
+
 impl Server {
     pub(super) async fn show_task(&self, id: &str, request: &Request) -> Result<GetTaskResult> {
         let (client, job) = self.find(id).await?;
@@ -47,7 +55,11 @@ impl Server {
             self.outbox.post(request, self.outbox.news(&client, Some(withheld)));
             match job.state {
                 JobState::Cancelled => TaskPayload::Cancelled,
-                // `failed` is for errors of the protocol. A tool's failure is a result.
+                _ if broke(&report) => {
+                    let error =
+                        serde_json::to_value(ErrorData::internal_error(report.text(), None))?;
+                    TaskPayload::Failed { error: serde_json::from_value(error)? }
+                }
                 _ => {
                     let result = serde_json::to_value(result::of(report))?;
                     TaskPayload::Completed { result: serde_json::from_value(result)? }
