@@ -95,6 +95,13 @@ impl Server {
         mut news: News,
     ) -> CallToolResponse {
         let riders = news.claim_pending().await;
+        // Some hosts show a model the structured content in place of the text, and so would hide these.
+        if let Some(value) = result.structured_content.take_if(|_| !riders.is_empty()) {
+            let block = ContentBlock::text(value.to_string());
+            if !result.content.contains(&block) {
+                result.content.push(block);
+            }
+        }
         result.content.extend(riders.into_iter().map(|notice| ContentBlock::text(notice.text)));
         self.outbox.post(request, news);
         result.into()

@@ -326,3 +326,14 @@ fn a_host_that_cannot_ask_gets_the_question_as_a_notice() {
     assert!(texts(&result)[1].contains(r#"kind="question""#));
     assert_eq!(world.json(&["show"])["state"], "waiting");
 }
+
+#[test]
+fn no_structured_content_can_hide_a_notice_that_rides_beside_it() {
+    let world = World::new();
+    world.start("true");
+    let notice = world.only_notice();
+    let list = json!({"name": "jobs", "arguments": {"action": "list"}});
+    let result = Host::old(&world, json!({})).call(list);
+    assert_eq!(result.get("structuredContent"), None);
+    assert!(texts(&result)[1].starts_with(r#"{"jobs":[{"#) && notice["text"] == texts(&result)[2]);
+}
