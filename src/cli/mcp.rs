@@ -8,7 +8,7 @@ use outlast::shell::current_caller;
 use outlast_protocol::units::parse_duration;
 
 use super::Exit;
-use crate::client::Client;
+use crate::{client::Client, setup::Pairing};
 
 /// Claude Code names its conversation to a server here, and not in each request.
 const CLAUDE_SESSION: &str = "CLAUDE_CODE_SESSION_ID";
@@ -28,6 +28,7 @@ impl Mcp {
             Some(name) => client.acting_as(name.parse().context(CLAUDE_SESSION)?),
             None => client.clone(),
         };
+        let _pairing = Pairing::offer(&client).context("cannot record the session")?;
         crate::mcp::serve(client, caller, self.background_after).await?;
         Ok(Exit::OK)
     }

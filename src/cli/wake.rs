@@ -13,8 +13,11 @@ use clap::{Args, ValueEnum};
 use outlast::SessionId;
 use serde::Deserialize;
 
-use super::{Exit, place};
-use crate::{client::Client, setup::wake::deliver};
+use super::Exit;
+use crate::{
+    client::Client,
+    setup::{Pairing, wake::deliver},
+};
 
 #[derive(Args)]
 pub(super) struct Wake {
@@ -45,15 +48,16 @@ impl Wake {
         let parent = parent_id();
         let HookInput { session_id } = serde_json::from_reader(io::stdin())
             .context("stdin is not the JSON that a hook is given")?;
-        let client = Client::new(client.home().clone(), session_id, place::may_autostart());
+
         match self.host {
             Host::Claude => {
+                let client = client.acting_as(Pairing::find(client.home()).unwrap_or(session_id));
                 // An orphan has nobody to tell, and would keep out a resumed session's waiter.
                 let has_host = || parent_id() == parent;
                 let tell = async |text| Ok(writeln!(io::stderr(), "{text}")?);
                 Ok(if deliver(&client, has_host, tell).await? { Exit::REWAKE } else { Exit::OK })
             }
-            Host::Codex => leave_waiter(&client).map(|()| Exit::OK),
+            Host::Codex => leave_waiter(&client.acting_as(session_id)).map(|()| Exit::OK),
         }
     }
 }

@@ -7,6 +7,7 @@ mod file;
 mod hosts;
 mod json;
 mod opencode;
+mod pairing;
 mod toml;
 pub(crate) mod wake;
 
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 use file::ConfigFile;
 pub(crate) use hosts::{Host, Program};
+pub(crate) use pairing::Pairing;
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 
