@@ -58,17 +58,11 @@ export class Opencode {
     fs.mkdirSync(world.path("project"));
     const offline = { update: "disable", share: "disabled", lsp: false };
     host.configure({ ...offline, model: "test/script", providers: { test: provider }, ...config });
-    if (plugin) await host.#install();
+    if (plugin) await world.outlast("setup", "opencode").exits(0);
     await host.#launch();
     const location = { directory: world.path("project") };
     host.session = (await host.api<{ id: string }>("POST", "session", { title: "test", location })).id;
     return host;
-  }
-
-  async #install(): Promise<void> {
-    const source = fs.readFileSync(`${import.meta.dirname}/../../src/setup/opencode/outlast.ts`, "utf8");
-    fs.mkdirSync(this.world.path("project/.opencode/plugins"), { recursive: true });
-    fs.writeFileSync(this.world.path("project/.opencode/plugins/outlast.ts"), source.replace('"__OUTLAST_BINARY__"', JSON.stringify(process.env.OUTLAST_BIN)).replace('"__OUTLAST_DIR__"', JSON.stringify(this.world.env.OUTLAST_DIR)));
   }
 
   async #serveModel(test: TestContext): Promise<string> {

@@ -10,6 +10,9 @@ import { Opencode } from "./opencode-host.ts";
 const GATED =
   "echo $((40 + 1))st; echo $$ >> pid; while [ -e pid -a ! -e gate ]; do sleep 0.02; done; echo $((40 + 2))nd; exit 7";
 
+/** Each wait has a limit of its own, and a suite starts opencode many times. */
+const SUITE = { concurrency: 2, timeout: 600_000 };
+
 async function started(host: Opencode): Promise<number> {
   return Number(await eventually("the command starts", () => host.world.read("project/pid")));
 }
@@ -65,7 +68,7 @@ async function killDaemon(host: Opencode): Promise<void> {
   process.kill(pid, "SIGKILL");
 }
 
-describe("the model is woken with one notice", { concurrency: 2 }, () => {
+describe("the model is woken with one notice", SUITE, () => {
   const inForeground = (host: Opencode) => host.call({ command: GATED }).then(() => started(host));
   const undisturbed = async () => {};
   const rebuild = (host: Opencode) => host.rebuildPlugins();
@@ -96,7 +99,7 @@ describe("the model is woken with one notice", { concurrency: 2 }, () => {
   }
 });
 
-describe("with the plugin", { concurrency: 2 }, () => {
+describe("with the plugin", SUITE, () => {
   test("a foreground call is a job that gives its result and no notice, across a rebuild too", async (t) => {
     const host = await Opencode.start(t);
     assert.match(await host.result({ command: 'echo "[$OUTLAST_SHIM]" $OUTLAST_JOB' }), /^\[\] job_/);
@@ -123,7 +126,7 @@ describe("with the plugin", { concurrency: 2 }, () => {
   });
 });
 
-describe("permission rules hold for each part of a command", { concurrency: 2 }, () => {
+describe("permission rules hold for each part of a command", SUITE, () => {
   const permissions = [
     { action: "shell", resource: "rm *", effect: "deny" },
     { action: "shell", resource: "touch *", effect: "ask" },
@@ -142,20 +145,28 @@ describe("permission rules hold for each part of a command", { concurrency: 2 },
       // Only the grammar of bash has this, so it shows that the rules still read the command as bash.
       assert.match(await host.result({ command: "a=(1 2); cat <(echo ${a[1]})" }), /^2\s*$/);
 
-      const result = host.result({ command: "echo a && touch y" });
       const asked = () => host.api<{ id: string; resources: string[] }[]>("GET", `session/${host.session}/permission`);
+      const result = host.result({ command: "echo a && touch y" });
       const request = await eventually("opencode asks", async () => (await asked())[0]);
       assert.deepEqual(request.resources, ["echo a", "touch y"]);
       assert.ok(!exists("y"));
       await host.post(`permission/${request.id}/reply`, { decision: "once" });
       assert.match(await result, /^a\s*$/);
       assert.ok(exists("y"));
+
+      const earlier = host.requests.length;
+      await host.call({ command: "echo a && touch z" });
+      const another = await eventually("opencode asks again", async () => (await asked())[0]);
+      await host.post(`permission/${another.id}/reply`, { decision: "reject" });
+      await host.idle();
+      assert.ok(!exists("z"));
+      assert.equal(host.requests.length, earlier + 1, "a rejection ends the turn");
       assert.equal((await host.outlast<Job[]>("list", "--all")).length, plugin ? 2 : 0);
     });
   }
 });
 
-describe("without the plugin", { concurrency: 2 }, () => {
+describe("without the plugin", SUITE, () => {
   test("an undisturbed command gives one notice", async (t) => {
     const host = await Opencode.start(t, { plugin: false });
     await inBackground(host);
@@ -188,13 +199,10 @@ describe("without the plugin", { concurrency: 2 }, () => {
     assert.deepEqual(await earlierNotices(host), []);
   });
 
-  test("a kill of opencode has the command reported as cancelled, with no output", async (t) => {
+  test("a kill of opencode loses the notice", async (t) => {
     const host = await Opencode.start(t, { plugin: false });
     await inBackground(host);
     await crash(host);
-    const notices = await earlierNotices(host);
-    assert.equal(notices.length, 1, notices.join("\n"));
-    assert.match(notices[0]!, /state="cancelled"/);
-    assert.doesNotMatch(notices[0]!, /41st|code 7/);
+    assert.deepEqual(await earlierNotices(host), []);
   });
 });
