@@ -136,3 +136,41 @@ async fn a_shutdown_does_not_wait_for_a_plugin_that_never_starts() {
     soon(runtime.shutdown(outlast::Shutdown::LeaveJobs)).await.unwrap();
     assert_eq!(activation.await.unwrap().failed, ["silent"]);
 }
+
+#[tokio::test]
+async fn panics_in_a_plugins_task_close_and_prepare_touch_no_job_and_no_other_cleanup() {
+    struct Unprepared;
+    impl outlast::Tool for Unprepared {
+        fn info(&self) -> outlast::ToolInfo {
+            outlast::ToolInfo::new("unprepared", "", json!({}))
+        }
+        fn prepare(
+            &self,
+            _: serde_json::Value,
+            _: &outlast::Origin,
+        ) -> Result<outlast::Work, outlast::BoxError> {
+            panic!("in prepare")
+        }
+    }
+    let (place, gate, journal) = (Place::new(), Gate::default(), Journal::default());
+    let (runtime, session) = place.open().await;
+    let (slow, watcher) = (gate.clone(), journal.clone());
+    let plugin = move |scope: Scope| {
+        watcher.watch("fragile", &scope);
+        scope.spawn(async { panic!("in a task") });
+        scope.on_close(async { panic!("in close") });
+        let added = scope.add_tool(slow.tool("slow", "result")).and(scope.add_tool(Unprepared));
+        async { Ok(added?) }
+    };
+    runtime.activate([Generation::new("fragile", 1, plugin)]).await.unwrap();
+    let job = session.call(Call::new("slow", json!({})).background()).await.unwrap();
+    assert_has(
+        session.call(Call::new("unprepared", json!({}))).await.unwrap_err(),
+        "panicked: in prepare",
+    );
+
+    assert_eq!(soon(runtime.activate([])).await.unwrap().stopped, ["fragile"]);
+    assert_eq!(journal.take(), ["start fragile", "close fragile"]);
+    gate.open();
+    assert_has(only_notice(&session, job.id()).await.text, "\nresult\n");
+}

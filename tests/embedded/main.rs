@@ -6,6 +6,7 @@ mod agent_model;
 mod background;
 mod calls;
 mod crashes;
+mod damage;
 mod delivery;
 mod examples;
 #[cfg(feature = "execute")]

@@ -1,8 +1,8 @@
-//! What only the runtime's own messages can provoke.
+//! An ending that is told more than once.
 
 use futures::channel::oneshot;
 
-use super::ToSession;
+use crate::actor::ToSession;
 use crate::{Runtime, Shutdown, Spec, messages::Completed};
 
 /// Repeats an ending to its Session actor, and counts the notices in the inbox afterwards.

@@ -1,0 +1,4 @@
+//! What only the runtime's own messages can provoke.
+
+mod panics;
+mod repeats;
