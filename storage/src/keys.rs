@@ -4,6 +4,8 @@
 
 use outlast_protocol::{Job, JobId, NoticeId, SessionId};
 
+/// → how many commits there have been.
+pub(crate) const COMMITS: &[u8] = b"commits";
 pub(crate) const MARKERS: &[u8] = b"m/";
 pub(crate) const FINISHED: &[u8] = b"j/";
 pub(crate) const INBOXES: &[u8] = b"i/";

@@ -15,6 +15,7 @@ mod log;
 mod records;
 mod store;
 mod table;
+mod witness;
 
 pub use directory::{Directory, make_private};
 pub use error::Error;

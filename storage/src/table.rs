@@ -1,6 +1,7 @@
 //! An ordered map on sled, with commits that are really synced and failures that are undone.
 
 use std::{
+    cell::Cell,
     collections::BTreeMap,
     fs::{self, File},
     io::{self, Write as _},
@@ -13,7 +14,12 @@ use std::{
 use itertools::{EitherOrBoth, Itertools as _};
 use sled::IVec;
 
-use crate::{Error, directory::sync_directory};
+use crate::{
+    Error,
+    directory::sync_directory,
+    keys,
+    witness::{self, Witness},
+};
 
 /// Writes that land together or not at all. `None` removes the key.
 pub(crate) type Changes = BTreeMap<Vec<u8>, Option<IVec>>;
@@ -31,7 +37,7 @@ pub(crate) struct Table {
 
 impl Table {
     pub(crate) fn open(path: PathBuf) -> Result<Self, Error> {
-        let database = Database::open(&path).map_err(Error::io("open the store", &path))?;
+        let database = Database::open_whole(&path).map_err(Error::io("open the store", &path))?;
         Ok(Self { path, database: Some(database), overlay: Changes::new(), failure: None })
     }
 
@@ -141,9 +147,20 @@ struct Database {
     tree: sled::Db,
     /// sled's own log file.
     file: File,
+    commits: Cell<u64>,
+    witness: Witness,
 }
 
 impl Database {
+    fn open_whole(path: &Path) -> io::Result<Self> {
+        witness::open_whole(path, || {
+            Self::open(path).map(|database| {
+                let commits = database.commits.get();
+                (database, commits)
+            })
+        })
+    }
+
     fn open(path: &Path) -> io::Result<Self> {
         let is_new = !path.join("conf").exists();
         let config = sled::Config::new().path(path).flush_every_ms(None).cache_capacity(4 << 20);
@@ -159,8 +176,12 @@ impl Database {
             thread::sleep(Duration::from_millis(5));
             opened = config.open();
         }
-        let database =
-            Self { tree: opened?, file: File::options().write(true).open(path.join("db"))? };
+        let (tree, file) = (opened?, File::options().write(true).open(path.join("db"))?);
+        let commits = tree
+            .get(keys::COMMITS)?
+            .and_then(|count| count[..].try_into().ok())
+            .map_or(0, u64::from_be_bytes);
+        let database = Self { tree, file, commits: commits.into(), witness: Witness::open(path)? };
         // A killed process may have written what it never synced, and that can now be read.
         database.sync()?;
         if is_new {
@@ -178,8 +199,13 @@ impl Database {
                 None => batch.remove(&key[..]),
             }
         }
+        let commits = self.commits.get() + 1;
+        batch.insert(keys::COMMITS, &commits.to_be_bytes());
         self.tree.apply_batch(batch)?;
-        self.sync()
+        self.sync()?;
+        self.commits.set(commits);
+        self.witness.note(commits);
+        Ok(())
     }
 
     /// On Linux sled's `flush` only calls `sync_file_range`, which does not survive a power cut.

@@ -154,3 +154,25 @@ async fn a_store_that_sled_cannot_read_is_named_and_left_as_it_is() {
         assert_eq!(place.open().await.1.inbox().await.unwrap().len(), 2);
     }
 }
+
+#[tokio::test]
+async fn commits_lost_to_damage_are_never_passed_over_unless_the_user_says_so() {
+    let place = Place::new();
+    let [early, late] = two_endings(&place).await;
+    let path = place.state().join("store/db");
+    let mut bytes = fs::read(&path).unwrap();
+    let name = late.to_string();
+    let at = bytes.windows(name.len()).position(|window| window == name.as_bytes()).unwrap();
+    bytes[at] ^= 1;
+    fs::write(&path, &bytes).unwrap();
+
+    for _ in 0..2 {
+        assert_has(
+            place.builder().open().await.unwrap_err(),
+            "only 2 of its 4 commits can be read",
+        );
+        assert!(fs::read(&path).unwrap() == bytes);
+    }
+    fs::remove_file(place.state().join("store/commits")).unwrap();
+    only_notice(&place.open().await.1, early).await;
+}

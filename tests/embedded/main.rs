@@ -11,6 +11,7 @@ mod delivery;
 mod examples;
 #[cfg(feature = "execute")]
 mod execute;
+mod formats;
 mod generations;
 mod harness;
 mod jobs_tool;

@@ -1,0 +1,195 @@
+//! A state directory of each storage format, which every later version must open whole.
+//!
+//! Never write a fixture again once its format is released. Add one for the next format.
+
+use std::{fs, path::Path, process::Command, time::Duration};
+
+use outlast::{
+    Attachment, BoxError, Builder, Call, Context, Durable, Ending, Generation, JobId, JobQuery,
+    NoticeKind, Policy, Retention, Runtime, Session, Spec, ToolResult, Work,
+    subagent::{Driver, Subagents, Turn},
+};
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+
+/// Never finishes a first turn, and answers a resumed one with its prompt.
+struct Parrot(Gate);
+
+impl Driver for Parrot {
+    async fn run_turn(&self, _: Turn) -> Result<String, BoxError> {
+        self.0.open();
+        std::future::pending().await
+    }
+
+    async fn resume(&self, turn: Turn) -> Result<String, BoxError> {
+        Ok(turn.prompt.unwrap())
+    }
+}
+
+async fn open_for_good(builder: Builder, turn_began: Gate) -> (Runtime, Session) {
+    let mut for_good = Retention::default();
+    for_good.max_age = Duration::MAX;
+    let subagents = Subagents::new(Parrot(turn_began));
+    let (runtime, session) =
+        open(builder.retention(for_good).recoverer(shell()).recoverer(subagents.clone())).await;
+    runtime
+        .activate([Generation::new("shell", 1, shell()), Generation::new("subagent", 1, subagents)])
+        .await
+        .unwrap();
+    (runtime, session)
+}
+
+fn copy(from: &Path, to: &Path) {
+    assert!(Command::new("cp").arg("-R").args([from, to]).status().unwrap().success());
+}
+
+fn keyed() -> Call {
+    let result = ToolResult::structured(json!({"rows": vec!["é"; 2000]}))
+        .with_file(Attachment::base64("image/png", "AA=="))
+        .with_metadata(json!({"cached": true}));
+    Call::from(Work::new(Spec::new("chart"), async |_| Ok(result)))
+        .key("key")
+        .name("chart")
+        .call_id("call_1")
+}
+
+/// Later versions may add fields.
+#[track_caller]
+fn assert_holds(found: &Value, stored: &Value) {
+    match stored.as_object() {
+        Some(fields) => fields.iter().for_each(|(name, value)| assert_holds(&found[name], value)),
+        None => assert_eq!(found, stored),
+    }
+}
+
+#[tokio::test]
+async fn a_store_of_format_1_opens_whole() {
+    let place = Place::new();
+    copy(&Path::new(FORMAT_1).join("state"), &place.state());
+    let expected: Value =
+        serde_json::from_slice(&fs::read(Path::new(FORMAT_1).join("expected.json")).unwrap())
+            .unwrap();
+    let (runtime, session) = open_for_good(place.builder(), Gate::default()).await;
+    let report = async |id: JobId| runtime.handle(id).await.unwrap();
+
+    let finished = expected["finished"].as_array().unwrap();
+    for stored in finished {
+        let job = report(serde_json::from_value(stored["id"].clone()).unwrap()).await;
+        assert_holds(&json!(job.report().await.unwrap()), stored);
+    }
+    let pending = [
+        ("running", json!({"state": "interrupted", "output": "so far\n", "ready": true})),
+        ("waiting", json!({"state": "interrupted", "questions": []})),
+        ("stopping", json!({"state": "cancelled", "stop_confirmed": false, "stopped_by": "main"})),
+        (
+            "exited",
+            json!({"state": "failed", "exit_code": 7, "output": "before\n", "background": true}),
+        ),
+        ("subagent", json!({"state": "succeeded"})),
+    ];
+    for (name, state) in &pending {
+        let job = report(session.resolve(name).await.unwrap()).await;
+        assert_holds(&json!(soon(job.ended()).await.unwrap()), state);
+    }
+    assert_eq!(
+        runtime.job(session.resolve("foreign").await.unwrap()).await.unwrap().state,
+        outlast::JobState::Running
+    );
+
+    let (inbox, stored) = (session.inbox().await.unwrap(), expected["notices"].as_array().unwrap());
+    assert_eq!((finished.len(), stored.len(), inbox.len()), (6, 5, 5 + pending.len()));
+    inbox.iter().zip(stored).for_each(|(found, stored)| assert_holds(&json!(found), stored));
+    assert_has(
+        &inbox.iter().find(|notice| notice.text.contains("`delegated`")).unwrap().text,
+        "the stored prompt",
+    );
+    assert_eq!(session.call(keyed()).await.unwrap().id(), session.resolve("chart").await.unwrap());
+}
+
+#[tokio::test]
+#[ignore = "writes the fixture of a new format into the directory OUTLAST_FIXTURE"]
+async fn write_a_fixture() {
+    let (target, place, turn_began) =
+        (std::env::var("OUTLAST_FIXTURE").unwrap(), Place::new(), Gate::default());
+    let (runtime, session) = open_for_good(place.builder(), turn_began.clone()).await;
+    let launch = async |call: Call| session.call(call).await.unwrap();
+    let endless = |spec| Call::from(Work::new(spec, |_| std::future::pending::<Result<(), _>>()));
+
+    launch(keyed()).await.await.unwrap();
+    let told = launch(Work::new(background(), async |_| Ok("told")).into()).await.id();
+    only_notice(&session, told).await;
+    launch(endless(background())).await.cancel().await.unwrap();
+    launch(endless(background().policy(Policy::default().timeout(Duration::from_millis(1))))).await;
+    launch(Work::new(background(), async |_| Ok(Ending::interrupted("it was lost"))).into()).await;
+    launch(
+        Call::new("shell", json!({"command": "printf 'a\\377\\n'; exit 3", "workdir": "/"}))
+            .background(),
+    )
+    .await;
+    runtime.drain(None).await.unwrap();
+    let mut finished = Vec::new();
+    for job in runtime.jobs(JobQuery::all_sessions().with_history()).await.unwrap().jobs {
+        finished.push(json!(runtime.handle(job.id).await.unwrap().report().await.unwrap()));
+        finished.last_mut().unwrap().as_object_mut().unwrap().remove("log_path");
+    }
+
+    let running =
+        launch(Call::from(Work::new(background().name("running"), async |cx: Context| {
+            cx.write("so far\n")?;
+            cx.notify(0, NoticeKind::Ready, "up".into()).await?;
+            std::future::pending::<Result<(), _>>().await
+        })))
+        .await;
+    until(|| running.job().ready).await;
+    let notices = session.inbox().await.unwrap();
+    let waiting = launch(
+        Work::new(background().name("waiting"), async |cx: Context| {
+            Ok(cx.ask("Which?", None).await.map(drop)?)
+        })
+        .into(),
+    )
+    .await;
+    until(|| !waiting.job().questions.is_empty()).await;
+    launch(endless(background().name("foreign").durable(Durable::new("foreign", 9, "payload"))))
+        .await;
+    launch(
+        Call::new("subagent", json!({"prompt": "the stored prompt", "description": "delegated"}))
+            .name("subagent")
+            .background(),
+    )
+    .await;
+    turn_began.passed().await;
+    let exited = launch(Call::new("shell", json!({"command": "echo before; read -r _ < \"$GATE\"; exit 7", "workdir": "/", "env": {"GATE": place.path("fifo")}})).name("exited"));
+    assert!(Command::new("mkfifo").arg(place.path("fifo")).status().unwrap().success());
+    let exited = exited.await;
+    let stopping = launch(endless(background().name("stopping").graceful())).await;
+    tokio::select! {
+        _ = session.cancel(stopping.id()) => unreachable!("it ignores the stop"),
+        () = until(|| stopping.job().state == outlast::JobState::Stopping) => {}
+    }
+    // A read comes after every earlier write. Then the runtime stops as a crash would stop it.
+    session.inbox().await.unwrap();
+    let mut events = Box::pin(runtime.events());
+    drop((runtime, session));
+    while futures::StreamExt::next(&mut events).await.is_some() {}
+    fs::write(place.path("fifo"), "\n").unwrap();
+    place.ending_recorded(exited.id()).await;
+
+    for job in fs::read_dir(place.state().join("jobs")).unwrap() {
+        let directory = job.unwrap().path();
+        ["control", "process.json"]
+            .iter()
+            .for_each(|file| drop(fs::remove_file(directory.join(file))));
+    }
+    fs::remove_file(place.state().join("lock")).unwrap();
+    fs::create_dir(&target).unwrap();
+    copy(&place.state(), &Path::new(&target).join("state"));
+    fs::write(
+        Path::new(&target).join("expected.json"),
+        json!({"finished": finished, "notices": notices}).to_string(),
+    )
+    .unwrap();
+}
