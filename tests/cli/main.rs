@@ -14,6 +14,7 @@ mod permission;
 mod processes;
 mod restart;
 mod setup;
+mod soak;
 mod terminal;
 mod top;
 mod verbs;
