@@ -15,9 +15,8 @@ use crate::daemon::Home;
 
 /// Connects to a daemon that this client, or one that raced it, has started.
 pub(super) async fn start(home: &Home) -> Result<UnixStream> {
-    // The start lock is on the directory itself, so it needs no room and no right to write.
     let cannot_lock = || format!("cannot lock {}", home.directory.display());
-    let lock = File::open(&home.directory).with_context(cannot_lock)?;
+    let lock = home.start_lock().with_context(cannot_lock)?;
     loop {
         let turn = lock.try_lock();
         if let Some(stream) = connect(&home.socket).await? {
@@ -29,8 +28,8 @@ pub(super) async fn start(home: &Home) -> Result<UnixStream> {
             Err(TryLockError::Error(error)) => return Err(error).with_context(cannot_lock),
         }
     }
-    let complaint = spawn(home).await.context("cannot start the daemon")?;
-    // Even after a complaint: this daemon may have lost the directory to an `outlast serve`.
+    let complaint = spawn(home, &lock).await.context("cannot start the daemon")?;
+    // Even after a complaint: this daemon may have lost the directory to another.
     match (connect(&home.socket).await?, complaint.trim()) {
         (Some(stream), _) => Ok(stream),
         (None, "") => Err(lost(format!("it died as it started; see {}", home.log().display()))),
@@ -41,12 +40,14 @@ pub(super) async fn start(home: &Home) -> Result<UnixStream> {
 }
 
 /// Runs the daemon until it closes its stderr, by being ready or by exiting. Gives what it said.
-async fn spawn(home: &Home) -> std::io::Result<String> {
+///
+/// Its stdin is the start lock, which so stays held if this client dies first.
+async fn spawn(home: &Home, lock: &File) -> std::io::Result<String> {
     let mut daemon = Command::new(own_program()?)
         .args(["serve", "--detach", "--dir"])
         .arg(&home.directory)
         .env_remove("OUTLAST_SESSION")
-        .stdin(Stdio::null())
+        .stdin(lock.try_clone()?)
         .stdout(Stdio::null())
         .stderr(Stdio::piped())
         .spawn()?;

@@ -40,6 +40,12 @@ impl Home {
         self.directory.join("config.toml")
     }
 
+    /// Locked while a daemon starts, until it listens. It is the directory itself, so it needs no
+    /// room and no right to write.
+    pub(crate) fn start_lock(&self) -> std::io::Result<std::fs::File> {
+        std::fs::File::open(&self.directory)
+    }
+
     pub(crate) fn log(&self) -> PathBuf {
         self.directory.join("daemon.log")
     }

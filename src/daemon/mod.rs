@@ -7,6 +7,9 @@ mod socket;
 
 use std::{
     collections::BTreeMap,
+    fs::File,
+    io,
+    os::fd::AsFd as _,
     path::Path,
     sync::{Arc, Mutex, OnceLock, PoisonError},
     time::Duration,
@@ -102,13 +105,29 @@ pub(crate) fn serve(directory: &Path, detach: bool) -> Result<()> {
     let home = Home::prepare(directory)?;
     outlast::keeper::become_daemon(detach).context("cannot set up the daemon's process")?;
     log::trace_to(home.log());
+    let starting = hold_start_lock(&home, detach)
+        .with_context(|| format!("cannot lock {}", home.directory.display()))?;
     let threads = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = threads.block_on(run(home, detach));
+    let outcome = threads.block_on(run(home, detach, starting));
     threads.shutdown_background();
     outcome
 }
 
-async fn run(home: Home, detach: bool) -> Result<()> {
+/// Recovery can take long. Without this lock a client would meanwhile start a second daemon, and
+/// fail when that finds the directory taken.
+fn hold_start_lock(home: &Home, detach: bool) -> io::Result<File> {
+    if detach {
+        // The client that started this daemon holds it, and shares it as stdin.
+        let lock = io::stdin().as_fd().try_clone_to_owned()?;
+        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+        return Ok(lock.into());
+    }
+    let lock = home.start_lock()?;
+    lock.lock()?;
+    Ok(lock)
+}
+
+async fn run(home: Home, detach: bool, starting: File) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let config = Config::load(&home.config())?;
@@ -140,6 +159,7 @@ async fn run(home: Home, detach: bool) -> Result<()> {
     let path = &daemon.home.socket;
     let (listener, socket_file) =
         socket::bind(path).with_context(|| format!("cannot listen on {}", path.display()))?;
+    drop(starting);
     let server = axum::serve(listener, http::router(daemon.clone()))
         .with_graceful_shutdown(daemon.stopped.clone().cancelled_owned());
     let server = tokio::spawn(server.into_future());

@@ -2,7 +2,10 @@
 
 use std::{fs, os::unix::fs::PermissionsExt as _};
 
-use rustix::process::Signal;
+use rustix::{
+    fs::{CWD, Mode, OFlags},
+    process::Signal,
+};
 
 use crate::harness::*;
 
@@ -14,6 +17,30 @@ fn racing_clients_start_one_daemon() {
         assert_eq!(status["pid"], world.daemon());
     }
     assert_eq!(world.read("state/daemon.log").matches("serving").count(), 1);
+}
+
+#[test]
+fn a_client_waits_for_a_daemon_that_is_slow_to_start() {
+    for starter in ["serve", "status"] {
+        let world = World::new();
+        // The daemon reads this file once it owns the directory, so a pipe holds it there.
+        let pipe = world.state.join("store/commits");
+        outlast::make_private(pipe.parent().unwrap()).unwrap();
+        rustix::fs::mkfifoat(CWD, &pipe, Mode::RWXU).unwrap();
+        let first = world.spawn(&[starter]);
+        let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let gate = eventually("it reads", || rustix::fs::open(&pipe, flags, Mode::empty()).ok());
+        fs::remove_file(&pipe).unwrap();
+        // A client may be killed while its daemon starts.
+        let _serve = (starter == "serve").then_some(first);
+
+        let turn = fs::File::open(&world.state).unwrap().try_lock();
+        assert!(turn.is_err(), "after `{starter}`, a client would start a second daemon");
+        let client = world.spawn(&["run", "--", "echo hi"]);
+        drop(gate);
+        client.finish().exits(0).prints("hi\n");
+        assert_eq!(world.read("state/daemon.log").matches("serving").count(), 1);
+    }
 }
 
 #[test]
