@@ -19,6 +19,9 @@ use crate::{
     threads::Executors,
 };
 
+/// The pause between tries at a write that must land.
+pub(crate) const RETRY_AFTER: Duration = Duration::from_millis(500);
+
 pub(crate) type Link = Arc<Core>;
 
 pub(crate) struct Core {
@@ -61,6 +64,17 @@ impl Core {
         read: impl FnOnce(&Ledger) -> Result<T, outlast_storage::Error> + Send + 'static,
     ) -> Result<T, Error> {
         self.store.read(read).await.map_err(Error::storage)
+    }
+
+    /// Makes a change, however long a full disk makes that take.
+    pub(crate) async fn insist(
+        &self,
+        write: impl FnOnce(&mut Ledger) -> Result<(), outlast_storage::Error> + Clone + Send + 'static,
+    ) {
+        while let Err(error) = self.store.write(write.clone()).await {
+            tracing::debug!(%error, "a write waits for the disk");
+            tokio::time::sleep(RETRY_AFTER).await;
+        }
     }
 
     /// Tells the watchers. The event is made only if there are any.

@@ -14,7 +14,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use super::{
-    Status,
+    Status, ToSession,
     job::{Birth, Onset},
     supervisor::{Readopt, Retire},
 };
@@ -160,23 +160,31 @@ fn birth(marker: Marker, work: Work, onset: Onset) -> Birth {
 pub(super) async fn revive(link: Link, status: watch::Sender<Status>, deaths: u8) {
     // Should the cause be lasting, this keeps the deaths from becoming a busy loop.
     tokio::time::sleep(Duration::from_millis(u64::from(deaths - 1).pow(2) * 10)).await;
-    let job = status.borrow().job.clone();
+    let Status { job, sent, .. } = status.borrow().clone();
     let (id, session) = (job.id, job.session.clone());
+    // An ending may be waiting for the disk, and a successor would decide a second one.
+    if let Some(completed) = &sent {
+        let repeat = || link.supervisor.send(ToSession(session.clone(), completed.clone()));
+        while matches!(repeat().await, Ok(Err(_))) {}
+    }
+    // A detach holds even if its write failed, so the marker may not know of it.
+    let detached = job.background.then_some(Detached::Deliberately);
     let stored = link
         .read(move |ledger| Ok((ledger.marker(id, &session)?, ledger.finished(id)?.is_some())))
         .await;
     let (birth, _) = match stored {
-        Ok((Some(marker), _)) => plan(&link, marker).await,
+        Ok((Some(marker), _)) => {
+            plan(&link, Marker { detached: marker.detached.or(detached), ..marker }).await
+        }
         Ok((None, true)) if let Ok(ended) = Runtime::borrowed(link.clone()).stored(id).await => {
-            link.supervisor.do_send(Retire(id, None));
+            link.supervisor.do_send(Retire(id, sent));
             status.send_replace(ended);
             return;
         }
         Ok((None, _)) => {
-            let marker =
-                Marker { detached: job.background.then_some(Detached::Deliberately), ..job.into() };
+            let marker = Marker { detached, ..job.into() };
             let stored = marker.clone();
-            link.store.write_then(move |ledger| ledger.put_marker(&stored), drop);
+            link.insist(move |ledger| ledger.put_marker(&stored)).await;
             plan(&link, marker).await
         }
         Err(error) => {

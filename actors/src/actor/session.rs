@@ -22,12 +22,11 @@ use tokio::sync::watch;
 use super::{JobSupervisor, UNBOUNDED};
 use crate::{
     Error, Event,
-    link::{Link, lock},
+    link::{Link, RETRY_AFTER, lock},
     messages::{Acknowledge, Completed},
 };
 
 const UNLOAD_AFTER: Duration = Duration::from_secs(30);
-const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 /// The Session actors that are loaded.
 #[derive(Clone)]

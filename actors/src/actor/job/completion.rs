@@ -27,8 +27,16 @@ impl JobActor {
         ended.job.background = self.lifecycle.is_background();
         let (link, sessions, has_marker) =
             (self.link.clone(), self.sessions.clone(), self.lifecycle.has_marker());
+        let status = self.status.clone();
+        // A lost caller's job can end before its first marker is known to be stored, and the store
+        // takes the ending of a job with no marker for a repeat.
+        let missing =
+            (ended.job.background && !self.lifecycle.is_recorded()).then(|| ended.clone());
 
         let deliver = async move {
+            if let Some(marker) = missing {
+                link.insist(move |ledger| ledger.put_marker(&marker)).await;
+            }
             let is_light = |result: &ToolResult| {
                 result.text.len() < 4096 && result.structured.is_none() && result.files.is_empty()
             };
@@ -38,6 +46,10 @@ impl JobActor {
                 } else {
                     link.executors.blocking(move || conclude(ended, &mut ending)).await.ok()?
                 };
+            status.send_if_modified(|status| {
+                status.sent = has_marker.then(|| completed.clone());
+                false
+            });
             // A Session that dies before it answers is replaced, and a repeat is harmless.
             while has_marker
                 && sessions.get(&completed.job().session).send(completed.clone()).await.is_err()

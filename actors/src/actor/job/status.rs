@@ -18,6 +18,8 @@ pub(crate) struct Status {
     pub(crate) takes_calls: bool,
     pub(crate) detached: Option<Detached>,
     pub(crate) refusal: Option<Box<Error>>,
+    /// The ending that was sent to its Session, which stores it whatever becomes of this actor.
+    pub(crate) sent: Option<Completed>,
     /// Set once the ending is on disk.
     pub(crate) ended: Option<Completed>,
     /// To be acknowledged by whoever is handed the result.
@@ -34,6 +36,7 @@ impl Status {
             takes_calls: true,
             detached: None,
             refusal: None,
+            sent: None,
             ended: None,
             receipt: None,
         }

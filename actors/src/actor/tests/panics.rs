@@ -2,16 +2,16 @@
 
 use std::{path::Path, time::Duration};
 
-use actix::{Handler, Message};
-use futures::StreamExt as _;
+use actix::{AsyncContext as _, Handler, Message, WrapFuture as _};
+use futures::{FutureExt as _, StreamExt as _};
 use outlast_protocol::{Ending, Job, JobId, JobState};
 use tempfile::TempDir;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use crate::{
     BoxError, Call, Context, Durable, FnTool, Generation, JobHandle, Outcome, Recoverer, Recovery,
     Runtime, Scope, Session, Spec, Work,
-    actor::{JobActor, JobSupervisor, PluginHost, ToSession, session::SessionActor},
+    actor::{JobActor, JobSupervisor, JobTable, PluginHost, ToSession, session::SessionActor},
 };
 
 struct Panic;
@@ -32,6 +32,21 @@ macro_rules! panics_on_request {
     )*};
 }
 panics_on_request!(JobActor, SessionActor, JobSupervisor, PluginHost);
+
+/// Holds up a Session actor's mail until the sender is dropped, as a full disk holds up its writes.
+struct Stall(oneshot::Receiver<()>);
+
+impl Message for Stall {
+    type Result = ();
+}
+
+impl Handler<Stall> for SessionActor {
+    type Result = ();
+
+    fn handle(&mut self, Stall(gate): Stall, ctx: &mut Self::Context) {
+        ctx.wait(gate.map(drop).into_actor(self));
+    }
+}
 
 /// Work that lives outside its job's future, and exits 7 when it is released.
 #[derive(Clone, Default)]
@@ -142,6 +157,46 @@ async fn a_cancel_reaches_the_successor_of_a_job_actor_that_panicked() {
     assert!(stage.kill_actor_of(job.id()).await);
     assert!(job.cancel().await.unwrap());
     assert_eq!(stage.told().await, [(job.id(), JobState::Cancelled)]);
+}
+
+#[tokio::test]
+async fn a_job_stays_detached_after_a_panic_though_its_marker_missed_the_detach() {
+    let stage = Stage::open().await;
+    let (link, job) = (&stage.runtime.link, stage.launch(durable()).await);
+    let (id, session) = (job.id(), stage.session.id().clone());
+    let older = link.read(move |ledger| ledger.marker(id, &session)).await.unwrap().unwrap();
+    job.detach().await.unwrap();
+    link.store.write(move |ledger| ledger.put_marker(&older)).await.unwrap();
+
+    assert!(stage.kill_actor_of(id).await);
+    stage.outside.release();
+    assert_eq!(stage.told().await, [(id, JobState::Failed)]);
+}
+
+#[tokio::test]
+async fn an_ending_on_its_way_to_the_store_stands_after_a_panic() {
+    let stage = Stage::open().await;
+    let (link, job) = (&stage.runtime.link, stage.launch(Spec::new("task").background()).await);
+    let (id, (resume, gate)) = (job.id(), oneshot::channel());
+    link.supervisor
+        .send(ToSession(stage.session.id().clone(), Stall(gate)))
+        .await
+        .unwrap()
+        .unwrap();
+    stage.outside.release();
+    let is_sent = move |table: &JobTable| table.get(id).unwrap().status.borrow().sent.is_some();
+    while !link.table(is_sent).await.unwrap() {}
+
+    assert!(stage.kill_actor_of(id).await);
+    // Another job's whole revival gives a successor the time to decide otherwise.
+    let other = stage.runtime.session("other").unwrap();
+    let endless = Outside::default();
+    let other = other.call(endless.follow(Spec::new("task"))).await.unwrap();
+    assert!(stage.kill_actor_of(other.id()).await);
+    other.await.unwrap();
+    drop(resume);
+    assert_eq!(stage.told().await, [(id, JobState::Failed)]);
+    assert_eq!(job.ended().await.unwrap().job.state, JobState::Failed);
 }
 
 #[tokio::test]
