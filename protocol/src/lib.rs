@@ -16,6 +16,8 @@ mod notice;
 #[cfg(feature = "openapi")]
 mod openapi;
 mod policy;
+#[cfg(test)]
+mod properties;
 mod question;
 pub mod text;
 mod timestamp;

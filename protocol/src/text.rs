@@ -113,8 +113,8 @@ fn shorten(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.to_owned();
     }
-    let end = text.floor_char_boundary(max_bytes.saturating_sub('…'.len_utf8()));
-    format!("{}…", &text[..end])
+    let Some(room) = max_bytes.checked_sub('…'.len_utf8()) else { return String::new() };
+    format!("{}…", &text[..text.floor_char_boundary(room)])
 }
 
 /// Just enough of a terminal to collapse redraws: endless width, and a cursor that can go back.
