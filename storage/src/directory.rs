@@ -40,6 +40,11 @@ impl Directory {
         self.job(id).join("output.log")
     }
 
+    /// The directory of a store that has no files.
+    pub(crate) fn nowhere() -> Self {
+        Self(PathBuf::new())
+    }
+
     pub(crate) fn database(&self) -> PathBuf {
         self.0.join("store")
     }

@@ -12,6 +12,7 @@ mod error;
 mod keys;
 mod ledger;
 mod log;
+mod memory;
 mod records;
 mod store;
 mod table;
@@ -21,4 +22,6 @@ pub use directory::{Directory, make_private};
 pub use error::Error;
 pub use ledger::{Durable, Finished, Key, Ledger, Marker, Page, Unreadable};
 pub use log::{Chunk, LogReader, LogWriter};
+#[doc(hidden)]
+pub use memory::MemoryLedger;
 pub use store::Store;

@@ -33,12 +33,30 @@ pub(crate) struct Table {
     overlay: Changes,
     /// The error of the last commit. It sticks to sled until that is reopened.
     failure: Option<Error>,
+    /// Only for a table in memory, whose overlay is all that there is: the next number.
+    counter: Option<Cell<u64>>,
 }
 
 impl Table {
     pub(crate) fn open(path: PathBuf) -> Result<Self, Error> {
         let database = Database::open_whole(&path).map_err(Error::io("open the store", &path))?;
-        Ok(Self { path, database: Some(database), overlay: Changes::new(), failure: None })
+        Ok(Self {
+            path,
+            database: Some(database),
+            overlay: Changes::new(),
+            failure: None,
+            counter: None,
+        })
+    }
+
+    pub(crate) fn in_memory() -> Self {
+        let (path, overlay, counter) = (PathBuf::new(), Changes::new(), Some(Cell::new(0)));
+        Self { path, database: None, overlay, failure: None, counter }
+    }
+
+    /// Gives one table in memory the contents of another.
+    pub(crate) fn copy_from(&mut self, other: &Self) {
+        self.overlay.clone_from(&other.overlay);
     }
 
     fn database(&self) -> Result<&Database, Error> {
@@ -48,6 +66,7 @@ impl Table {
     pub(crate) fn get(&self, key: &[u8]) -> Result<Option<IVec>, Error> {
         match self.overlay.get(key) {
             Some(value) => Ok(value.clone()),
+            None if self.counter.is_some() => Ok(None),
             None => self.database()?.tree.get(key).map_err(Error::io("read the store", &self.path)),
         }
     }
@@ -59,7 +78,9 @@ impl Table {
         after: &[u8],
     ) -> Result<impl Iterator<Item = Result<(IVec, IVec), Error>> + use<'_>, Error> {
         let range = (Bound::Excluded([prefix, after].concat()), Bound::Excluded(end_of(prefix)));
-        let stored = self.database()?.tree.range(range.clone());
+        let database = self.counter.is_none().then(|| self.database()).transpose()?;
+        let stored =
+            database.map(|database| database.tree.range(range.clone())).into_iter().flatten();
         let merged = stored.merge_join_by(self.overlay.range(range), |stored, (key, _)| {
             stored.as_ref().map_or(std::cmp::Ordering::Less, |(stored, _)| stored[..].cmp(key))
         });
@@ -75,6 +96,9 @@ impl Table {
 
     /// A number greater than any given before, even across a crash.
     pub(crate) fn next_number(&self) -> Result<u64, Error> {
+        if let Some(counter) = &self.counter {
+            return Ok(counter.replace(counter.get() + 1));
+        }
         self.database()?.tree.generate_id().map_err(Error::io("write to the store", &self.path))
     }
 
