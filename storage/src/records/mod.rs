@@ -2,6 +2,8 @@
 
 #[cfg(test)]
 mod golden;
+#[cfg(test)]
+mod properties;
 pub(crate) mod v1;
 
 use bincode::config::Config;
