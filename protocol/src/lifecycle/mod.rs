@@ -126,6 +126,8 @@ enum Mode {
     Foreground,
     Detaching(Detached),
     Background(Detached),
+    /// In the background for a lost caller, and on its way to being there deliberately.
+    Staying,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -142,6 +144,8 @@ pub struct Lifecycle {
     phase: Phase,
     mode: Mode,
     marker: Marker,
+    /// How many `Write::Detach` are in flight. Only the last holds the mode as it stands.
+    detach_writes: u32,
     deadlines: Deadlines,
     stop: Option<Stop>,
     has_descendants: bool,
@@ -183,6 +187,7 @@ impl Lifecycle {
             phase: Phase::Launching,
             mode: detached.map_or(Mode::Foreground, Mode::Background),
             marker: Marker::Absent,
+            detach_writes: 0,
             deadlines: Deadlines::start(clocks, now),
             stop: None,
             has_descendants: false,
@@ -240,12 +245,12 @@ impl Lifecycle {
 
     /// Whether the waiter has been released, so that the ending is a notice.
     pub fn is_background(&self) -> bool {
-        matches!(self.mode, Mode::Background(_))
+        matches!(self.mode, Mode::Background(_) | Mode::Staying)
     }
 
     /// Whether a detach waits for its marker.
     pub fn is_detaching(&self) -> bool {
-        matches!(self.mode, Mode::Detaching(_)) && self.is_open()
+        matches!(self.mode, Mode::Detaching(_) | Mode::Staying) && self.is_open()
     }
 
     /// Why the job is in the background, or on its way there.
@@ -253,6 +258,7 @@ impl Lifecycle {
         match self.mode {
             Mode::Foreground => None,
             Mode::Detaching(why) | Mode::Background(why) => Some(why),
+            Mode::Staying => Some(Detached::Deliberately),
         }
     }
 
@@ -299,11 +305,13 @@ impl Lifecycle {
         if self.marker == Marker::Absent {
             self.marker = Marker::Requested;
         }
+        self.detach_writes += u32::from(write == Write::Detach);
         vec![Effect::Record(write)]
     }
 
     fn recorded(&mut self, write: Write, now: Duration) -> Vec<Effect> {
         self.marker = Marker::Durable;
+        self.detach_writes = self.detach_writes.saturating_sub((write == Write::Detach).into());
         match (write, &self.stop, self.mode) {
             (Write::Launch, None, Mode::Detaching(_)) => {
                 [self.start(), self.record(Write::Detach)].concat()
@@ -311,8 +319,8 @@ impl Lifecycle {
             (Write::Launch, None, _) => self.start(),
             (Write::Launch, Some(stop), _) => self.end(Ending::stopped(stop.cause, true)),
             (Write::Stop, ..) => self.signal(now),
-            (Write::Detach, _, Mode::Detaching(why)) => {
-                self.mode = Mode::Background(why);
+            (Write::Detach, _, Mode::Detaching(_) | Mode::Staying) if self.detach_writes == 0 => {
+                self.mode = self.detached().map_or(self.mode, Mode::Background);
                 Vec::new()
             }
             (Write::Detach | Write::Keep, ..) => Vec::new(),
@@ -329,11 +337,14 @@ impl Lifecycle {
             Write::Stop => self.signal(now),
             // Recovery takes any marker for a background job's, so the older one will do.
             Write::Detach if self.marker == Marker::Durable => self.recorded(write, now),
-            Write::Detach if self.is_detaching() => {
-                self.mode = Mode::Foreground;
+            Write::Detach => {
+                self.detach_writes = self.detach_writes.saturating_sub(1);
+                if self.is_detaching() && self.detach_writes == 0 {
+                    self.mode = Mode::Foreground;
+                }
                 Vec::new()
             }
-            Write::Detach | Write::Keep => Vec::new(),
+            Write::Keep => Vec::new(),
         }
     }
 
@@ -341,10 +352,15 @@ impl Lifecycle {
         // A lost caller overrides a bar or a stop: a notice is then the only way to tell anyone.
         let refused =
             why == Detached::Deliberately && (self.plan.foreground_only || self.stop.is_some());
-        if self.plan.nested || refused || self.mode != Mode::Foreground {
-            return Vec::new();
-        }
-        self.mode = Mode::Detaching(why);
+        self.mode = match (self.detached(), why) {
+            _ if self.plan.nested || refused => return Vec::new(),
+            (None, _) => Mode::Detaching(why),
+            // Or the caller's return would undo a detach that was reported done.
+            (Some(Detached::CallerLost), Detached::Deliberately) if self.is_recorded() => {
+                Mode::Staying
+            }
+            (Some(_), _) => return Vec::new(),
+        };
         self.record(Write::Detach)
     }
 

@@ -188,6 +188,21 @@ fn a_lost_caller_can_come_back_for_its_call() {
 }
 
 #[test]
+fn a_lost_caller_cannot_take_back_a_call_that_was_detached_meanwhile() {
+    let mut script =
+        Script::launch(Plan { recorded: true, ..Plan::default() }, &[Record(Write::Launch)]);
+    script
+        .on(Event::Recorded(Write::Launch), &[Start])
+        .on(Event::Detach(CallerLost), &[Record(Write::Detach)])
+        .on(Event::Detach(Deliberately), &[Record(Write::Detach)])
+        .on(Event::Recorded(Write::Detach), &[])
+        .on(Event::Reattach, &[]);
+    assert!(script.job.is_detaching(), "only the lost caller's detach is on disk");
+    script.on(Event::Recorded(Write::Detach), &[]).on(Event::Reattach, &[]);
+    assert!(script.job.is_background() && !script.job.is_detaching());
+}
+
+#[test]
 fn nested_and_barred_calls_are_not_detached() {
     for plan in [
         Plan { nested: true, ..Plan::default() },
