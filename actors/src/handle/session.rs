@@ -173,7 +173,7 @@ impl Session {
     /// goes for its descendant sessions.
     pub async fn delete(&self) -> Result<(), Error> {
         self.cancel_all().await?;
-        let (mut sessions, mut removed) = (BTreeSet::from([self.id.clone()]), 0);
+        let (mut sessions, mut doomed) = (BTreeSet::from([self.id.clone()]), Vec::new());
         while let Some(session) = sessions.pop_first() {
             let jobs =
                 self.runtime.jobs(JobQuery::session(session.clone()).with_history()).await?.jobs;
@@ -185,10 +185,14 @@ impl Session {
                     .filter_map(|job| job.child_session.clone())
                     .filter(|child| child.parent().as_ref() == Some(&session)),
             );
-            removed += jobs.len();
-            prune::remove(&self.runtime.link, jobs.iter().map(|job| job.id).collect()).await?;
+            doomed.extend(jobs.iter().map(|job| job.id));
         }
-        if removed == 0 { Err(Error::UnknownSession(self.id.clone())) } else { Ok(()) }
+        if doomed.is_empty() {
+            return Err(Error::UnknownSession(self.id.clone()));
+        }
+        // Child sessions first: after a crash, only their parents' records lead to them.
+        doomed.reverse();
+        prune::remove(&self.runtime.link, doomed).await
     }
 
     fn stop(&self) -> Stop {
