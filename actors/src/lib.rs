@@ -43,5 +43,7 @@ pub use handle::{
     Batch, JobHandle, JobPage, JobQuery, Notices, Outcome, Policies, Receipt, Runtime, Session,
     Shutdown,
 };
+#[doc(hidden)]
+pub use outlast_storage::CrashPoint;
 pub use outlast_storage::{Chunk, Durable, LogReader, LogWriter, make_private};
 pub use prune::{PruneReport, Retention};

@@ -8,7 +8,7 @@ use std::{
 };
 
 use outlast_protocol::JobId;
-use outlast_storage::Finished;
+use outlast_storage::{CrashPoint, Finished};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -80,6 +80,9 @@ pub(crate) async fn prune(
         (expired, sweep) = link.executors.blocking(move || (sweep.judge(jobs), sweep)).await?;
         // On a full disk this fails, but removing the later pages' logs may be what makes room.
         outcome = outcome.and(forget(link, expired).await);
+        if sweep.report.removed > 0 {
+            CrashPoint::RecordsPruned.reach();
+        }
         if after.is_none() {
             remove_strays(link).await?;
             return outcome.map(|()| sweep.report);
@@ -116,10 +119,13 @@ impl Sweep {
                 self.report.kept_with_leftovers += 1;
             } else if has_notices {
                 remove_files(&directory);
+                CrashPoint::LogPruned.reach();
                 self.report.freed_bytes += log_bytes;
                 self.report.kept_unacknowledged += 1;
             } else {
+                CrashPoint::BeforePruning.reach();
                 remove_files(&directory);
+                CrashPoint::FilesPruned.reach();
                 self.report.freed_bytes += log_bytes + result_bytes;
                 self.report.removed += 1;
                 expired.push(job.id);
@@ -133,6 +139,7 @@ impl Sweep {
 pub(crate) async fn remove(link: &Link, jobs: Vec<JobId>) -> Result<(), Error> {
     let directories: Vec<_> = jobs.iter().map(|&job| link.store.directory().job(job)).collect();
     forget(link, jobs).await?;
+    CrashPoint::RecordsDeleted.reach();
     link.executors
         .blocking(move || directories.iter().for_each(|directory| remove_files(directory)))
         .await

@@ -10,7 +10,7 @@ use std::{
 
 use outlast_protocol::JobId;
 
-use crate::Error;
+use crate::{CrashPoint, Error};
 
 /// The layout of keys and records that this version writes.
 const FORMAT: u32 = 1;
@@ -62,6 +62,8 @@ impl Directory {
         if !has_format {
             write_format(&directory.0).map_err(Error::io("write to", &directory.0))?;
         }
+        // At every start, since the one that made the entries may have died before this.
+        sync_directory(&directory.0).map_err(Error::io("write to", &directory.0))?;
         Ok((directory, lock))
     }
 }
@@ -85,8 +87,11 @@ fn write_format(directory: &Path) -> io::Result<()> {
     let mut file = File::create(&draft)?;
     writeln!(file, "{FORMAT}")?;
     file.sync_all()?;
+    directory.parent().map_or(Ok(()), sync_directory)?;
+    CrashPoint::FormatDrafted.reach();
     fs::rename(draft, directory.join("format"))?;
-    directory.ancestors().take(2).try_for_each(sync_directory)
+    CrashPoint::FormatWritten.reach();
+    Ok(())
 }
 
 /// Makes the entries of a directory durable.

@@ -7,6 +7,7 @@
 //!
 //! This crate knows no actor and no tool. It is a part of `outlast`, with no stable API of its own.
 
+mod crash;
 mod directory;
 mod error;
 mod keys;
@@ -18,6 +19,8 @@ mod store;
 mod table;
 mod witness;
 
+#[doc(hidden)]
+pub use crash::CrashPoint;
 pub use directory::{Directory, make_private};
 pub use error::Error;
 pub use ledger::{Durable, Finished, Key, Ledger, Marker, Page, Unreadable};

@@ -15,7 +15,7 @@ use itertools::{EitherOrBoth, Itertools as _};
 use sled::IVec;
 
 use crate::{
-    Error,
+    CrashPoint, Error,
     directory::sync_directory,
     keys,
     witness::{self, Witness},
@@ -206,8 +206,9 @@ impl Database {
             .and_then(|count| count[..].try_into().ok())
             .map_or(0, u64::from_be_bytes);
         let database = Self { tree, file, commits: commits.into(), witness: Witness::open(path)? };
+        CrashPoint::StoreOpened.reach();
         // A killed process may have written what it never synced, and that can now be read.
-        database.sync()?;
+        database.sync(|| ())?;
         if is_new {
             File::options().write(true).open(path.join("conf"))?.sync_all()?;
             sync_directory(path)?;
@@ -226,15 +227,18 @@ impl Database {
         let commits = self.commits.get() + 1;
         batch.insert(keys::COMMITS, &commits.to_be_bytes());
         self.tree.apply_batch(batch)?;
-        self.sync()?;
+        CrashPoint::BatchApplied.reach();
+        self.sync(|| CrashPoint::BatchFlushed.reach())?;
+        CrashPoint::BatchSynced.reach();
         self.commits.set(commits);
         self.witness.note(commits);
         Ok(())
     }
 
     /// On Linux sled's `flush` only calls `sync_file_range`, which does not survive a power cut.
-    fn sync(&self) -> io::Result<()> {
+    fn sync(&self, once_flushed: impl FnOnce()) -> io::Result<()> {
         self.tree.flush()?;
+        once_flushed();
         self.file.sync_data()
     }
 }

@@ -5,12 +5,17 @@
 //! That file is never synced, so it can lag, but it is ahead only if commits were lost.
 
 use std::{
+    ffi::OsString,
     fs::{self, File},
     io::{self, Seek as _, Write as _},
     path::Path,
 };
 
+use crate::CrashPoint;
+
 const NAME: &str = "commits";
+/// The extension of a spare while it is being put back.
+const RETURNING: &str = "returning";
 
 pub(crate) struct Witness(File);
 
@@ -32,14 +37,14 @@ pub(crate) fn open_whole<T>(
     store: &Path,
     open: impl FnOnce() -> io::Result<(T, u64)>,
 ) -> io::Result<T> {
-    let witness = store.join(NAME);
-    let expected =
-        fs::read_to_string(&witness).ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0);
-    let spare = store.with_extension("spare");
-    let _ = fs::remove_dir_all(&spare);
-    // With no room for a copy, the loss is still noticed.
-    let has_spare = expected > 0 && copy_files(store, &spare).is_ok();
-
+    finish_putting_back(store)?;
+    let (witness, spare, expected) =
+        (store.join(NAME), store.with_extension("spare"), noted(store));
+    // A whole spare is left by a start that died, perhaps after sled had changed the files. With no
+    // room for a new one, the loss is still noticed.
+    let has_spare =
+        expected > 0 && (noted(&spare) == expected || make_spare(store, &spare).is_ok());
+    CrashPoint::SpareMade.reach();
     let opened = open().and_then(|(database, found)| match found < expected {
         false => Ok(database),
         true => Err(io::Error::new(
@@ -54,28 +59,60 @@ pub(crate) fn open_whole<T>(
     if opened.is_err() && has_spare {
         put_back(&spare, store)?;
     }
-    let _ = fs::remove_dir_all(&spare);
+    discard(&spare);
     opened
 }
 
-fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
-    crate::make_private(to)?;
-    files(from)?.iter().try_for_each(|name| fs::copy(from.join(name), to.join(name)).map(drop))
+/// The count in a directory's witness.
+fn noted(directory: &Path) -> u64 {
+    let text = fs::read_to_string(directory.join(NAME));
+    text.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0)
 }
 
+/// A spare is whole for as long as it has a witness, which comes last and goes first.
+fn make_spare(store: &Path, spare: &Path) -> io::Result<()> {
+    discard(spare);
+    crate::make_private(spare)?;
+    for name in sled_files(store)? {
+        fs::copy(store.join(&name), spare.join(&name))?;
+    }
+    CrashPoint::SpareCopied.reach();
+    fs::copy(store.join(NAME), spare.join(NAME)).map(drop)
+}
+
+fn discard(spare: &Path) {
+    let _ = fs::remove_file(spare.join(NAME));
+    let _ = fs::remove_dir_all(spare);
+}
+
+/// Only renames, which need no room. The first of them decides it, and any later start can finish.
 fn put_back(spare: &Path, store: &Path) -> io::Result<()> {
-    let kept = files(spare)?;
+    let kept = sled_files(spare)?;
     for name in &kept {
         File::options().write(true).open(spare.join(name))?.sync_data()?;
-        fs::rename(spare.join(name), store.join(name))?;
     }
-    files(store)?
-        .iter()
-        .filter(|name| !kept.contains(name))
-        .try_for_each(|name| fs::remove_file(store.join(name)))
+    for name in sled_files(store)?.iter().filter(|name| !kept.contains(name)) {
+        fs::remove_file(store.join(name))?;
+    }
+    fs::rename(spare, store.with_extension(RETURNING))?;
+    finish_putting_back(store)
 }
 
-fn files(directory: &Path) -> io::Result<Vec<std::ffi::OsString>> {
+fn finish_putting_back(store: &Path) -> io::Result<()> {
+    let returning = store.with_extension(RETURNING);
+    if !returning.try_exists()? {
+        return Ok(());
+    }
+    for name in sled_files(&returning)? {
+        fs::rename(returning.join(&name), store.join(&name))?;
+        CrashPoint::PuttingBack.reach();
+    }
+    CrashPoint::PutBack.reach();
+    fs::remove_dir_all(returning)
+}
+
+fn sled_files(directory: &Path) -> io::Result<Vec<OsString>> {
     let entries = fs::read_dir(directory)?.collect::<io::Result<Vec<_>>>()?;
-    Ok(entries.iter().filter(|entry| entry.path().is_file()).map(fs::DirEntry::file_name).collect())
+    let files = entries.iter().filter(|entry| entry.path().is_file());
+    Ok(files.map(fs::DirEntry::file_name).filter(|name| name != NAME).collect())
 }

@@ -3,6 +3,7 @@
 mod bad_input;
 mod call;
 mod config;
+mod crash_points;
 mod daemon;
 mod delivery;
 mod harness;

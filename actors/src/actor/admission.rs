@@ -3,7 +3,7 @@
 use std::{rc::Rc, sync::Arc, time::Duration};
 
 use outlast_protocol::{Job, JobId, SessionId, lifecycle::Plan, text};
-use outlast_storage::{Key, Marker};
+use outlast_storage::{CrashPoint, Key, Marker};
 use serde_json::Value;
 
 use super::{
@@ -46,6 +46,7 @@ pub(super) async fn launch(
         }
     };
     let launched = launched.await;
+    CrashPoint::BeforeLaunchReply.reach();
     if Rc::strong_count(&turn) == 2 {
         key_locks.borrow_mut().remove(&slot);
     }

@@ -9,7 +9,7 @@ use outlast_protocol::{
     Ending, Job, StopCause,
     lifecycle::{Detached, Plan},
 };
-use outlast_storage::{Marker, Unreadable};
+use outlast_storage::{CrashPoint, Marker, Unreadable};
 use serde::Serialize;
 use tokio::sync::watch;
 
@@ -53,11 +53,14 @@ pub(crate) async fn recover_all(link: &Link) -> Result<RecoveryReport, Error> {
         Err(damaged) => keep_damaged(link, damaged).await,
     };
     let markers = link.read(|ledger| ledger.markers()).await?;
+    CrashPoint::MarkersRead.reach();
     let (births, actions): (Vec<_>, Vec<_>) =
         stream::iter(markers).map(recover).buffer_unordered(8).unzip().await;
+    CrashPoint::RecoveryPlanned.reach();
     // All at once, so that resumed work finds every other job, its own descendants above all.
     let mut jobs: Vec<_> =
         link.supervisor.send(Readopt(births)).await?.into_iter().zip(actions).collect();
+    CrashPoint::JobsReadopted.reach();
 
     // The endings are in the inboxes when `open` returns, unless the disk stalls them.
     for (job, _) in jobs
@@ -70,6 +73,7 @@ pub(crate) async fn recover_all(link: &Link) -> Result<RecoveryReport, Error> {
     }
     let mut jobs: Vec<_> = jobs.into_iter().map(|(job, action)| (job.job(), action)).collect();
     jobs.sort_by_key(|(job, _)| job.started_at);
+    CrashPoint::RecoveryDone.reach();
     Ok(RecoveryReport { jobs })
 }
 
@@ -130,6 +134,7 @@ async fn keep_damaged(
     marker.detached = Some(Detached::Deliberately);
     marker.job.log_path = Some(link.store.directory().log(job));
     let _ = link.store.write(move |ledger| ledger.set_marker_aside(job, &session)).await;
+    CrashPoint::MarkerSetAside.reach();
     keep(marker, &error.to_string())
 }
 

@@ -17,6 +17,7 @@ use actix::{
     ResponseActFuture, ResponseFuture, WrapFuture as _,
 };
 use outlast_protocol::{BatchBuilder, Job, Notice, NoticeId, SessionId};
+use outlast_storage::CrashPoint;
 use tokio::sync::watch;
 
 use super::{JobSupervisor, UNBOUNDED};
@@ -124,9 +125,12 @@ impl Handler<Completed> for SessionActor {
         let link = self.link.clone();
         self.after_write(async move {
             loop {
+                CrashPoint::BeforeEnding.reach();
                 let ending = completed.0.clone();
                 let write = link.store.write(move |ledger| ledger.finish(&ending.ended, &ending.result, ending.notice.as_ref()));
-                match (write.await, completed.notice()) {
+                let written = write.await;
+                CrashPoint::AfterEnding.reach();
+                match (written, completed.notice()) {
                     (Ok(true), Some(notice)) => return link.emit(|| Event::Notice { notice: notice.clone() }),
                     (Ok(_), _) => return,
                     (Err(error), _) => tracing::debug!(job = %completed.job().id, %error, "an ending waits for the disk"),
@@ -157,11 +161,13 @@ impl Handler<Post> for SessionActor {
         _: &mut Context<Self>,
     ) -> Self::Result {
         let link = self.link.clone();
+        CrashPoint::BeforeInterim.reach();
         let write = link
             .store
             .write(move |ledger| Ok(ledger.post(&job, number, &notice)?.then_some(notice)));
         self.after_write(async move {
             if let Some(notice) = write.await.map_err(Error::storage)? {
+                CrashPoint::AfterInterim.reach();
                 link.emit(|| Event::Notice { notice });
             }
             Ok(())
@@ -178,9 +184,11 @@ impl Handler<Acknowledge> for SessionActor {
         _: &mut Context<Self>,
     ) -> Self::Result {
         let link = self.link.clone();
+        CrashPoint::BeforeAcknowledgement.reach();
         let write = link.store.write(move |ledger| ledger.acknowledge(&ids));
         Box::pin(async move {
             for (session, id) in write.await.map_err(Error::storage)? {
+                CrashPoint::AfterAcknowledgement.reach();
                 link.emit(|| Event::Acknowledged { session, id });
             }
             Ok(())

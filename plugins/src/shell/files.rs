@@ -7,6 +7,7 @@ use std::{
     path::PathBuf,
 };
 
+use outlast_actors::CrashPoint;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{platform, wire::Exit};
@@ -33,6 +34,7 @@ impl JobFiles {
     /// moment at which a keeper is alive and looks dead.
     pub(super) fn create(&self) -> io::Result<File> {
         fs::create_dir_all(&self.0)?;
+        CrashPoint::DirectoryMade.reach();
         let lock = File::create_new(self.0.join(LOCK))?;
         lock.try_lock()?;
         Ok(lock)

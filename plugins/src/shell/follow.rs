@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, io, os::unix::net, time::Duration};
 
-use outlast_actors::Context;
+use outlast_actors::{Context, CrashPoint};
 use outlast_protocol::Ending;
 use tokio::{
     io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader},
@@ -109,6 +109,9 @@ impl Follower {
             };
             // The keeper may have exited with its last news still unread, so read on regardless.
             let _ = writer.write_all(&wire::line(&request)?).await;
+            if has_sent_stop {
+                CrashPoint::StopSent.reach();
+            }
         }
     }
 

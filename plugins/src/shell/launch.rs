@@ -12,7 +12,7 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use outlast_actors::{BoxError, Context};
+use outlast_actors::{BoxError, Context, CrashPoint};
 use outlast_protocol::{Ending, JobId};
 use tokio::io::AsyncWriteExt as _;
 
@@ -60,6 +60,7 @@ fn spawn(
     mut launch: Vec<u8>,
 ) -> io::Result<(Child, UnixStream, Vec<u8>)> {
     let lock = files.create()?;
+    CrashPoint::LockTaken.reach();
     let (mut ours, theirs) = UnixStream::pair()?;
     ours.set_nonblocking(true)?;
     let sent = ours.write(&launch)?;
@@ -74,6 +75,7 @@ fn spawn(
         .stdout(lock)
         .stderr(Stdio::null())
         .spawn()?;
+    CrashPoint::KeeperSpawned.reach();
     Ok((child, ours, unsent))
 }
 

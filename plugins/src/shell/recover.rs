@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use outlast_actors::{BoxError, Durable, Recoverer, Recovery, Spec, Work};
+use outlast_actors::{BoxError, CrashPoint, Durable, Recoverer, Recovery, Spec, Work};
 use outlast_protocol::{Job, JobId, lifecycle::GRACE};
 use rustix::process::Signal;
 
@@ -71,6 +71,7 @@ fn stop_orphans(files: &JobFiles, job: JobId) -> bool {
         if round == 0 || begun.elapsed() > GRACE {
             let signal = if round == 0 { Signal::TERM } else { Signal::KILL };
             orphans.iter().for_each(|process| platform::signal(process.pid, signal));
+            CrashPoint::OrphansSignalled.reach();
         }
         known = orphans.iter().map(|process| (process.pid, process.started)).collect();
         thread::sleep(Duration::from_millis(25));

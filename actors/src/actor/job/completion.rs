@@ -8,7 +8,7 @@ use outlast_protocol::{
     text::{Cleaned, Limit},
     units::format_size,
 };
-use outlast_storage::{LogReader, Marker};
+use outlast_storage::{CrashPoint, LogReader, Marker};
 
 use super::{Ctx, JobActor, Status};
 use crate::{
@@ -72,6 +72,7 @@ impl JobActor {
         let is_handed_over = !job.background && job.stop_confirmed.is_none() && !receipt.is_empty();
         let receipt = is_handed_over.then(|| Arc::new(Mutex::new(receipt)));
         self.status.send_replace(Status { receipt, ..Status::of_ended(completed) });
+        CrashPoint::EndingShown.reach();
     }
 }
 

@@ -16,7 +16,7 @@ use outlast_protocol::{
     Answer, Caller, NoticeId, StopCause,
     lifecycle::{Effect, Event, Lifecycle, Plan, Write},
 };
-use outlast_storage::{Durable, Key, Marker};
+use outlast_storage::{CrashPoint, Durable, Key, Marker};
 use tokio::sync::{mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -183,7 +183,15 @@ impl JobActor {
 
     fn record(&self, write: Write, ctx: &Ctx) {
         let (marker, actor) = (self.marker(), ctx.address());
+        let (before, after) = match write {
+            Write::Launch => (CrashPoint::BeforeMarker, CrashPoint::AfterMarker),
+            Write::Keep => (CrashPoint::BeforeCheckpoint, CrashPoint::AfterCheckpoint),
+            Write::Detach => (CrashPoint::BeforeDetach, CrashPoint::AfterDetach),
+            Write::Stop => (CrashPoint::BeforeStop, CrashPoint::AfterStop),
+        };
+        before.reach();
         let report = move |outcome: Result<(), _>| {
+            after.reach();
             actor.do_send(Command::Written(write, outcome.map_err(Error::storage)))
         };
         self.link.store.write_then(move |ledger| ledger.put_marker(&marker), report);
