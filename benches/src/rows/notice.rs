@@ -1,0 +1,76 @@
+//! From a shell job's exit to its notice at the host.
+
+use std::{
+    fs::File,
+    path::Path,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use anyhow::{Context as _, Result, ensure};
+use futures::StreamExt as _;
+use outlast::{JobState, Notices};
+
+use crate::{
+    host::{self, Host},
+    sample::{interleave, time},
+    scratch,
+    table::{Figure::Seconds, Line},
+};
+
+const ROUNDS: usize = 500;
+
+/// The sleep lets the launch finish first. The clock is read just before the exit, so the figure
+/// errs against Outlast by the time that `date` takes to print and die.
+const SCRIPT: &str = "sleep 0.005; exec date +%s%N";
+
+pub(super) fn measure() -> Result<Vec<Line>> {
+    let (state, store) = (scratch::directory()?, scratch::directory()?);
+    let (host, sled) = (Host::open(state.path())?, Sled::open(store.path())?);
+    let mut notices = host.session.notices();
+    let mut ours = || host::block_on(delay(&host, &mut notices));
+    let [ours, commit] = interleave(20, ROUNDS, [&mut ours, &mut || sled.commit()])?;
+
+    let line = |percent| {
+        let work = format!("a shell job's exit to its notice, p{percent}");
+        Line::new(work, Seconds(ours.percentile(percent)))
+            .beside("a synced sled commit", Seconds(commit.percentile(percent)))
+            .method(format!("{ROUNDS} jobs, timed from just before the exit"))
+    };
+    Ok(vec![line(50).ratio_at_most(3.0), line(99)])
+}
+
+async fn delay(host: &Host, notices: &mut Notices) -> Result<f64> {
+    let job = host.session.call(host.script(SCRIPT)?.background()).await?.id();
+    let batch = notices.next().await.context("the runtime stopped")?;
+    let arrived = UNIX_EPOCH.elapsed()?;
+
+    let text = batch.text();
+    let is_right = matches!(&batch[..], [it] if it.job == job && it.state == JobState::Succeeded);
+    ensure!(is_right, "expected the success of {job}, and got {text}");
+    let exited = text.lines().find_map(|line| line.parse().ok()).map(Duration::from_nanos);
+    let exited = exited.with_context(|| format!("no time in {text}"))?;
+    batch.ack().await?;
+    Ok(arrived.checked_sub(exited).context("the clock went back")?.as_secs_f64())
+}
+
+struct Sled {
+    database: sled::Db,
+    file: File,
+}
+
+impl Sled {
+    fn open(path: &Path) -> Result<Self> {
+        let database = sled::Config::new().path(path).flush_every_ms(None).open()?;
+        Ok(Self { database, file: File::open(path.join("db"))? })
+    }
+
+    /// One record of about a notice's size. On Linux, sled's `flush` alone does not sync.
+    fn commit(&self) -> Result<f64> {
+        let key = self.database.generate_id()?.to_be_bytes();
+        time(|| {
+            self.database.insert(key, &[0xA5; 256][..])?;
+            ensure!(self.database.flush()? > 0, "sled flushed nothing");
+            Ok(self.file.sync_data()?)
+        })
+    }
+}
