@@ -21,6 +21,7 @@
 mod actor;
 mod builder;
 mod call;
+mod depth;
 mod error;
 mod event;
 mod extend;

@@ -69,7 +69,7 @@ pub(crate) async fn prune(
     let (mut after, mut outcome) = (None, Ok(()));
     loop {
         let read = link.read(move |ledger| {
-            let page = ledger.history(None, after.as_deref(), 256)?;
+            let page = ledger.history(None, after, 256)?;
             let with_notices = |finished: Finished| {
                 Ok((!ledger.notices_of(finished.job.id)?.is_empty(), finished))
             };

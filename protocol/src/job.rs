@@ -120,7 +120,7 @@ pub struct Job {
     pub title: String,
     /// A name that no other unfinished job of the session has.
     pub name: Option<String>,
-    /// The command of a shell job.
+    /// The command of a shell job, cut to 128 KiB.
     pub command: Option<String>,
     /// The directory of a shell job.
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
@@ -257,7 +257,7 @@ impl Job {
     /// Where to read what a bounded text left out.
     pub fn whereabouts(&self) -> String {
         match &self.log_path {
-            Some(path) => path.display().to_string(),
+            Some(path) => text::clean(path.as_os_str().as_encoded_bytes()),
             None => format!("the result of {}", self.id),
         }
     }
@@ -321,7 +321,7 @@ impl fmt::Display for Placeholder {
             self.job.id
         )?;
         match &self.job.log_path {
-            Some(path) => write!(f, " Its output goes to {}", path.display()),
+            Some(_) => write!(f, " Its output goes to {}", self.job.whereabouts()),
             None => Ok(()),
         }
     }

@@ -109,7 +109,8 @@ pub fn one_line(text: &str, max_bytes: usize) -> String {
     shorten(&words.split_whitespace().collect::<Vec<_>>().join(" "), max_bytes)
 }
 
-fn shorten(text: &str, max_bytes: usize) -> String {
+/// `text` as it is, or else its start and an ellipsis, in at most `max_bytes`.
+pub fn shorten(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.to_owned();
     }

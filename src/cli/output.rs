@@ -30,12 +30,24 @@ impl Output {
         value: &T,
         words: impl FnOnce(&T) -> String,
     ) -> Result<()> {
-        let mut text = if self.json { serde_json::to_string(value)? } else { words(value) };
+        let mut text = if self.json { json(value)? } else { words(value) };
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }
         write(text.as_bytes())
     }
+}
+
+/// JSON lets DEL and the C1 controls stand in a string, and a terminal may obey those.
+fn json(value: &impl Serialize) -> Result<String> {
+    let mut escaped = String::new();
+    for character in serde_json::to_string(value)?.chars() {
+        match character.is_control() {
+            true => escaped += &format!("\\u{:04x}", u32::from(character)),
+            false => escaped.push(character),
+        }
+    }
+    Ok(escaped)
 }
 
 pub(super) fn write(bytes: &[u8]) -> Result<()> {

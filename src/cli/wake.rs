@@ -2,7 +2,6 @@
 
 use std::{
     env,
-    fs::File,
     io::{self, Write as _},
     os::unix::process::{CommandExt as _, parent_id},
     process::{Command, Stdio},
@@ -16,6 +15,7 @@ use serde::Deserialize;
 use super::Exit;
 use crate::{
     client::Client,
+    daemon::Home,
     setup::{Pairing, wake::deliver},
 };
 
@@ -64,7 +64,7 @@ impl Wake {
 
 /// Codex's turn does not end until its hook has.
 fn leave_waiter(client: &Client) -> Result<()> {
-    let log = File::options().create(true).append(true).open(client.home().log())?;
+    let log = Home::private_file().append(true).open(client.home().log())?;
     let mut waiter = Command::new(env::current_exe()?);
     waiter.args(["wake", "codex", "--detached", "--dir"]).arg(&client.home().directory);
     waiter.arg(format!("--session={}", client.session()));

@@ -2,7 +2,7 @@
 
 use std::{io::ErrorKind, path::Path, time::Duration};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use http_body_util::{BodyExt as _, Full};
 use hyper::{
     HeaderMap, Method,
@@ -16,7 +16,7 @@ use tokio::net::UnixStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::retry::lost;
-use crate::http::wire::Refusal;
+use crate::http::{MAX_BODY, TOO_LARGE, wire::Refusal};
 
 /// A connection, or `None` if nothing listens.
 pub(super) async fn connect(socket: &Path) -> Result<Option<UnixStream>> {
@@ -60,6 +60,8 @@ impl Request {
 
     pub(super) fn json(self, body: &impl Serialize) -> Result<Self> {
         let body = serde_json::to_vec(body).context("cannot write the request as JSON")?;
+        // The daemon would hang up in mid-request, which looks like a crash and would be retried.
+        ensure!(body.len() <= MAX_BODY, TOO_LARGE);
         Ok(Self { body: body.into(), ..self })
     }
 

@@ -7,6 +7,7 @@ mod permissions;
 use std::{
     collections::BTreeMap,
     fs, io,
+    num::NonZeroUsize,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -61,6 +62,7 @@ struct ShellTable {
     withhold: Vec<String>,
     #[serde(with = "units::size")]
     max_log: Option<u64>,
+    max_jobs: Option<NonZeroUsize>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -145,6 +147,9 @@ impl Config {
         let mut shell = Shell::new(keeper.clone()).withhold(self.shell.withhold.clone());
         if let Some(program) = &self.shell.program {
             shell = shell.program(program);
+        }
+        if let Some(limit) = self.shell.max_jobs {
+            shell = shell.max_jobs(limit.get());
         }
         if let Some(bytes) = self.shell.max_log {
             shell = shell.max_log(bytes);

@@ -1,11 +1,15 @@
 //! Where a daemon and its clients meet.
 
 use std::{
-    os::unix::ffi::OsStrExt as _,
+    fs::OpenOptions,
+    os::unix::{
+        ffi::OsStrExt as _,
+        fs::{MetadataExt as _, OpenOptionsExt as _},
+    },
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use sha2::{Digest as _, Sha256};
 
 /// The longest path that a Unix socket's address holds.
@@ -33,7 +37,20 @@ impl Home {
                 .with_context(|| format!("cannot use {short} for the socket"))?;
             socket = format!("{short}/{}.sock", path_hash(&directory, 32)).into();
         }
+        // One that was left from a time when others could write here.
+        if let Ok(file) = socket.metadata()
+            && file.uid() != rustix::process::geteuid().as_raw()
+        {
+            bail!("the socket {} belongs to another user (uid {})", socket.display(), file.uid());
+        }
         Ok(Self { directory, socket })
+    }
+
+    /// How to create a file in the directory, which others may be able to enter.
+    pub(crate) fn private_file() -> OpenOptions {
+        let mut options = OpenOptions::new();
+        options.create(true).write(true).mode(0o600);
+        options
     }
 
     pub(crate) fn config(&self) -> PathBuf {

@@ -3,9 +3,10 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    os::unix::fs::OpenOptionsExt as _,
     path::{Path, PathBuf},
 };
+
+use super::Home;
 
 /// Past this size the log becomes `daemon.log.old`.
 const MAX_BYTES: u64 = 8 << 20;
@@ -32,5 +33,5 @@ fn open(path: &Path) -> io::Result<File> {
     if fs::metadata(path).is_ok_and(|log| log.len() > MAX_BYTES) {
         fs::rename(path, path.with_extension("log.old"))?;
     }
-    File::options().create(true).append(true).mode(0o600).open(path)
+    Home::private_file().append(true).open(path)
 }

@@ -3,7 +3,7 @@
 use axum::{
     body::Bytes,
     extract::{self, FromRequest, FromRequestParts, Request},
-    http::request::Parts,
+    http::{StatusCode, request::Parts},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -71,7 +71,12 @@ fn query<T: DeserializeOwned>(uri: &axum::http::Uri) -> Result<T> {
 async fn body(request: Request) -> Result<Bytes> {
     const BOM: &[u8] = "\u{feff}".as_bytes();
     let bytes = Bytes::from_request(request, &()).await;
-    let bytes = bytes.map_err(|why| ApiError::new(why.status(), "invalid", why.body_text()))?;
+    let bytes = bytes.map_err(|why| match why.status() {
+        status @ StatusCode::PAYLOAD_TOO_LARGE => {
+            ApiError::new(status, "limit", super::TOO_LARGE.into())
+        }
+        status => ApiError::new(status, "invalid", why.body_text()),
+    })?;
     Ok(if bytes.starts_with(BOM) { bytes.slice(BOM.len()..) } else { bytes })
 }
 

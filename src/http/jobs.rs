@@ -39,6 +39,7 @@ pub(super) async fn find(
         (status = 200, description = "One page, the newest first.", body = Vec<Job>, headers(
             ("outlast-next" = String, description = "The `after` of the next page, if any."),
         )),
+        (status = 400, description = "A `limit` of 0, or an `after` that is no cursor."),
     ),
 )]
 pub(super) async fn list(

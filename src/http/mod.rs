@@ -28,7 +28,8 @@ use crate::daemon::Daemon;
 type Shared = State<Arc<Daemon>>;
 
 /// Room for the longest command line and environment that a kernel takes, as JSON.
-const MAX_BODY: usize = 16 << 20;
+pub(crate) const MAX_BODY: usize = 16 << 20;
+pub(crate) const TOO_LARGE: &str = "the request is over the limit of 16MiB";
 
 pub(crate) fn router(daemon: Arc<Daemon>) -> Router {
     Router::from(routes())

@@ -134,7 +134,7 @@ pub(crate) struct ListRequest {
     pub(crate) session: Option<SessionId>,
     /// Add the finished jobs that need no more attention.
     pub(crate) all: bool,
-    /// The most jobs on the page, up to 1,000.
+    /// The most jobs on the page: at least 1. Any more than 1,000 counts as 1,000.
     pub(crate) limit: Option<usize>,
     /// The `outlast-next` header of the page before.
     pub(crate) after: Option<String>,

@@ -25,7 +25,7 @@ impl Pairing {
         let path = path(client.home());
         // A server that is being replaced may still hold the old file.
         let _ = fs::remove_file(&path);
-        let mut file = File::create(&path)?;
+        let mut file = Home::private_file().open(&path)?;
         file.write_all(client.session().as_str().as_bytes())?;
         file.lock()?;
         Ok(Self { path, file })

@@ -12,7 +12,11 @@ use outlast::Notice;
 use outlast_protocol::BatchBuilder;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{client::Client, daemon::path_hash, http::wire::ListRequest};
+use crate::{
+    client::Client,
+    daemon::{Home, path_hash},
+    http::wire::ListRequest,
+};
 
 /// How often a waiter looks for what posts no notice: a job that was collected, or the host's exit.
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
@@ -87,7 +91,7 @@ impl Post {
         let name = path_hash(Path::new(client.session().as_str()), 32);
         let path = client.home().directory.join(format!("waiter-{name}.lock"));
         loop {
-            let lock = File::create(&path)?;
+            let lock = Home::private_file().open(&path)?;
             match lock.try_lock() {
                 Err(TryLockError::WouldBlock) => return Ok(None),
                 locked => locked?,

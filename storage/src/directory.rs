@@ -84,7 +84,7 @@ fn check_format(directory: &Path) -> Result<bool, Error> {
 
 fn write_format(directory: &Path) -> io::Result<()> {
     let draft = directory.join("format.new");
-    let mut file = File::create(&draft)?;
+    let mut file = private_file().truncate(true).open(&draft)?;
     writeln!(file, "{FORMAT}")?;
     file.sync_all()?;
     directory.parent().map_or(Ok(()), sync_directory)?;
@@ -92,6 +92,15 @@ fn write_format(directory: &Path) -> io::Result<()> {
     fs::rename(draft, directory.join("format"))?;
     CrashPoint::FormatWritten.reach();
     Ok(())
+}
+
+/// For a file at the top of the state directory, which others may be able to enter.
+fn private_file() -> fs::OpenOptions {
+    let mut options = File::options();
+    options.create(true).write(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
 }
 
 /// Makes the entries of a directory durable.
@@ -142,7 +151,7 @@ pub(crate) struct Lock(File);
 impl Lock {
     fn take(directory: &Path) -> Result<Self, Error> {
         let path = directory.join("lock");
-        let file = File::options().create(true).truncate(false).write(true).open(&path);
+        let file = private_file().open(&path);
         let mut file = file.map_err(Error::io("write to the state directory", directory))?;
         // An owner that was just dropped or killed needs a moment to let go.
         for _ in 0..50 {

@@ -2,7 +2,9 @@
 //!
 //! A session's name holds no control character, so a NUL ends it.
 
-use outlast_protocol::{Job, JobId, NoticeId, SessionId};
+use outlast_protocol::{JobId, NoticeId, SessionId};
+
+use crate::Position;
 
 /// → how many commits there have been.
 pub(crate) const COMMITS: &[u8] = b"commits";
@@ -31,14 +33,9 @@ pub(crate) fn result(job: JobId) -> Vec<u8> {
     format!("r/{job}").into()
 }
 
-/// The prefix of the finished jobs of one session, or of all, by [`position`].
+/// The prefix of the finished jobs of one session, or of all, by [`Position`].
 pub(crate) fn timeline(session: Option<&SessionId>) -> Vec<u8> {
     format!("t/{}\0", session.map_or("", SessionId::as_str)).into()
-}
-
-/// A job's place in a timeline: the newest sorts first.
-pub(crate) fn position(job: &Job) -> String {
-    format!("{:016x}{}", u64::MAX - job.started_at.as_micros(), job.id)
 }
 
 /// → the last job of this name to finish.
@@ -90,7 +87,6 @@ pub(crate) fn parse_inbox_entry(key: &[u8]) -> Option<(SessionId, NoticeId)> {
     Some((session.parse().ok()?, rest.get(16..)?.parse().ok()?))
 }
 
-pub(crate) fn parse_timeline_entry(key: &[u8]) -> Option<(&str, JobId)> {
-    let (_, position) = halves(key)?;
-    Some((position, position.get(16..)?.parse().ok()?))
+pub(crate) fn parse_timeline_entry(key: &[u8]) -> Option<Position> {
+    Position::parse(halves(key)?.1)
 }

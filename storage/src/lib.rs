@@ -14,6 +14,7 @@ mod keys;
 mod ledger;
 mod log;
 mod memory;
+mod position;
 mod records;
 mod store;
 mod table;
@@ -27,4 +28,5 @@ pub use ledger::{Durable, Finished, Key, Ledger, Marker, Page, Unreadable};
 pub use log::{Chunk, LogReader, LogWriter};
 #[doc(hidden)]
 pub use memory::MemoryLedger;
+pub use position::Position;
 pub use store::Store;

@@ -9,6 +9,7 @@ mod delivery;
 mod harness;
 mod http;
 mod interactive;
+mod limits;
 mod mcp_face;
 mod output;
 mod permission;

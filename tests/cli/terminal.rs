@@ -16,7 +16,7 @@ use rustix::{
 use crate::harness::*;
 
 /// `outlast` in the foreground of a terminal of 80 columns.
-struct Terminal {
+pub(crate) struct Terminal {
     child: Child,
     master: File,
     screen: Vec<u8>,
@@ -24,7 +24,7 @@ struct Terminal {
 }
 
 impl Terminal {
-    fn open(outlast: &Command) -> Self {
+    pub(crate) fn open(outlast: &Command) -> Self {
         let master =
             openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
         grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
@@ -52,14 +52,14 @@ impl Terminal {
     }
 
     #[track_caller]
-    fn type_after(&mut self, prompt: &str, keys: &str) {
+    pub(crate) fn type_after(&mut self, prompt: &str, keys: &str) {
         until(&format!("it shows {prompt:?}"), || self.screen().contains(prompt));
         self.master.write_all(keys.as_bytes()).unwrap();
     }
 
     /// Checks the exit code and that the terminal is as it was, and gives the screen.
     #[track_caller]
-    fn exits(mut self, code: i32) -> String {
+    pub(crate) fn exits(mut self, code: i32) -> String {
         let status = eventually("it exits", || self.child.try_wait().unwrap());
         assert_eq!(status.code(), Some(code), "{}", self.screen());
         assert_eq!(format!("{:?}", tcgetattr(&self.master).unwrap()), self.settings);

@@ -16,6 +16,7 @@ mod generations;
 mod harness;
 mod jobs_tool;
 mod lifetime;
+mod limits;
 mod mcp;
 mod mcp_server;
 mod processes;

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     Call, Error, JobHandle, Origin, Permission, PermissionRequest, Runtime, Spec, Work,
     call::{Options, Target, check_label},
+    depth,
     link::{self, Link, lock},
     messages::Start,
     threads::guarded,
@@ -23,6 +24,8 @@ use crate::{
 /// How long a tool may take to prepare a call, and the hook to judge it.
 const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_NESTING: usize = 16;
+/// The most of its command that a job carries into every list and event. Any script fits.
+const MAX_COMMAND_BYTES: usize = 128 << 10;
 
 pub(super) async fn launch(
     link: Link,
@@ -31,6 +34,9 @@ pub(super) async fn launch(
 ) -> Result<JobHandle, Error> {
     check_label("key", start.call.options.key.as_deref(), 512)?;
     check_label("call id", start.call.options.call_id.as_deref(), 512)?;
+    if let Target::Tool { input, .. } = &start.call.target {
+        depth::check("the input", input).map_err(Error::Invalid)?;
+    }
     let Some(name) = start.call.options.key.clone() else {
         return launch_new(&link, start, None).await;
     };
@@ -85,9 +91,11 @@ async fn launch_new(link: &Link, start: Start, key: Option<Key>) -> Result<JobHa
     let Start { session, call: Call { target, options }, parent, awaited } = start;
     let origin = Origin { session, caller: options.caller.clone().unwrap_or_default() };
     let (mut work, input) = prepare(link, target, &origin).await?;
-    let job = describe(link, &mut work.spec, &options, origin.session, parent)?;
+    let mut job = describe(link, &mut work.spec, &options, origin.session, parent)?;
     let plan = plan(link, &work.spec, &options, &job, key.is_some())?;
     let onset = authorise(link, &job, input).await?;
+    // Only now, since the hook must judge all of it.
+    job.command = job.command.map(|command| text::shorten(&command, MAX_COMMAND_BYTES));
     if let Some(parent) = parent {
         enlist(link, parent, plan.recorded).await?;
     }

@@ -64,13 +64,22 @@ impl JobSupervisor {
         self.table.insert(Entry { actor, status, key, caller, deaths })
     }
 
-    fn check(&self, job: &outlast_protocol::Job) -> Result<(), Error> {
+    fn check(&self, birth: &Birth) -> Result<(), Error> {
+        let job = &birth.marker.job;
         if self.closing == Some(Closing::Refusing) {
             return Err(Error::Stopped);
         }
         let limit = self.link.settings.max_jobs;
         if self.table.len() >= limit {
             return Err(Error::Limit(format!("{limit} jobs are unfinished, which is the limit")));
+        }
+        if let Some(limit) = birth.work.spec.max_jobs
+            && self.table.count_of(&job.tool) >= limit
+        {
+            return Err(Error::Limit(format!(
+                "the limit of {limit} unfinished {} jobs is reached; wait for one or cancel one",
+                job.tool
+            )));
         }
         if let Some(name) = &job.name
             && let Some(holder) = self.table.named(job.session.clone(), name.clone())
@@ -163,7 +172,7 @@ impl Handler<Admit> for JobSupervisor {
     type Result = Result<JobHandle, Error>;
 
     fn handle(&mut self, admit: Admit, ctx: &mut Context<Self>) -> Self::Result {
-        self.check(&admit.birth.marker.job)?;
+        self.check(&admit.birth)?;
         let job = self.adopt(admit.birth);
         let guard = self.table.attend(job.id, ctx.address(), admit.detach_on_drop);
         Ok(JobHandle::new(self.link.clone(), job.status, guard))

@@ -1,13 +1,14 @@
 //! The supervisor's table of unfinished jobs.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
+    ops::Bound,
     sync::{Arc, Weak},
 };
 
 use actix::Addr;
 use outlast_protocol::{Job, JobId, SessionId};
-use outlast_storage::Key;
+use outlast_storage::{Key, Position};
 use tokio::sync::watch;
 
 use super::{JobActor, JobSupervisor, Status, supervisor::CallerLeft};
@@ -66,14 +67,18 @@ impl Drop for CallerGuard {
 #[derive(Default)]
 pub(crate) struct JobTable {
     entries: HashMap<JobId, Entry>,
+    order: BTreeMap<Position, JobId>,
     keys: HashMap<(SessionId, String), JobId>,
     names: HashMap<(SessionId, String), JobId>,
     children: HashMap<JobId, HashSet<JobId>>,
+    /// How many entries each tool has.
+    tools: HashMap<String, usize>,
 }
 
 impl JobTable {
     pub(super) fn insert(&mut self, entry: Entry) -> Live {
         let job = entry.status.borrow().job.clone();
+        self.order.insert(Position::of(&job), job.id);
         self.keys
             .extend(entry.key.iter().map(|key| ((job.session.clone(), key.name.clone()), job.id)));
         self.names.extend(job.name.map(|name| ((job.session, name), job.id)));
@@ -81,13 +86,16 @@ impl JobTable {
             self.children.entry(parent).or_default().insert(job.id);
         }
         let live = live(job.id, &entry);
-        self.entries.insert(job.id, entry);
+        if self.entries.insert(job.id, entry).is_none() {
+            *self.tools.entry(job.tool).or_default() += 1;
+        }
         live
     }
 
     pub(super) fn remove(&mut self, id: JobId) {
         let Some(entry) = self.entries.remove(&id) else { return };
         let job = &entry.status.borrow().job;
+        self.order.remove(&Position::of(job));
         if let Some(key) = entry.key {
             self.keys.remove(&(job.session.clone(), key.name));
         }
@@ -98,6 +106,10 @@ impl JobTable {
             siblings.remove(&id);
         }
         self.children.remove(&id);
+        match self.tools.get_mut(&job.tool) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(self.tools.remove(&job.tool)),
+        }
     }
 
     pub(super) fn entry(&mut self, id: JobId) -> Option<&mut Entry> {
@@ -108,6 +120,10 @@ impl JobTable {
         self.entries.len()
     }
 
+    pub(super) fn count_of(&self, tool: &str) -> usize {
+        self.tools.get(tool).copied().unwrap_or(0)
+    }
+
     pub(crate) fn get(&self, id: JobId) -> Option<Live> {
         self.entries.get(&id).map(|entry| live(id, entry))
     }
@@ -115,6 +131,19 @@ impl JobTable {
     pub(crate) fn select(&self, wanted: impl Fn(&Status) -> bool) -> Vec<Live> {
         let entries = self.entries.iter().filter(|(_, entry)| wanted(&entry.status.borrow()));
         entries.map(|(&id, entry)| live(id, entry)).collect()
+    }
+
+    /// The first `count` jobs past `after` that are `wanted`.
+    pub(crate) fn page(
+        &self,
+        after: Option<Position>,
+        count: usize,
+        wanted: impl Fn(&Status) -> bool,
+    ) -> Vec<Live> {
+        let range = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        let entries = self.order.range(range).filter_map(|(_, id)| self.entries.get_key_value(id));
+        let entries = entries.filter(|(_, entry)| wanted(&entry.status.borrow()));
+        entries.take(count).map(|(&id, entry)| live(id, entry)).collect()
     }
 
     pub(crate) fn named(&self, session: SessionId, name: String) -> Option<JobId> {

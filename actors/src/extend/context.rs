@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Call, Error, JobHandle, Receipt, Runtime, Session,
     actor::{Command, JobActor, OnDrop, request},
+    depth,
     link::{self, Link, lock},
     messages::Start,
 };
@@ -181,6 +182,9 @@ impl Context {
     /// Asks the root session's person for a value that fits `schema`. Until the answer comes, the
     /// clocks of this job and of those that wait on it stand still.
     pub async fn ask(&self, prompt: &str, schema: Option<Value>) -> Result<Answer, Error> {
+        if let Some(schema) = &schema {
+            depth::check("the schema", schema).map_err(Error::Invalid)?;
+        }
         self.put_question(QuestionKind::Elicitation, prompt, schema).await
     }
 

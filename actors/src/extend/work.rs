@@ -25,6 +25,7 @@ pub struct Spec {
     pub(crate) graceful: bool,
     pub(crate) self_governed: bool,
     pub(crate) accepts_input: bool,
+    pub(crate) max_jobs: Option<usize>,
 }
 
 impl Spec {
@@ -84,6 +85,11 @@ impl Spec {
     /// ending even after a stop. The future must call [`Context::started`], and must never block.
     pub fn self_governed(self) -> Self {
         Self { self_governed: true, graceful: true, ..self }
+    }
+
+    /// Refuses the launch while `limit` jobs of its tool are unfinished, recovered ones included.
+    pub fn max_jobs(self, limit: usize) -> Self {
+        Self { max_jobs: Some(limit), ..self }
     }
 
     /// Says that the work takes [`Context::input`].

@@ -9,10 +9,10 @@ use std::{
 };
 
 use outlast_protocol::{
-    Job, JobId, NoticeId, SessionId,
+    Job, JobId, SessionId,
     text::{self, Cleaned, Limit},
 };
-use outlast_storage::{Ledger, LogReader, Marker, Page};
+use outlast_storage::{Ledger, LogReader, Marker, Position};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -60,9 +60,10 @@ impl JobQuery {
         Self { unfinished_only: true, ..self }
     }
 
-    /// Gives at most `limit` jobs, from past an earlier page's [`next`](JobPage::next).
+    /// Gives at most `limit` jobs, from past an earlier page's [`next`](JobPage::next). A limit
+    /// of 0, or an `after` of another form, is refused.
     pub fn page(self, limit: usize, after: Option<String>) -> Self {
-        Self { limit: Some(limit.max(1)), after, ..self }
+        Self { limit: Some(limit), after, ..self }
     }
 
     fn covers(&self, session: &SessionId) -> bool {
@@ -71,32 +72,43 @@ impl JobQuery {
             .is_none_or(|own| session == own || self.descendants && session.is_within(own))
     }
 
-    /// The finished jobs that it asks for: at least the first `count`.
-    fn stored(&self, ledger: &Ledger, count: usize) -> Result<Vec<Job>, outlast_storage::Error> {
+    /// Where the page starts, and how many jobs it may hold.
+    fn bounds(&self) -> Result<(Option<Position>, usize), Error> {
+        let parse = |after: &str| {
+            Position::parse(after).ok_or_else(|| {
+                Error::Invalid(format!(
+                    "`after` must be the cursor that came with the page before, not {:?}",
+                    text::shorten(after, 64)
+                ))
+            })
+        };
+        match self.limit.unwrap_or(usize::MAX) {
+            0 => Err(Error::Invalid("`limit` must be at least 1".into())),
+            limit => Ok((self.after.as_deref().map(parse).transpose()?, limit)),
+        }
+    }
+
+    /// The finished jobs past `after` that it asks for: at least the first `count`.
+    fn stored(
+        &self,
+        ledger: &Ledger,
+        mut after: Option<Position>,
+        count: usize,
+    ) -> Result<Vec<Job>, outlast_storage::Error> {
         let session = self.session.as_ref().filter(|_| !self.descendants);
+        let read = if self.history { Ledger::history } else { Ledger::unacknowledged };
+        // A small inbox is read whole at each step, so it had better take only one.
+        let step = if self.history { count.min(512) } else { count.max(1024) };
         let mut jobs = Vec::new();
-        if self.history {
-            let mut after = self.after.clone();
-            loop {
-                let page = ledger.history(session, after.as_deref(), count.min(512))?;
-                jobs.extend(
-                    page.jobs
-                        .into_iter()
-                        .map(|finished| finished.job)
-                        .filter(|job| self.covers(&job.session)),
-                );
-                after = page.next;
-                if after.is_none() || jobs.len() >= count {
-                    return Ok(jobs);
-                }
+        loop {
+            let page = read(ledger, session, after, step)?;
+            let found = page.jobs.into_iter().map(|finished| finished.job);
+            jobs.extend(found.filter(|job| self.covers(&job.session)));
+            after = page.next;
+            if after.is_none() || jobs.len() >= count {
+                return Ok(jobs);
             }
         }
-        for (session, id) in ledger.pending(session)? {
-            if id == NoticeId::ending(id.job()) && self.covers(&session) {
-                jobs.extend(ledger.finished(id.job()).ok().flatten().map(|finished| finished.job));
-            }
-        }
-        Ok(jobs)
     }
 }
 
@@ -113,24 +125,29 @@ pub struct JobPage {
 impl Runtime {
     /// Lists jobs.
     pub async fn jobs(&self, query: JobQuery) -> Result<JobPage, Error> {
-        let (limit, filter) = (query.limit.unwrap_or(usize::MAX), query.clone());
+        let (after, limit) = query.bounds()?;
+        // One more, to know whether another page follows.
+        let count = limit.saturating_add(1);
+        let (filter, unfinished_only) = (query.clone(), query.unfinished_only);
         let live = self.link.table(move |table| {
-            table.select(|status| status.is_launched && filter.covers(&status.job.session))
+            table.page(after, count, |Status { job, is_launched, .. }| {
+                *is_launched
+                    && filter.covers(&job.session)
+                    && !(unfinished_only && job.state.is_final())
+            })
         });
         let mut jobs: Vec<_> = live.await?.iter().map(Live::job).collect();
-        let after = query.after.clone();
-        if query.unfinished_only {
-            jobs.retain(|job| !job.state.is_final());
-        } else {
-            jobs.extend(
-                self.link.read(move |ledger| query.stored(ledger, limit.saturating_add(1))).await?,
-            );
+        if !unfinished_only {
+            jobs.extend(self.link.read(move |ledger| query.stored(ledger, after, count)).await?);
         }
-        let mut ordered: BTreeMap<_, _> =
-            jobs.into_iter().map(|job| (Page::position(&job), job)).collect();
-        ordered.retain(|position, _| Some(position) > after.as_ref());
-        let next = ordered.keys().nth(limit - 1).filter(|_| ordered.len() > limit).cloned();
-        Ok(JobPage { jobs: ordered.into_values().take(limit).collect(), next })
+        let ordered: BTreeMap<_, _> =
+            jobs.into_iter().map(|job| (Position::of(&job), job)).collect();
+        let last = ordered.keys().nth(limit - 1).filter(|_| ordered.len() > limit);
+        let next = last.map(Position::to_string);
+        // A job may have ended since it was chosen.
+        let jobs = ordered.into_values().take(limit);
+        let jobs = jobs.filter(|job| !(unfinished_only && job.state.is_final())).collect();
+        Ok(JobPage { jobs, next })
     }
 
     /// One job as it is now.

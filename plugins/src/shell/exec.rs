@@ -17,6 +17,9 @@ use super::{
     wire::{self, Process, StdinMode},
 };
 
+/// The longest argument or `NAME=VALUE` that Linux passes to a program.
+const MAX_WORD: usize = (128 << 10) - 1;
+
 /// A program with its arguments, directory and environment. [`Shell::exec`] makes work of it.
 #[derive(Clone, Default)]
 #[must_use]
@@ -112,6 +115,13 @@ impl Exec {
         if words.any(|word| word.as_bytes().contains(&0)) {
             return Err("a command or a variable cannot hold a NUL byte".into());
         }
+        let variables = self.env.iter().map(|(name, value)| name.len() + 1 + value.len());
+        let mut lengths = self.argv.iter().map(|word| word.len()).chain(variables);
+        if let Some(length) = lengths.find(|&length| length > MAX_WORD) {
+            return Err(format!(
+                "a script, argument or variable of {length} bytes is over the limit of {MAX_WORD}; put it in a file"
+            ));
+        }
         if let Some((name, _)) =
             self.env.iter().find(|(name, _)| name.is_empty() || name.as_bytes().contains(&b'='))
         {
@@ -169,6 +179,7 @@ impl Shell {
                 wire::VERSION,
                 [u8::from(exec.stdin != StdinMode::Empty)],
             ))
+            .max_jobs(self.max_jobs)
             .self_governed();
         let spec = if exec.stdin == StdinMode::Empty { spec } else { spec.accepts_input() };
 

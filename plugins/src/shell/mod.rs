@@ -36,6 +36,7 @@ pub struct Shell {
     program: PathBuf,
     withheld: Vec<WildMatch>,
     max_log: u64,
+    max_jobs: usize,
     groups_only: bool,
 }
 
@@ -48,6 +49,7 @@ impl Shell {
             program: bash.unwrap_or(Path::new("/bin/sh")).into(),
             withheld: Vec::new(),
             max_log: LogWriter::DEFAULT_CAP,
+            max_jobs: 4096,
             groups_only: !cfg!(target_os = "linux"),
         }
     }
@@ -67,6 +69,12 @@ impl Shell {
     /// Sets the cap on the log of a job that names none. The default is 64 MiB.
     pub fn max_log(self, bytes: u64) -> Self {
         Self { max_log: bytes, ..self }
+    }
+
+    /// Sets how many shell jobs may be unfinished at once. Each takes a keeper and one of the host's
+    /// descriptors. The default is 4,096.
+    pub fn max_jobs(self, limit: usize) -> Self {
+        Self { max_jobs: limit, ..self }
     }
 
     /// Tracks each job by its process group alone, as on Unixes other than Linux. A process that

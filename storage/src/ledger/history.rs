@@ -1,12 +1,15 @@
 //! History: the jobs that have ended, with their results.
 
-use outlast_protocol::{Job, JobId, Notice, SessionId, ToolResult, lifecycle::Detached};
+use outlast_protocol::{Job, JobId, Notice, NoticeId, SessionId, ToolResult, lifecycle::Detached};
 
 use crate::{
-    Error, Ledger, Marker, keys,
+    Error, Ledger, Marker, Position, keys,
     records::v1::{FinishedRecord, ResultRecord},
     table::Changes,
 };
+
+/// Up to this many notices, reading all of their jobs is cheaper than searching the history.
+const FEW_NOTICES: usize = 1000;
 
 /// A job that has ended.
 #[derive(Debug, Clone, PartialEq)]
@@ -29,14 +32,7 @@ pub struct Page {
     /// The jobs.
     pub jobs: Vec<Finished>,
     /// The position to go on from, if there may be more.
-    pub next: Option<String>,
-}
-
-impl Page {
-    /// A job's position. Later pages have greater ones.
-    pub fn position(job: &Job) -> String {
-        keys::position(job)
-    }
+    pub next: Option<Position>,
 }
 
 impl Ledger {
@@ -96,21 +92,63 @@ impl Ledger {
     pub fn history(
         &self,
         session: Option<&SessionId>,
-        after: Option<&str>,
+        after: Option<Position>,
+        limit: usize,
+    ) -> Result<Page, Error> {
+        self.page(self.timeline(session, after)?, limit)
+    }
+
+    /// The part of the [`history`](Self::history) whose endings are unacknowledged.
+    pub fn unacknowledged(
+        &self,
+        session: Option<&SessionId>,
+        after: Option<Position>,
+        limit: usize,
+    ) -> Result<Page, Error> {
+        let notices = self.scan_inboxes(session)?.take(FEW_NOTICES + 1);
+        let notices: Vec<_> = notices.collect::<Result<_, _>>()?;
+        if notices.len() > FEW_NOTICES {
+            let if_pending = |position: Position| {
+                let notice = self.table.get(&keys::notice(NoticeId::ending(position.job)))?;
+                Ok(notice.map(|_| position))
+            };
+            let timeline = self.timeline(session, after)?;
+            return self.page(timeline.filter_map(|it| it.and_then(if_pending).transpose()), limit);
+        }
+        let endings = notices.iter().filter(|(_, id)| *id == NoticeId::ending(id.job()));
+        let mut jobs: Vec<_> =
+            endings.filter_map(|(_, id)| self.finished(id.job()).ok().flatten()).collect();
+        let position = |finished: &Finished| Position::of(&finished.job);
+        jobs.retain(|finished| Some(position(finished)) > after);
+        jobs.sort_unstable_by_key(position);
+        jobs.truncate(limit);
+        Ok(Page { next: jobs.last().filter(|_| jobs.len() == limit).map(position), jobs })
+    }
+
+    fn timeline(
+        &self,
+        session: Option<&SessionId>,
+        after: Option<Position>,
+    ) -> Result<impl Iterator<Item = Result<Position, Error>>, Error> {
+        let after = after.map(|position| position.to_string()).unwrap_or_default();
+        let entries = self.table.scan(&keys::timeline(session), after.as_bytes())?;
+        Ok(entries.filter_map(|it| it.map(|(key, _)| keys::parse_timeline_entry(&key)).transpose()))
+    }
+
+    fn page(
+        &self,
+        positions: impl Iterator<Item = Result<Position, Error>>,
         limit: usize,
     ) -> Result<Page, Error> {
         let mut page = Page::default();
-        for entry in
-            self.table.scan(&keys::timeline(session), after.unwrap_or_default().as_bytes())?
-        {
-            let key = entry?.0;
-            let Some((position, job)) = keys::parse_timeline_entry(&key) else { continue };
-            match self.finished(job) {
+        for position in positions {
+            let position = position?;
+            match self.finished(position.job) {
                 Err(error @ Error::Damaged { .. }) => tracing::error!(%error),
                 finished => page.jobs.extend(finished?),
             }
             if page.jobs.len() >= limit {
-                page.next = Some(position.into());
+                page.next = Some(position);
                 break;
             }
         }
@@ -155,7 +193,7 @@ impl Ledger {
 }
 
 fn timeline_entries(job: &Job) -> [Vec<u8>; 2] {
-    let position = keys::position(job);
+    let position = Position::of(job).to_string();
     [None, Some(&job.session)]
         .map(|session| [&keys::timeline(session), position.as_bytes()].concat())
 }

@@ -80,11 +80,16 @@ impl Ledger {
         &self,
         session: Option<&SessionId>,
     ) -> Result<Vec<(SessionId, NoticeId)>, Error> {
+        self.scan_inboxes(session)?.collect()
+    }
+
+    pub(super) fn scan_inboxes(
+        &self,
+        session: Option<&SessionId>,
+    ) -> Result<impl Iterator<Item = Result<(SessionId, NoticeId), Error>>, Error> {
         let prefix = session.map_or_else(|| keys::INBOXES.to_vec(), keys::inbox);
         let entries = self.table.scan(&prefix, b"")?;
-        entries
-            .filter_map(|entry| entry.map(|(key, _)| keys::parse_inbox_entry(&key)).transpose())
-            .collect()
+        Ok(entries.filter_map(|it| it.map(|(key, _)| keys::parse_inbox_entry(&key)).transpose()))
     }
 
     /// The unacknowledged notices about a job, in any inbox.

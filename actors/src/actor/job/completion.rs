@@ -12,7 +12,7 @@ use outlast_storage::{CrashPoint, LogReader, Marker};
 
 use super::{Ctx, JobActor, Status};
 use crate::{
-    Event, link,
+    Event, depth, link,
     messages::{Completed, Completion},
 };
 
@@ -78,13 +78,10 @@ impl JobActor {
 
 /// Works out the final job, its result, its output and its notice.
 fn conclude(mut ended: Marker, ending: &mut Ending) -> Completed {
-    let size = ending.result.as_ref().map_or(0, ToolResult::size);
-    if size > MAX_RESULT_BYTES {
-        let (size, limit) = (format_size(size as u64), format_size(MAX_RESULT_BYTES as u64));
-        *ending = Ending::failed(format!(
-            "the work ran, but its result of {size} is over the limit of {limit}"
-        ));
-    }
+    let size = ending.result.as_ref().map_or(Ok(0), measure).unwrap_or_else(|excess| {
+        *ending = Ending::failed(format!("the work ran, but {excess}"));
+        0
+    });
     ended.job = ended.job.ended(ending, link::now());
     let job = &ended.job;
     let logged = job.log_path.as_deref().map(|path| {
@@ -109,4 +106,16 @@ fn conclude(mut ended: Marker, ending: &mut Ending) -> Completed {
         job.log_path.as_ref().and_then(|path| path.metadata().ok()).map_or(0, |log| log.len());
     let disk_bytes = log_bytes + size.max(output.len()) as u64;
     Completed(Arc::new(Completion { ended, result, output, disk_bytes, notice }))
+}
+
+/// The size of a result, or the limit that it is past.
+fn measure(result: &ToolResult) -> Result<usize, String> {
+    let mut values = result.structured.iter().chain(&result.metadata);
+    values.try_for_each(|value| depth::check("its result", value))?;
+    let size = result.size();
+    if size > MAX_RESULT_BYTES {
+        let (size, limit) = (format_size(size as u64), format_size(MAX_RESULT_BYTES as u64));
+        return Err(format!("its result of {size} is over the limit of {limit}"));
+    }
+    Ok(size)
 }
