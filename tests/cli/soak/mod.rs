@@ -45,8 +45,12 @@ fn a_long_soak_loses_nothing_and_leaves_memory_descriptors_and_disk_flat() {
     assert!(last.descriptors <= warm.descriptors + 2, "descriptors grow: {warm} to {last}");
     assert!(last.memory <= warm.memory * 5 / 4, "memory grows: {warm} to {last}");
     let peak = |samples: &[Sample]| samples.iter().map(|sample| sample.disk).max().unwrap();
-    let (early, late) = (peak(&samples[..10]), peak(&samples[10..]));
-    assert!(late <= early * 3 / 2, "the directory grows: {early} to {late} KiB");
+    // The store levels off at one size with kills and at another without, so each is checked apart.
+    for phase in [&samples[..16], &samples[16..]] {
+        let (early, late) = phase.split_at(phase.len() / 2);
+        let (early, late) = (peak(early), peak(late));
+        assert!(late <= early * 3 / 2, "the directory grows: {early} to {late} KiB");
+    }
 }
 
 #[derive(Debug)]
