@@ -24,10 +24,20 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn io<E: Into<io::Error>>(action: &'static str, path: &Path) -> impl Fn(E) -> Self {
-        move |cause| Self::Io { action, path: path.into(), cause: Arc::new(cause.into()) }
+        move |cause| Self::Io { action, path: path.into(), cause: Arc::new(plain(cause.into())) }
     }
 
     pub(crate) fn damaged(key: &[u8], cause: impl ToString) -> Self {
         Self::Damaged { key: key.escape_ascii().to_string(), cause: cause.to_string() }
+    }
+}
+
+/// sled passes a failed write on as the `Debug` text of its error.
+fn plain(error: io::Error) -> io::Error {
+    match (error.kind(), error.raw_os_error()) {
+        (kind @ io::ErrorKind::StorageFull, None) => {
+            io::Error::new(kind, "No space left on device")
+        }
+        _ => error,
     }
 }

@@ -16,6 +16,7 @@ mod log;
 mod memory;
 mod position;
 mod records;
+mod reserve;
 mod store;
 mod table;
 mod witness;

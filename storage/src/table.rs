@@ -4,7 +4,11 @@ use std::{
     cell::Cell,
     collections::BTreeMap,
     fs::{self, File},
-    io::{self, Write as _},
+    io::{
+        self,
+        ErrorKind::{QuotaExceeded, StorageFull},
+        Write as _,
+    },
     ops::Bound,
     path::{Path, PathBuf},
     thread,
@@ -18,6 +22,7 @@ use crate::{
     CrashPoint, Error,
     directory::sync_directory,
     keys,
+    reserve::Reserve,
     witness::{self, Witness},
 };
 
@@ -33,25 +38,23 @@ pub(crate) struct Table {
     overlay: Changes,
     /// The error of the last commit. It sticks to sled until that is reopened.
     failure: Option<Error>,
+    reserve: Reserve,
     /// Only for a table in memory, whose overlay is all that there is: the next number.
     counter: Option<Cell<u64>>,
 }
 
 impl Table {
     pub(crate) fn open(path: PathBuf) -> Result<Self, Error> {
-        let database = Database::open_whole(&path).map_err(Error::io("open the store", &path))?;
-        Ok(Self {
-            path,
-            database: Some(database),
-            overlay: Changes::new(),
-            failure: None,
-            counter: None,
-        })
+        let mut reserve = Reserve::beside(&path);
+        let database = Database::open_with_room(&path, &mut reserve);
+        let database = Some(database.map_err(Error::io("open the store", &path))?);
+        Ok(Self { path, database, overlay: Changes::new(), failure: None, reserve, counter: None })
     }
 
     pub(crate) fn in_memory() -> Self {
         let (path, overlay, counter) = (PathBuf::new(), Changes::new(), Some(Cell::new(0)));
-        Self { path, database: None, overlay, failure: None, counter }
+        let reserve = Reserve::beside(&path);
+        Self { path, database: None, overlay, failure: None, reserve, counter }
     }
 
     /// Gives one table in memory the contents of another.
@@ -135,14 +138,17 @@ impl Table {
             tracing::error!(%error, "a commit failed; writes are refused until there is room");
             self.overlay = before;
             self.failure = Some(error.clone());
-        })
+        })?;
+        self.reserve.hold();
+        Ok(())
     }
 
     fn reopen(&mut self) -> io::Result<()> {
         // The failed database still serves reads, so keep it until opening is likely to work.
         probe_for_room(&self.path)?;
         self.database = None;
-        self.database.insert(Database::open(&self.path)?).store(&self.overlay)?;
+        let database = Database::open_with_room(&self.path, &mut self.reserve)?;
+        self.database.insert(database).store(&self.overlay)?;
         self.overlay.clear();
         tracing::info!("the store takes writes again");
         Ok(())
@@ -176,17 +182,19 @@ struct Database {
 }
 
 impl Database {
-    fn open_whole(path: &Path) -> io::Result<Self> {
-        witness::open_whole(path, || {
-            Self::open(path).map(|database| {
-                let commits = database.commits.get();
-                (database, commits)
-            })
-        })
+    /// If there is no room to open it, does without the spare copy and gives up the reserve.
+    fn open_with_room(path: &Path, reserve: &mut Reserve) -> io::Result<Self> {
+        match witness::keeping_spare(path, || Self::open(path)) {
+            Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
+                tracing::warn!(%error, "the store is opened in the room that was set aside");
+                reserve.release();
+                Self::open(path)
+            }
+            opened => opened,
+        }
     }
 
     fn open(path: &Path) -> io::Result<Self> {
-        let is_new = !path.join("conf").exists();
         let config = sled::Config::new().path(path).flush_every_ms(None).cache_capacity(4 << 20);
         let mut opened = config.open();
         // sled lets go of its lock a little after it is dropped.
@@ -205,14 +213,14 @@ impl Database {
             .get(keys::COMMITS)?
             .and_then(|count| count[..].try_into().ok())
             .map_or(0, u64::from_be_bytes);
+        witness::check(path, commits)?;
         let database = Self { tree, file, commits: commits.into(), witness: Witness::open(path)? };
         CrashPoint::StoreOpened.reach();
         // A killed process may have written what it never synced, and that can now be read.
         database.sync(|| ())?;
-        if is_new {
-            File::options().write(true).open(path.join("conf"))?.sync_all()?;
-            sync_directory(path)?;
-        }
+        // Each time, since the process that created these may have been killed before it got here.
+        File::options().write(true).open(path.join("conf"))?.sync_all()?;
+        sync_directory(path)?;
         Ok(database)
     }
 

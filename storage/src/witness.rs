@@ -31,31 +31,36 @@ impl Witness {
     }
 }
 
-/// Opens the store with `open`, which also gives how many commits it holds. If that fails or some
-/// are missing, the files are put back as they were, since sled changes them as it opens.
-pub(crate) fn open_whole<T>(
+/// Refuses a store in which fewer commits are `found` than were noted.
+pub(crate) fn check(store: &Path, found: u64) -> io::Result<()> {
+    let expected = noted(store);
+    if found >= expected {
+        return Ok(());
+    }
+    let why = format!(
+        "it is damaged: only {found} of its {expected} commits can be read. Restore it, or remove \
+         {} to go on without the later ones",
+        store.join(NAME).display()
+    );
+    Err(io::Error::new(io::ErrorKind::InvalidData, why))
+}
+
+/// If `open` fails, puts the files back as they were, since sled changes them as it opens.
+pub(crate) fn keeping_spare<T>(
     store: &Path,
-    open: impl FnOnce() -> io::Result<(T, u64)>,
+    open: impl FnOnce() -> io::Result<T>,
 ) -> io::Result<T> {
     finish_putting_back(store)?;
-    let (witness, spare, expected) =
-        (store.join(NAME), store.with_extension("spare"), noted(store));
-    // A whole spare is left by a start that died, perhaps after sled had changed the files. With no
-    // room for a new one, the loss is still noticed.
+    let (spare, expected) = (store.with_extension("spare"), noted(store));
+    // A whole spare is left by a start that died, perhaps after sled had changed the files.
     let has_spare =
         expected > 0 && (noted(&spare) == expected || make_spare(store, &spare).is_ok());
+    if !has_spare {
+        // Part of a copy would take the last of the room. A loss is noticed without one.
+        discard(&spare);
+    }
     CrashPoint::SpareMade.reach();
-    let opened = open().and_then(|(database, found)| match found < expected {
-        false => Ok(database),
-        true => Err(io::Error::new(
-            io::ErrorKind::InvalidData,
-            format!(
-                "it is damaged: only {found} of its {expected} commits can be read. Restore it, or \
-                 remove {} to go on without the later ones",
-                witness.display()
-            ),
-        )),
-    });
+    let opened = open();
     if opened.is_err() && has_spare {
         put_back(&spare, store)?;
     }

@@ -1,6 +1,9 @@
 //! The one path from a decided ending to a delivered one.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use actix::{ActorFutureExt as _, AsyncContext as _, WrapFuture as _};
 use outlast_protocol::{
@@ -17,12 +20,19 @@ use crate::{
 };
 
 const MAX_RESULT_BYTES: usize = 16 << 20;
+/// How long the launch of work that could not start waits for that ending to be stored.
+const LAUNCH_PATIENCE: Duration = Duration::from_secs(1);
 
 impl JobActor {
     pub(super) fn complete(&mut self, mut ending: Ending, ctx: &mut Ctx) {
         self.context.0.close();
         (self.task, self.input) = (None, None);
         self.asking.clear();
+        // A disk can have room for a marker and none for the work or its ending. The job exists
+        // all the same, so its caller gets its id.
+        if self.lifecycle.is_recorded() && !self.status.borrow().is_launched {
+            ctx.run_later(LAUNCH_PATIENCE, |actor, _| actor.publish(Status::launch));
+        }
         let mut ended = self.marker();
         ended.job.background = self.lifecycle.is_background();
         let (link, sessions, has_marker) =
