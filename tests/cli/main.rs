@@ -6,6 +6,7 @@ mod config;
 mod crash_points;
 mod daemon;
 mod delivery;
+mod disk;
 mod harness;
 mod http;
 mod interactive;
