@@ -95,7 +95,7 @@ fn write_format(directory: &Path) -> io::Result<()> {
 }
 
 /// For a file at the top of the state directory, which others may be able to enter.
-fn private_file() -> fs::OpenOptions {
+pub(crate) fn private_file() -> fs::OpenOptions {
     let mut options = File::options();
     options.create(true).write(true);
     #[cfg(unix)]

@@ -5,8 +5,11 @@
 
 use std::{
     fs,
+    io::Write as _,
     path::{Path, PathBuf},
 };
+
+use crate::directory::private_file;
 
 const BYTES: u64 = 2 << 20;
 
@@ -26,7 +29,9 @@ impl Reserve {
         if self.is_held || self.path.parent().and_then(free_bytes).is_none_or(|n| n < 2 * BYTES) {
             return;
         }
-        self.is_held = fs::write(&self.path, vec![0xA5; BYTES as usize]).is_ok();
+        let file = private_file().truncate(true).open(&self.path);
+        self.is_held =
+            file.and_then(|mut file| file.write_all(&vec![0xA5; BYTES as usize])).is_ok();
         if !self.is_held {
             self.release();
         }

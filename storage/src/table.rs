@@ -213,9 +213,9 @@ impl Database {
             .get(keys::COMMITS)?
             .and_then(|count| count[..].try_into().ok())
             .map_or(0, u64::from_be_bytes);
+        CrashPoint::StoreOpened.reach();
         witness::check(path, commits)?;
         let database = Self { tree, file, commits: commits.into(), witness: Witness::open(path)? };
-        CrashPoint::StoreOpened.reach();
         // A killed process may have written what it never synced, and that can now be read.
         database.sync(|| ())?;
         // Each time, since the process that created these may have been killed before it got here.

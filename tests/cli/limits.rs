@@ -137,7 +137,7 @@ fn names_and_keys_never_become_paths() {
     assert_eq!(names_in(&world.state.join("jobs")), jobs);
     assert_eq!(
         names_in(&world.state),
-        ["daemon.log", "daemon.sock", "format", "jobs", "lock", "store"]
+        ["daemon.log", "daemon.sock", "format", "jobs", "lock", "store", "store.reserve"]
     );
     world.run(&["logs", "../daemon.log"]).exits(125).says("unknown job");
 }
