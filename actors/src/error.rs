@@ -127,11 +127,7 @@ impl From<actix::MailboxError> for Error {
 
 /// An error with its causes, on one line.
 pub(crate) fn describe(error: &BoxError) -> String {
-    let chain = std::iter::successors(error.source(), |error| error.source());
-    chain.fold(error.to_string(), |text, cause| match cause.to_string() {
-        cause if text.contains(&cause) => text,
-        cause => format!("{text}: {cause}"),
-    })
+    outlast_protocol::text::with_causes(&**error)
 }
 
 /// What a panic said.

@@ -87,23 +87,35 @@ async fn run(input: Input, cx: Context) -> Result<ToolResult, BoxError> {
 async fn find(cx: &Context, reference: &str) -> Result<JobHandle, BoxError> {
     let session = cx.session();
     let job = session.runtime().handle(session.resolve(reference).await?).await?;
-    match job.job().session.is_within(session.id()) {
-        true => Ok(job),
-        false => Err(Error::UnknownJob(reference.into()).into()),
+    if !job.job().session.is_within(session.id()) {
+        return Err(Error::UnknownJob(reference.into()).into());
     }
+    Ok(job)
 }
 
 async fn list(cx: &Context, all: bool) -> Result<ToolResult, BoxError> {
     let session = cx.session();
-    let query = JobQuery::session(session.id().clone()).with_descendants().page(LISTED + 1, None);
-    let mut page = session.runtime().jobs(if all { query.with_history() } else { query }).await?;
-    page.jobs.retain(|job| job.tool != NAME);
+    let query = JobQuery::session(session.id().clone()).with_descendants();
+    let query = if all { query.with_history() } else { query };
+    let mut jobs = Vec::new();
+    let mut after = None;
+    // This tool's own calls are left out, and can fill whole pages.
+    loop {
+        let page = session.runtime().jobs(query.clone().page(LISTED + 2, after)).await?;
+        jobs.extend(page.jobs.into_iter().filter(|job| job.tool != NAME));
+        after = page.next;
+        if after.is_none() || jobs.len() > LISTED {
+            break;
+        }
+    }
+    let has_older = jobs.len() > LISTED;
+    jobs.truncate(LISTED);
 
-    let mut lines: Vec<_> = page.jobs.iter().map(describe).collect();
-    if page.next.is_some() {
+    let mut lines: Vec<_> = jobs.iter().map(describe).collect();
+    if has_older {
         lines.push("[Older jobs are not shown.]".into());
     }
-    let mut result = ToolResult::structured(json!({"jobs": page.jobs}));
+    let mut result = ToolResult::structured(json!({"jobs": jobs}));
     result.text = if lines.is_empty() { "There are no jobs.".into() } else { lines.join("\n") };
     Ok(result)
 }

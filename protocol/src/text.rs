@@ -3,7 +3,7 @@
 //! Cleaned text is valid UTF-8 with no control character but newline and tab. Lines that a program
 //! redrew hold their last frame, as they would on a screen.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, error::Error};
 
 /// The most that a text may hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -116,6 +116,14 @@ pub fn shorten(text: &str, max_bytes: usize) -> String {
     }
     let Some(room) = max_bytes.checked_sub('…'.len_utf8()) else { return String::new() };
     format!("{}…", &text[..text.floor_char_boundary(room)])
+}
+
+/// An error, and what its causes add to it.
+pub fn with_causes(error: &dyn Error) -> String {
+    let causes = std::iter::successors(error.source(), |&error| error.source());
+    causes.map(ToString::to_string).fold(error.to_string(), |text, cause| {
+        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+    })
 }
 
 /// Just enough of a terminal to collapse redraws: endless width, and a cursor that can go back.

@@ -112,6 +112,19 @@ async fn a_result_has_the_logs_and_the_value_but_no_nested_result() {
 }
 
 #[tokio::test]
+async fn promise_is_the_languages_own() {
+    let bench = Bench::new(Execute::default()).await;
+    assert_eq!(bench.value("Promise.resolve().constructor === Promise").await, true);
+}
+
+#[tokio::test]
+async fn run_in_background_means_background() {
+    let bench = Bench::new(Execute::default()).await;
+    let script = bench.start(json!({"code": "tools.slow()", "run_in_background": true})).await;
+    assert!(matches!(soon(script).await.unwrap(), Outcome::Detached(_)));
+}
+
+#[tokio::test]
 async fn calls_run_at_once() {
     let bench = Bench::new(Execute::default()).await;
     let code = "return Promise.all([1, 2].map(n => tools.meet({n})))";
@@ -158,6 +171,11 @@ async fn a_cancel_ends_any_busy_loop() {
         "for (;;) try { await new Promise(() => { while (true) {} }) } catch {}",
         "const f = () => { Promise.resolve().then(f).catch(f) }; f(); await new Promise(() => {})",
         "for (;;) new Promise(() => { while (true) {} }).catch(() => {})",
+        "for (;;) try { Promise.try(() => { for (;;); }) } catch {}",
+        "for (;;) try { Promise.resolve({get then() { for (;;); }}) } catch {}",
+        "for (;;) try { Promise.all({[Symbol.iterator]() { for (;;); }}) } catch {}",
+        "for (;;) try { (async function* () { for (;;); })().next() } catch {}",
+        "const f = n => { for (;;) try { if (n) Promise.try(f, n - 1) } catch {} }; f(3)",
         "return {toJSON() { while (true) {} }}",
         "for (;;) console.log({toJSON() { while (true) {} }})",
         "/(a+)+$/.test('a'.repeat(60) + 'b')",

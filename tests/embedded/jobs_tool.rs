@@ -51,6 +51,21 @@ async fn a_list_shows_own_and_descendant_jobs_with_their_logs_and_no_output() {
 }
 
 #[tokio::test]
+async fn the_tools_own_calls_crowd_no_job_out_of_a_list() {
+    let place = Place::new();
+    let (_runtime, session) = open(&place).await;
+    let id = start(&session, json!({"command": "true"})).await;
+    let polls = (0..110).map(async |number| {
+        // A call with a key is recorded.
+        let call = Call::new("jobs", json!({"action": "output", "id": id})).key(number.to_string());
+        soon(session.call(call).await.unwrap()).await.unwrap();
+    });
+    futures::future::join_all(polls).await;
+    let text = jobs(&session, json!({"action": "list", "all": true})).await.text();
+    assert!(text.starts_with(&id.to_string()) && text.lines().count() == 1, "{text}");
+}
+
+#[tokio::test]
 async fn a_wait_stands_in_for_the_notice_only_if_it_saw_the_ending() {
     let place = Place::new();
     let (_runtime, session) = open(&place).await;

@@ -140,6 +140,66 @@ async fn garbage_fails_the_call_and_spares_the_server() {
 }
 
 #[tokio::test]
+async fn what_a_server_logs_to_stdout_fails_no_call() {
+    let rig = Rig::new(false, NEW).await;
+    let before = rig.pid().await;
+    fs::write(rig.place.path("noisy"), "").unwrap();
+    assert_eq!(rig.pid().await, before);
+}
+
+/// A server that exits unless `initialize` comes first, lists one tool, and then runs `rest`.
+fn strict_script(rest: &str) -> String {
+    let start = r#"
+        answer() {
+            id=${line#*\"id\":}
+            echo "{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},\"result\":$1}"
+        }
+        read -r line
+        case $line in *'"initialize"'*) ;; *) exit 1 ;; esac
+        about='"serverInfo":{"name":"strict","version":"1"},"capabilities":{"tools":{}}'
+        answer '{"protocolVersion":"2025-11-25",'"$about}"
+        read -r initialized
+        read -r line
+        answer '{"tools":[{"name":"one","inputSchema":{}}]}'
+    "#;
+    format!("{start}{rest}")
+}
+
+#[tokio::test]
+async fn a_server_that_exits_at_discovery_is_started_again_with_the_older_handshake() {
+    let place = Place::new();
+    let (runtime, _) = place.open().await;
+    let server = McpServer::stdio("t", "sh").args(["-c", &strict_script("read -r line")]);
+    let activation = soon(runtime.activate([Generation::new("t", 1, server)])).await.unwrap();
+    assert_eq!(activation.errors, [].into());
+    assert_eq!(runtime.tools().await.unwrap()[0].name, "t_one");
+}
+
+#[tokio::test]
+async fn a_server_that_outstays_its_input_gets_term_even_behind_a_launcher() {
+    let place = Place::new();
+    let (runtime, _) = place.open().await;
+    let script = strict_script("trap 'touch tidied; exit' TERM; sleep 600 & wait");
+    let launcher = ["-c", r#"sh -c "$0"; exit"#, &script];
+    let server = McpServer::stdio("t", "sh").args(launcher).cwd(place.path(""));
+    let activation = soon(runtime.activate([Generation::new("t", 1, server)])).await.unwrap();
+    assert_eq!(activation.errors, [].into());
+    soon(runtime.activate([])).await.unwrap();
+    until(|| place.path("tidied").exists()).await;
+}
+
+#[tokio::test]
+async fn an_option_of_the_other_transport_is_refused() {
+    let place = Place::new();
+    let (runtime, _) = place.open().await;
+    let local = Generation::new("a", 1, stdio(&place, NEW).header("x-key", "sesame"));
+    let remote = Generation::new("b", 1, http(&place, NEW).await.env("KEY", "sesame"));
+    let errors = soon(runtime.activate([local, remote])).await.unwrap().errors;
+    assert_has(&errors["a"], "only for an HTTP server");
+    assert_has(&errors["b"], "only for a stdio server");
+}
+
+#[tokio::test]
 async fn a_server_that_cannot_start_says_why() {
     let place = Place::new();
     let (runtime, _) = place.open().await;
@@ -254,6 +314,21 @@ async fn a_cancelled_task_is_seen_to_stop() {
     let job = rig.start(call("task").background()).await;
     rig.saw("polled").await;
     job.cancel().await.unwrap();
+    let job = soon(job.ended()).await.unwrap().job;
+    assert_eq!((job.state, job.stop_confirmed), (JobState::Cancelled, Some(true)));
+}
+
+#[tokio::test]
+async fn a_task_whose_id_comes_after_the_cancel_is_cancelled_too() {
+    let rig = Rig::new(false, NEW).await;
+    fs::write(rig.place.path("slow"), "").unwrap();
+    let job = rig.start(call("task")).await;
+    rig.saw("created").await;
+    let release = async {
+        until(|| job.job().state != JobState::Running).await;
+        fs::remove_file(rig.place.path("slow")).unwrap();
+    };
+    assert!(tokio::join!(job.cancel(), release).0.unwrap());
     let job = soon(job.ended()).await.unwrap().job;
     assert_eq!((job.state, job.stop_confirmed), (JobState::Cancelled, Some(true)));
 }

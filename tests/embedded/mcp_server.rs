@@ -167,7 +167,7 @@ impl ServerHandler for Server {
                 json!({"content": [{"type": "text", "text": "no such row"}], "isError": true})
             }
             "garble" => {
-                std::io::stdout().write_all(b"<html>\xff\n").unwrap();
+                std::io::stdout().write_all(b"<html>\xff{\"jsonrpc\":\n").unwrap();
                 context.ct.cancelled().await;
                 said("late")
             }
@@ -191,10 +191,16 @@ impl ServerHandler for Server {
                 {"type": "resource", "resource": {"uri": "file:///a.txt", "text": "words"}},
                 {"type": "resource_link", "uri": "file:///b.txt", "name": "b"},
             ]}),
-            "pid" => said(std::process::id()),
+            "pid" => {
+                if self.has("noisy") {
+                    println!("ready\n{{ rows: 1 }}\n{}", json!({"level": "info"}));
+                }
+                said(std::process::id())
+            }
             "task" => {
                 assert!(!self.has("created"), "the call was replayed");
                 self.note("created");
+                until(|| !self.has("slow")).await;
                 return Ok(CreateTaskResult::new(self.task()).into());
             }
             _ => {

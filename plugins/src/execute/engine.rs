@@ -3,7 +3,7 @@
 use std::{rc::Rc, sync::mpsc::Receiver};
 
 use outlast_actors::Context;
-use rquickjs::{CatchResultExt as _, CaughtError, Ctx, Object, Promise, context::EvalOptions};
+use rquickjs::{CatchResultExt as _, CaughtError, Ctx, Object, Promise, context::EvalOptions, qjs};
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -36,8 +36,7 @@ impl Engine {
         let context = rquickjs::Context::full(&runtime).map_err(no_start)?;
         runtime.set_memory_limit(self.limits.max_memory);
         runtime.set_max_stack_size(self.limits.max_stack);
-        let watcher = self.clone();
-        runtime.set_interrupt_handler(Some(Box::new(move || watcher.must_stop())));
+        self.interrupt_on_stop(&context);
 
         context.with(|js| {
             // The only strong reference: the engine's collector cannot see the values in it, so
@@ -47,6 +46,26 @@ impl Engine {
             let value = value.map_err(|thrown| self.describe(thrown, code))?;
             Ok(Returned { logs: globals.take_logs(), value })
         })
+    }
+
+    /// Built-ins such as `new Promise` turn even an interrupt into a rejection, so a loop around one
+    /// would go on for ever. With no stack left no call can be entered, and the next interrupt lands
+    /// in the loop itself.
+    fn interrupt_on_stop(&self, context: &rquickjs::Context) {
+        let engine = self.clone();
+        let runtime = context.get_runtime_ptr();
+        context.runtime().set_interrupt_handler(Some(Box::new(move || {
+            let must_stop = engine.must_stop();
+            if must_stop {
+                #[allow(unsafe_code, reason = "the safe setter needs the lock that a script holds")]
+                // SAFETY: only the runtime calls this handler, so it is alive, and this thread has
+                // its lock. The call does nothing but set the limit that later calls check.
+                unsafe {
+                    qjs::JS_SetMaxStackSize(runtime, 1);
+                }
+            }
+            must_stop
+        })));
     }
 
     /// Whether the job was asked to stop, or its future is gone.
@@ -117,7 +136,9 @@ impl Engine {
 
 fn start<'js>(js: &Ctx<'js>, source: &str, is_program: bool) -> rquickjs::Result<Promise<'js>> {
     let mut options = EvalOptions::default();
-    (options.promise, options.strict, options.filename) = (is_program, false, Some(FILE.into()));
+    options.promise = is_program;
+    options.strict = false;
+    options.filename = Some(FILE.into());
     js.eval_with_options(source, options)
 }
 

@@ -9,7 +9,6 @@ use std::{
 use rquickjs::{
     Ctx, Exception, Function, Object, Promise, Result, Value,
     function::{Constructor, Opt, Rest},
-    object::Accessor,
 };
 
 use super::{
@@ -37,8 +36,7 @@ struct Pending<'js> {
 
 impl<'js> Globals<'js> {
     pub(super) fn new(engine: Engine) -> Self {
-        let (calls, pending, logs) = Default::default();
-        Self { engine, calls, pending, logs }
+        Self { engine, calls: Cell::new(0), pending: RefCell::default(), logs: RefCell::default() }
     }
 
     pub(super) fn take_logs(&self) -> String {
@@ -71,23 +69,11 @@ impl<'js> Globals<'js> {
         let (target, handler) = (Object::new(js.clone())?, Object::new(js.clone())?);
         handler.set("get", Function::new(js.clone(), get)?)?;
         let proxy: Constructor = js.globals().get("Proxy")?;
-        js.globals().set("tools", proxy.construct::<_, Value>((target, handler))?)?;
-
-        // `new Promise` turns even an interrupt of its executor into a rejection, so a loop around
-        // it would go on for ever. Looking up the trap fails after a stop, and finds none before.
-        let engine = self.engine.clone();
-        let trap = move |js: Ctx<'js>| match engine.must_stop() {
-            true => Err(Exception::throw_message(&js, "stopped")),
-            false => Ok(()),
-        };
-        let (promise, handler) =
-            (js.globals().get::<_, Value>("Promise")?, Object::new(js.clone())?);
-        handler.prop("construct", Accessor::new_get(trap))?;
-        js.globals().set("Promise", proxy.construct::<_, Value>((promise, handler))?)
+        js.globals().set("tools", proxy.construct::<_, Value>((target, handler))?)
     }
 
     fn log(&self, js: &Ctx<'js>, parts: Rest<Value<'js>>) -> Result<()> {
-        // Showing a value swallows what its `toJSON` throws, even an interrupt.
+        // The next interrupt can be thousands of lines away.
         if self.engine.must_stop() {
             return Err(Exception::throw_message(js, "stopped"));
         }

@@ -77,7 +77,7 @@ struct Input {
     /// The body of an async JavaScript function.
     code: String,
     /// Return at once. The result then comes as a notice.
-    #[serde(default)]
+    #[serde(default, alias = "run_in_background")]
     background: bool,
     /// Stop the script and its calls after this long, such as "30s". "0" means never.
     #[serde(default, deserialize_with = "units::duration::deserialize")]

@@ -1,6 +1,6 @@
 //! One connection to a server. It closes when its last borrower drops it.
 
-use std::{error::Error, time::Duration};
+use std::time::Duration;
 
 use futures::{
     FutureExt as _,
@@ -19,7 +19,10 @@ use rmcp::{
         StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
-use tokio::{sync::broadcast, time::timeout};
+use tokio::{
+    sync::broadcast,
+    time::{Instant, timeout, timeout_at},
+};
 
 use super::{
     Endpoint, McpServer,
@@ -30,6 +33,8 @@ use super::{
 
 /// How long a stopped job spends on telling the server. It is less than a graceful stop allows.
 pub(super) const TELLING: Duration = Duration::from_secs(2);
+/// How long after a call its task is expected. A graceful stop allows a little more.
+const TASK_DUE: Duration = Duration::from_secs(2);
 
 pub(super) struct Connection {
     pub(super) server: McpServer,
@@ -55,7 +60,8 @@ impl Connection {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: Some(ProtocolVersion::V_2025_11_25),
         };
-        // A server may know `server/discover` and yet serve only the older revisions.
+        // A server may know `server/discover` and yet serve only the older revisions, or may exit
+        // at any request before `initialize`.
         for lifecycle in [either_revision, ClientLifecycleMode::Initialize] {
             if let Some(connection) = Self::negotiate(server, lifecycle).await? {
                 return Ok(connection);
@@ -64,12 +70,14 @@ impl Connection {
         Err(failure(server, "it speaks no revision of MCP that Outlast knows"))
     }
 
-    /// Gives `None` if no revision could be agreed on.
+    /// Gives `None` if the older handshake might still work, on a new connection.
     async fn negotiate(
         server: &McpServer,
         lifecycle: ClientLifecycleMode,
     ) -> Result<Option<Self>, BoxError> {
-        let (client, garbage) = (Client::default(), broadcast::Sender::new(16));
+        let is_probe = matches!(lifecycle, ClientLifecycleMode::Auto { .. });
+        let client = Client::default();
+        let garbage = broadcast::Sender::new(16);
         let (service, exit) = match &server.endpoint {
             Endpoint::Stdio(program) => {
                 let process = process::spawn(program).map_err(|error| {
@@ -80,7 +88,8 @@ impl Connection {
                         place.unwrap_or_default()
                     )
                 })?;
-                let (exit, lines) = (process.exit.clone(), Lines::new(process, garbage.clone()));
+                let exit = process.exit.clone();
+                let lines = Lines::new(process, garbage.clone());
                 (client.clone().serve_with_lifecycle(lines, lifecycle).await, Some(exit))
             }
             Endpoint::Http { url, headers } => {
@@ -99,18 +108,20 @@ impl Connection {
         };
         let service = match (service, &exit) {
             (Ok(service), _) => service,
-            (Err(ClientInitializeError::NoCompatibleProtocolVersion { .. }), exit) => {
-                if let Some(exit) = exit {
-                    exit.describe().await;
-                }
+            (Err(ClientInitializeError::NoCompatibleProtocolVersion { .. }), None) => {
                 return Ok(None);
             }
-            (Err(error), None) => return Err(failure(server, &causes(&error))),
+            (Err(error), None) => return Err(failure(server, &text::with_causes(&error))),
             (Err(error), Some(exit)) => {
-                return Err(failure(server, &format!("{error}; {}", exit.describe().await)));
+                let last_words = exit.describe().await;
+                if is_probe {
+                    return Ok(None);
+                }
+                return Err(failure(server, &format!("{error}; {last_words}")));
             }
         };
-        let (peer, close) = (service.peer().clone(), Some(service.cancellation_token()));
+        let peer = service.peer().clone();
+        let close = Some(service.cancellation_token());
         let serving = tokio::spawn(service.waiting());
         let closed = async move {
             let _ = serving.await;
@@ -123,7 +134,8 @@ impl Connection {
         Ok(Some(Self { server: server.clone(), peer, client, closed, garbage, close }))
     }
 
-    /// Sends one `tools/call`. If the job is stopped first, tells the server and gives `None`.
+    /// Sends one `tools/call`. If the job is stopped first, tells the server and gives `None`,
+    /// or gives the task that the call has just become.
     pub(super) async fn call(
         &self,
         params: CallToolRequestParams,
@@ -133,6 +145,7 @@ impl Connection {
         let request = CallToolRequest::new(params).into();
         let (mut sent, _route) =
             self.check(self.client.send(&self.peer, request, cx).await).await?;
+        let task_due = Instant::now() + TASK_DUE;
         let garbled = async {
             loop {
                 if let Ok(Garbage { request, cause }) = garbage.recv().await
@@ -151,6 +164,13 @@ impl Connection {
             cause = garbled => Err(failure(&self.server, &cause)),
             _ = cx.stopped() => Ok(None),
         };
+        // Cancelling a request does not stop a task that it has made, and loses the task's id.
+        if outcome.is_ok()
+            && self.peer.peer_info().is_some_and(|info| info.capabilities.supports_tasks())
+            && let Ok(Ok(Ok(reply))) = timeout_at(task_due, &mut sent.rx).await
+        {
+            return Ok(matches!(reply, ServerResult::CreateTaskResult(_)).then_some(reply));
+        }
         let _ = timeout(TELLING, sent.cancel(None)).await;
         outcome
     }
@@ -165,9 +185,9 @@ impl Connection {
                 if is_child =>
             {
                 let last_words = timeout(Duration::from_secs(5), self.closed.clone()).await;
-                last_words.unwrap_or_else(|_| causes(&error))
+                last_words.unwrap_or_else(|_| text::with_causes(&error))
             }
-            Err(error) => causes(&error),
+            Err(error) => text::with_causes(&error),
         };
         Err(failure(&self.server, &cause))
     }
@@ -181,12 +201,4 @@ pub(super) fn failure(server: &McpServer, cause: &str) -> BoxError {
     };
     let cause = query.map_or_else(|| cause.into(), |query| cause.replace(query, ""));
     format!("the MCP server {:?} failed: {}", server.name, text::message(&cause, 4096)).into()
-}
-
-/// The error, and what its sources add to it.
-fn causes(error: &(dyn Error + 'static)) -> String {
-    let sources = std::iter::successors(error.source(), |&error| error.source());
-    sources.map(ToString::to_string).fold(error.to_string(), |all, cause| {
-        if all.contains(&cause) { all } else { format!("{all}: {cause}") }
-    })
 }

@@ -19,11 +19,15 @@ use outlast_actors::{BoxError, Plugin, Scope};
 pub use task::McpTasks;
 
 /// An MCP server, as a plugin. Its tools appear as `NAME_TOOL`.
+///
+/// With an option of the other transport, its generation fails to start.
 #[derive(Clone)]
 #[must_use]
 pub struct McpServer {
     name: String,
     endpoint: Endpoint,
+    /// Why an option that it was given does not apply to it.
+    misfit: Option<&'static str>,
 }
 
 #[derive(Clone)]
@@ -44,13 +48,13 @@ impl McpServer {
     /// A server that `command` starts, and that talks on its standard streams.
     pub fn stdio(name: impl Into<String>, command: impl Into<OsString>) -> Self {
         let program = Program { command: command.into(), ..Program::default() };
-        Self { name: name.into(), endpoint: Endpoint::Stdio(program) }
+        Self { name: name.into(), endpoint: Endpoint::Stdio(program), misfit: None }
     }
 
     /// A server that talks streamable HTTP at `url`.
     pub fn http(name: impl Into<String>, url: impl Into<String>) -> Self {
         let endpoint = Endpoint::Http { url: url.into(), headers: Vec::new() };
-        Self { name: name.into(), endpoint }
+        Self { name: name.into(), endpoint, misfit: None }
     }
 
     /// Adds arguments to a stdio server's command.
@@ -70,15 +74,19 @@ impl McpServer {
 
     /// Adds a header to every request to an HTTP server. It is never stored.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        if let Endpoint::Http { headers, .. } = &mut self.endpoint {
-            headers.push((name.into(), value.into()));
+        match &mut self.endpoint {
+            Endpoint::Http { headers, .. } => headers.push((name.into(), value.into())),
+            Endpoint::Stdio(_) => self.misfit = Some("`header` is only for an HTTP server"),
         }
         self
     }
 
     fn with_program(mut self, change: impl FnOnce(&mut Program)) -> Self {
-        if let Endpoint::Stdio(program) = &mut self.endpoint {
-            change(program);
+        match &mut self.endpoint {
+            Endpoint::Stdio(program) => change(program),
+            Endpoint::Http { .. } => {
+                self.misfit = Some("`args`, `env` and `cwd` are only for a stdio server");
+            }
         }
         self
     }
@@ -101,6 +109,9 @@ impl fmt::Debug for McpServer {
 
 impl Plugin for McpServer {
     async fn start(&self, scope: Scope) -> Result<(), BoxError> {
+        if let Some(misfit) = self.misfit {
+            return Err(connection::failure(self, misfit));
+        }
         scope.step_aside();
         upkeep::start(self.clone(), scope).await
     }

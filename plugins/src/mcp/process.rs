@@ -2,7 +2,9 @@
 
 use std::{io, process::Stdio, time::Duration};
 
+use futures::future::{join, maybe_done};
 use outlast_protocol::text;
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{
     io::AsyncReadExt as _,
     process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
@@ -12,11 +14,11 @@ use tokio::{
 
 use super::Program;
 
-/// How long a server has to exit by itself once its input has closed.
+/// How long a server has to exit by itself once its input has closed, and again after TERM.
 const GRACE: Duration = Duration::from_secs(2);
 const TAIL_BYTES: usize = 2048;
 
-/// A running server, and its streams. Dropping `lease` starts its last [`GRACE`].
+/// A running server, and its streams. Dropping `lease` starts its [`GRACE`].
 pub(super) struct Process {
     pub(super) stdin: ChildStdin,
     pub(super) stdout: ChildStdout,
@@ -79,19 +81,28 @@ async fn attend(
 ) -> String {
     let tail = watch::Sender::default();
     let reading = tokio::spawn(keep_tail(stderr, tail.clone()));
+    let reader = reading.abort_handle();
+    let mut reading = maybe_done(reading);
     let overdue = async {
         let _ = released.await;
         tokio::time::sleep(GRACE).await;
     };
     tokio::select! {
         _ = server.wait() => {}
-        () = overdue => drop(server.start_kill()),
+        () = overdue => {
+            // The guard has not been waited for, so its id is still the group's.
+            if let Some(group) = guard.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+                let _ = kill_process_group(group, Signal::TERM);
+            }
+            // A launcher can die at once. The server behind it holds stderr until it is done.
+            let _ = timeout(GRACE, join(server.wait(), &mut reading)).await;
+            let _ = server.start_kill();
+        }
     }
     // Waiting closes the guard's input.
     let _ = guard.wait().await;
     let status = server.wait().await.map_or_else(|error| error.to_string(), |s| s.to_string());
     // A process that left the group can hold stderr open.
-    let reader = reading.abort_handle();
     let _ = timeout(GRACE, reading).await;
     reader.abort();
     match text::clean(&tail.borrow()).trim() {

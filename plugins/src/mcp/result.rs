@@ -35,24 +35,28 @@ struct Block {
 pub(super) fn ending(server: &McpServer, reply: Value) -> Result<Ending, BoxError> {
     let reply: Reply = parse_input(reply)
         .map_err(|error| failure(server, &format!("its answer is not a tool's result: {error}")))?;
-    let (mut result, mut texts) = (ToolResult::default(), Vec::new());
+    let mut result = ToolResult::default();
+    let mut texts = Vec::new();
     for mut block in reply.content {
         if block.r#type.as_deref() == Some("text") {
             texts.extend(block.text);
             continue;
         }
-        let Block { name, mime_type, uri, text, data, .. } =
-            block.resource.take().map_or(block, |resource| *resource);
+        let block = block.resource.take().map_or(block, |resource| *resource);
         let mut file = Attachment::default();
-        (file.name, file.mime_type, file.uri) = (name, mime_type, uri);
-        (file.text, file.data) = (text, data);
+        file.name = block.name;
+        file.mime_type = block.mime_type;
+        file.uri = block.uri;
+        file.text = block.text;
+        file.data = block.data;
         result.files.push(file);
     }
     result.text = match &reply.structured_content {
         Some(value) if texts.is_empty() => value.to_string(),
         _ => texts.join("\n"),
     };
-    (result.structured, result.metadata) = (reply.structured_content, reply.meta);
+    result.structured = reply.structured_content;
+    result.metadata = reply.meta;
     let ending = match (reply.is_error, result.text.trim()) {
         (Some(true), "") => Ending::failed("the tool reported an error"),
         (Some(true), said) => Ending::failed(text::one_line(said, 200)),

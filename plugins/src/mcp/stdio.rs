@@ -19,6 +19,8 @@ use tokio::{
 use super::process::Process;
 
 const MAX_LINE: usize = 64 << 20;
+/// What every message has in it.
+const MARK: &[u8] = br#""jsonrpc""#;
 
 /// A line that is no message.
 #[derive(Clone)]
@@ -40,7 +42,8 @@ pub(super) struct Lines {
 impl Lines {
     pub(super) fn new(process: Process, garbage: broadcast::Sender<Garbage>) -> Self {
         let Process { stdin, stdout, lease, .. } = process;
-        let (stdin, stdout) = (Arc::new(Mutex::new(stdin)), BufReader::new(stdout));
+        let stdin = Arc::new(Mutex::new(stdin));
+        let stdout = BufReader::new(stdout);
         Self { stdin, stdout, line: Vec::new(), garbage, _lease: lease }
     }
 
@@ -56,11 +59,15 @@ impl Lines {
             _ => format!("it wrote a line that is not MCP ({error}): {start}"),
         };
         tracing::warn!(cause, "an MCP server was not understood");
+        let may_be_an_answer =
+            line.len() >= MAX_LINE || line.windows(MARK.len()).any(|bytes| bytes == MARK);
         let request = match serde_json::from_slice(line) {
             // A request or a notification is no call's answer.
             Ok(Envelope { method: Some(_), .. }) => return,
-            Ok(Envelope { id, .. }) => id,
-            Err(_) => None,
+            Ok(Envelope { id: Some(id), .. }) => Some(id),
+            _ if may_be_an_answer => None,
+            // Something that the server logged to the wrong stream.
+            _ => return,
         };
         let _ = self.garbage.send(Garbage { request, cause });
     }

@@ -1,4 +1,4 @@
-//! The system calls. All `unsafe` is in this module, and all that only Linux has is in `linux`.
+//! The system calls. All the shell's `unsafe` is here, and all that only Linux has is in `linux`.
 
 #![allow(unsafe_code)]
 
