@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -40,4 +41,14 @@ fn plain(error: io::Error) -> io::Error {
         }
         _ => error,
     }
+}
+
+/// Makes a panic an error. sled asserts even in release builds, and if that ended the storage
+/// thread, the directory would be unlocked while its runtime lived on.
+pub(crate) fn caught<T>(work: impl FnOnce() -> T) -> io::Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
+        let said = payload.downcast_ref::<String>().map(String::as_str);
+        let said = said.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        io::Error::other(format!("it panicked: {said}"))
+    })
 }

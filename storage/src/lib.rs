@@ -7,6 +7,7 @@
 //!
 //! This crate knows no actor and no tool. It is a part of `outlast`, with no stable API of its own.
 
+mod blobs;
 mod crash;
 mod directory;
 mod error;

@@ -4,7 +4,7 @@ use std::{path::Path, sync::mpsc, thread};
 
 use futures::channel::oneshot;
 
-use crate::{Directory, Error, Ledger, table::Table};
+use crate::{Directory, Error, Ledger, error::caught, table::Table};
 
 /// The most writes in one commit. It bounds how long the first of them waits.
 const GROUP: usize = 1024;
@@ -57,8 +57,10 @@ impl Store {
         F: FnOnce(&Ledger) -> Result<T, Error> + Send + 'static,
     {
         let (reply, answer) = oneshot::channel();
-        let _ =
-            self.requests.send(Request::Read(Box::new(|ledger| drop(reply.send(read(ledger))))));
+        let _ = self.requests.send(Request::Read(Box::new(|ledger| {
+            let outcome = caught(|| read(ledger)).map_err(ledger.table.failed_to("read the store"));
+            let _ = reply.send(outcome.flatten());
+        })));
         async { answer.await.unwrap_or(Err(Error::Closed)) }
     }
 
@@ -81,7 +83,9 @@ impl Store {
         then: impl FnOnce(Result<T, Error>) + Send + 'static,
     ) {
         let _ = self.requests.send(Request::Write(Box::new(|ledger| {
-            let staged = ledger.and_then(write);
+            let staged = ledger.and_then(|ledger| {
+                caught(|| write(ledger)).map_err(ledger.table.failed_to("write to the store"))?
+            });
             Box::new(|committed| then(committed.and(staged)))
         })));
     }
@@ -124,5 +128,9 @@ fn commit(ledger: &mut Ledger, writes: Vec<Write>) {
     let staged: Vec<_> =
         writes.into_iter().map(|write| write(ready.clone().map(|()| &mut *ledger))).collect();
     let committed = ready.and_then(|()| ledger.table.commit());
-    staged.into_iter().for_each(|answer| answer(committed.clone()));
+    for answer in staged {
+        if let Err(error) = caught(|| answer(committed.clone())) {
+            tracing::error!(%error, "a write was not answered");
+        }
+    }
 }

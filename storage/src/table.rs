@@ -20,7 +20,9 @@ use sled::IVec;
 
 use crate::{
     CrashPoint, Error,
+    blobs::Blobs,
     directory::sync_directory,
+    error::caught,
     keys,
     reserve::Reserve,
     witness::{self, Witness},
@@ -66,6 +68,10 @@ impl Table {
         self.database.as_ref().ok_or_else(|| self.failure.clone().unwrap_or(Error::Closed))
     }
 
+    pub(crate) fn failed_to(&self, action: &'static str) -> impl Fn(io::Error) -> Error {
+        Error::io(action, &self.path)
+    }
+
     pub(crate) fn get(&self, key: &[u8]) -> Result<Option<IVec>, Error> {
         match self.overlay.get(key) {
             Some(value) => Ok(value.clone()),
@@ -97,7 +103,7 @@ impl Table {
         }))
     }
 
-    /// A number greater than any given before, even across a crash.
+    /// A number greater than any committed before, even across a crash.
     pub(crate) fn next_number(&self) -> Result<u64, Error> {
         if let Some(counter) = &self.counter {
             return Ok(counter.replace(counter.get() + 1));
@@ -108,7 +114,8 @@ impl Table {
     /// Makes the table ready for [`stage`](Self::stage), by reopening it if a commit has failed.
     pub(crate) fn begin(&mut self) -> Result<(), Error> {
         if self.failure.is_some() {
-            self.failure = self.reopen().map_err(Error::io("write to the store", &self.path)).err();
+            let reopened = caught(|| self.reopen()).flatten();
+            self.failure = reopened.map_err(self.failed_to("write to the store")).err();
         }
         self.failure.clone().map_or(Ok(()), Err)
     }
@@ -132,8 +139,10 @@ impl Table {
             return Ok(());
         }
         let before = staged.keys().map(|key| Ok((key.clone(), self.get(key)?)));
-        let before = before.collect::<Result<Changes, Error>>()?;
-        let stored = self.database()?.store(&staged);
+        let before = caught(|| before.collect::<Result<Changes, Error>>());
+        let before = before.map_err(self.failed_to("read the store"))??;
+        let database = self.database()?;
+        let stored = caught(|| database.store(&staged)).flatten();
         stored.map_err(Error::io("write to the store", &self.path)).inspect_err(|error| {
             tracing::error!(%error, "a commit failed; writes are refused until there is room");
             self.overlay = before;
@@ -177,6 +186,7 @@ struct Database {
     tree: sled::Db,
     /// sled's own log file.
     file: File,
+    blobs: Blobs,
     commits: Cell<u64>,
     witness: Witness,
 }
@@ -184,7 +194,7 @@ struct Database {
 impl Database {
     /// If there is no room to open it, does without the spare copy and gives up the reserve.
     fn open_with_room(path: &Path, reserve: &mut Reserve) -> io::Result<Self> {
-        match witness::keeping_spare(path, || Self::open(path)) {
+        match witness::keeping_spare(path, || caught(|| Self::open(path))?) {
             Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
                 tracing::warn!(%error, "the store is opened in the room that was set aside");
                 reserve.release();
@@ -215,7 +225,9 @@ impl Database {
             .map_or(0, u64::from_be_bytes);
         CrashPoint::StoreOpened.reach();
         witness::check(path, commits)?;
-        let database = Self { tree, file, commits: commits.into(), witness: Witness::open(path)? };
+        let blobs = Blobs::open(path)?;
+        let database =
+            Self { tree, file, blobs, commits: commits.into(), witness: Witness::open(path)? };
         // A killed process may have written what it never synced, and that can now be read.
         database.sync(|| ())?;
         // Each time, since the process that created these may have been killed before it got here.
@@ -245,6 +257,8 @@ impl Database {
 
     /// On Linux sled's `flush` only calls `sync_file_range`, which does not survive a power cut.
     fn sync(&self, once_flushed: impl FnOnce()) -> io::Result<()> {
+        // First, so that the log never points to a file that is not on disk.
+        self.blobs.sync_new()?;
         self.tree.flush()?;
         once_flushed();
         self.file.sync_data()
@@ -264,6 +278,33 @@ mod tests {
         entries
             .map(|(key, value)| format!("{}={}", key.escape_ascii(), value.escape_ascii()))
             .collect()
+    }
+
+    #[test]
+    fn an_index_node_of_long_keys_is_synced_with_its_commit() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut table = Table::open(dir.path().into()).unwrap();
+        let made_a_blob = (0..50).any(|batch| {
+            let key = |number| format!("{:01024}", batch * 100 + number).into_bytes();
+            table.stage((0..100).map(|number| (key(number), Some(IVec::default()))).collect());
+            table.commit().unwrap();
+            let names = fs::read_dir(dir.path().join("blobs")).unwrap();
+            let newest = names.map(|it| it.unwrap().file_name().to_str()?.parse().ok()).max();
+            assert!(table.database().unwrap().blobs.newest_synced() >= newest.flatten());
+            newest.is_some()
+        });
+        assert!(made_a_blob);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_blob_that_cannot_be_synced_fails_the_commit() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut table = Table::open(dir.path().into()).unwrap();
+        std::os::unix::fs::symlink("/dev/null", dir.path().join("blobs/1")).unwrap();
+        table.stage(changes(&[("a/1", Some("new"))]));
+        table.commit().unwrap_err();
+        assert_eq!(contents(&table), [""; 0]);
     }
 
     #[cfg(target_os = "linux")]

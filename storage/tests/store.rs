@@ -130,3 +130,18 @@ fn a_store_of_a_newer_format_is_refused_untouched() {
     ));
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
 }
+
+#[test]
+fn a_panic_is_an_error_and_the_store_stays_open_and_locked() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(dir.path()).unwrap();
+    let read = store.read::<(), _>(|_| panic!("out of {}", String::from("cheese")));
+    let write = store.write::<(), _>(|_| panic!("out of cheese"));
+    store.write_then(|_| Ok(()), |_| panic!("out of cheese"));
+    for error in [block_on(read).unwrap_err(), block_on(write).unwrap_err()] {
+        assert!(error.to_string().ends_with("it panicked: out of cheese"), "{error}");
+    }
+    launch(&store, &marker(1));
+    assert_eq!(block_on(store.read(|ledger| ledger.markers())).unwrap().len(), 1);
+    assert!(matches!(Store::open(dir.path()), Err(Error::Locked { .. })));
+}

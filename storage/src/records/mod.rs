@@ -1,4 +1,4 @@
-//! Records as bytes: a version, then bincode, in pieces small enough for sled to keep safely.
+//! Records as bytes: a version, then bincode, in pieces small enough to stay in sled's log.
 
 #[cfg(test)]
 mod golden;
@@ -16,7 +16,8 @@ use crate::{
 
 const VERSION: u8 = 1;
 
-/// sled moves large nodes into `blobs/` files that it never syncs. Values under 4 KB stay out.
+/// sled gives a node of over 128 KiB a file of its own, which costs two more syncs. A leaf has up to
+/// about 20 values.
 const PIECE: usize = 3 * 1024;
 
 /// Without a limit, a damaged length would abort the process by its allocation.
