@@ -14,6 +14,7 @@ mod daemon;
 mod http;
 mod mcp;
 mod setup;
+mod wake;
 
 fn main() -> std::process::ExitCode {
     outlast::keeper::run_if_requested();

@@ -27,6 +27,8 @@ pub enum Event {
         /// The notice.
         id: NoticeId,
     },
+    /// The active tools changed. List them again.
+    Tools,
     /// The watcher fell behind and events were dropped. List the jobs again.
     Missed,
     /// An event from a later version of Outlast.

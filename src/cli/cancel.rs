@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use futures::{StreamExt as _, stream};
+use outlast::JobState;
 
 use super::{Exit, Output, output::remark};
 use crate::{client::Client, http::wire::Cancelled};
@@ -19,13 +20,17 @@ pub(super) struct Cancel {
 
 impl Cancel {
     pub(super) async fn run(self, client: &Client, out: Output) -> Result<Exit> {
-        let cancel = async |job: &String| client.cancel(client.resolve(Some(job)).await?).await;
+        let cancel = async |job: &String| {
+            let held = client.cancel(client.resolve(Some(job)).await?).await?;
+            let words = if out.json { String::new() } else { describe(client, &held.value).await };
+            anyhow::Ok((held, words))
+        };
         let mut answers = stream::iter(&self.jobs).map(cancel).buffered(AT_ONCE);
         let mut exit = Exit::OK;
         while let Some(answer) = answers.next().await {
             match answer {
-                Ok(held) => {
-                    out.print(&held.value, describe)?;
+                Ok((held, words)) => {
+                    out.print(&held.value, |_| words)?;
                     held.ack().await?;
                 }
                 // One wrong id does not spare the other jobs.
@@ -39,6 +44,13 @@ impl Cancel {
     }
 }
 
-fn describe(Cancelled { id, cancelled }: &Cancelled) -> String {
-    if *cancelled { format!("{id} was cancelled") } else { format!("{id} had already ended") }
+async fn describe(client: &Client, Cancelled { id, cancelled }: &Cancelled) -> String {
+    if !cancelled {
+        return format!("{id} had already ended");
+    }
+    match client.show(&id.to_string()).await.map(|report| report.job.state) {
+        // A job that was never stored is unknown by now, and such a job leaves nothing running.
+        Ok(JobState::Cancelled) | Err(_) => format!("{id} was cancelled"),
+        Ok(state) => format!("{id} had ended as {state}; what it left running is stopped"),
+    }
 }

@@ -8,13 +8,13 @@ use std::{
 
 use anyhow::Result;
 use futures::TryStreamExt as _;
-use outlast::{Job, JobId, NoticeId};
+use outlast::{Job, NoticeId};
 use outlast_protocol::{text, units::format_duration};
 use tokio::time::{Instant, sleep};
 use unicode_truncate::UnicodeTruncateStr as _;
 
 use super::{answer, foreground::Showing, output::remark};
-use crate::client::{Client, Update, updates};
+use crate::client::{Client, Family, Update, updates};
 
 /// How often the progress is redrawn. A call that ends sooner is not followed at all.
 const BEAT: Duration = Duration::from_millis(200);
@@ -28,11 +28,10 @@ pub(super) async fn during<T>(
 ) -> T {
     let mut commentary = Commentary {
         began: Instant::now().checked_sub(job.elapsed()).unwrap_or_else(Instant::now),
-        family: HashSet::from([job.id]),
+        family: Family::new(job),
         told: HashSet::new(),
         draws: showing == Showing::Result && io::stderr().is_terminal(),
         is_drawn: false,
-        job,
     };
     let mut settling = std::pin::pin!(settling);
     tokio::select! {
@@ -43,10 +42,8 @@ pub(super) async fn during<T>(
 }
 
 struct Commentary {
-    job: Job,
     began: Instant,
-    /// The job and the calls nested in it, whose questions hold it up too.
-    family: HashSet<JobId>,
+    family: Family,
     told: HashSet<NoticeId>,
     draws: bool,
     is_drawn: bool,
@@ -55,15 +52,14 @@ struct Commentary {
 impl Commentary {
     async fn follow(&mut self, client: &Client) -> Result<()> {
         sleep(BEAT).await;
-        let mut updates = std::pin::pin!(updates(client));
+        let session = self.family.head().session.clone();
+        let mut updates = std::pin::pin!(updates(client, Some(session)));
         let mut beats = tokio::time::interval(BEAT);
         while self.draws || self.may_ask() {
             tokio::select! {
                 _ = beats.tick(), if self.draws => self.draw(),
                 update = updates.try_next() => match update? {
-                    // Oldest first, so that a parent is known before its children.
-                    Some(Update::Listed(jobs)) => jobs.into_iter().rev().for_each(|job| self.note(job)),
-                    Some(Update::Changed(job)) => self.note(*job),
+                    Some(update) => self.note(update),
                     None => break,
                 },
             }
@@ -73,33 +69,22 @@ impl Commentary {
 
     /// A command asks only before it starts, so one that has printed needs no more following.
     fn may_ask(&self) -> bool {
-        self.job.command.is_none() || self.job.progress.is_none()
+        let job = self.family.head();
+        job.command.is_none() || job.progress.is_none()
     }
 
-    fn note(&mut self, job: Job) {
-        if job.parent.is_some_and(|parent| self.family.contains(&parent)) {
-            self.family.insert(job.id);
-        }
-        if !self.family.contains(&job.id) {
-            return;
-        }
-        for question in &job.questions {
-            if self.told.insert(question.id) {
-                self.erase();
-                remark(format_args!(
-                    "{} waits for an answer. {}",
-                    job.id,
-                    answer::invite(question)
-                ));
-            }
-        }
-        if job.id == self.job.id {
-            self.job = job;
+    fn note(&mut self, update: Update) {
+        self.family.note(update);
+        let fresh = self.family.questions().filter(|question| self.told.insert(question.id));
+        for question in fresh.cloned().collect::<Vec<_>>() {
+            self.erase();
+            let (asker, invitation) = (question.id.job(), answer::invite(&question));
+            remark(format_args!("{asker} waits for an answer. {invitation}"));
         }
     }
 
     fn draw(&mut self) {
-        let Job { tool, state, progress, .. } = &self.job;
+        let Job { tool, state, progress, .. } = self.family.head();
         let progress = progress.as_ref().map(ToString::to_string).unwrap_or_default();
         let elapsed = format_duration(self.began.elapsed());
         let line = text::one_line(&format!("{elapsed} {state} {tool} {progress}"), 1000);

@@ -1,12 +1,16 @@
 //! Staying with a foreground call, as `run` and `call` do: its keys, its signals and its ending.
 
-use std::io::{self, IsTerminal as _, Write as _};
+use std::{
+    io::{self, IsTerminal as _, Write as _},
+    time::Duration,
+};
 
 use anyhow::Result;
 use outlast::{Job, JobId, JobState, Report};
 use tokio::{
     io::AsyncWriteExt as _,
     signal::unix::{Signal, SignalKind, signal},
+    time::{sleep, timeout},
 };
 
 use super::{
@@ -18,6 +22,9 @@ use crate::{
     client::{Client, Launch},
     http::wire::{CallRequest, Settled},
 };
+
+/// How long a second Ctrl-C waits for a daemon that has not yet taken the first.
+const LAST_WORD: Duration = Duration::from_secs(5);
 
 /// What the user sees of a call.
 #[derive(Clone, Copy, PartialEq)]
@@ -164,13 +171,33 @@ impl Signals {
         loop {
             tokio::select! {
                 () = any(&mut self.cancel) => break,
-                () = any(&mut self.detach) => drop(client.detach(job).await?),
+                () = any(&mut self.detach) => { detach(client, job).await; }
             }
         }
-        drop(client.cancel(job).await?);
-        any(&mut self.cancel).await;
-        Ok(Exit::CANCELLED)
+        let impatience = async {
+            any(&mut self.cancel).await;
+            // Two signals can come at once, and to leave before the first is passed on would detach.
+            let _ = timeout(LAST_WORD, stop_is_recorded(client, job)).await;
+        };
+        tokio::select! {
+            Err(error) = client.cancel(job) => Err(error),
+            () = impatience => Ok(Exit::CANCELLED),
+        }
     }
+}
+
+/// Whether the job moved to the background. If not, this says why, and the caller must stay: a lost
+/// connection would move even a job that is barred from there.
+pub(super) async fn detach(client: &Client, job: JobId) -> bool {
+    client.detach(job).await.inspect_err(|error| remark(format_args!("{error:#}"))).is_ok()
+}
+
+async fn stop_is_recorded(client: &Client, job: JobId) -> Result<()> {
+    let id = job.to_string();
+    while matches!(client.show(&id).await?.job.state, JobState::Running | JobState::Waiting) {
+        sleep(Duration::from_millis(20)).await;
+    }
+    Ok(())
 }
 
 async fn any(signals: &mut [Signal]) {

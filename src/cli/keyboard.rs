@@ -12,7 +12,7 @@ use rustix::{
 };
 use tokio::io::AsyncReadExt as _;
 
-use super::output::remark;
+use super::{foreground::detach, output::remark};
 use crate::client::Client;
 
 const CTRL_B: u8 = 0x02;
@@ -62,7 +62,13 @@ impl Keyboard {
         let (mut stdin, mut typed) = (tokio::io::stdin(), Vec::with_capacity(4096));
         while let Ok(count) = stdin.read_buf(&mut typed).await {
             if typed.contains(&CTRL_B) {
-                return client.detach(job).await.map(drop);
+                if detach(client, job).await {
+                    break;
+                }
+                typed.retain(|&key| key != CTRL_B);
+                if typed.is_empty() {
+                    continue;
+                }
             }
             // A hangup reads like Ctrl-D, but the job goes on and must keep its input.
             let eof = count == 0;

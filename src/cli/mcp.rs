@@ -8,14 +8,14 @@ use outlast::shell::current_caller;
 use outlast_protocol::units::parse_duration;
 
 use super::Exit;
-use crate::{client::Client, setup::Pairing};
+use crate::{client::Client, wake::Pairing};
 
 /// Claude Code names its conversation to a server here, and not in each request.
 const CLAUDE_SESSION: &str = "CLAUDE_CODE_SESSION_ID";
 
 #[derive(Args)]
 pub(super) struct Mcp {
-    /// Move a call to the background after this long, unless the config says when. 0 is never
+    /// Answer each call within this long, if need be from the background. 0 is no limit
     #[arg(long, value_name = "DUR", value_parser = parse_duration, default_value = "50s")]
     background_after: Duration,
 }

@@ -20,6 +20,7 @@ mod options;
 mod output;
 mod place;
 mod prune;
+mod relay;
 mod reload;
 mod run;
 mod send;
@@ -46,9 +47,8 @@ pub(crate) use output::remark;
 use tokio::time::Instant;
 
 use crate::{
-    client::Client,
+    client::{Client, refusal},
     daemon::{self, Home},
-    http::wire::Failure,
 };
 
 /// Runs commands as jobs that outlast their caller, and tells their session once how they ended.
@@ -173,7 +173,7 @@ impl Verb {
             Self::Stop(verb) => verb.run(client).await,
             Self::Wake(verb) => verb.run(client).await,
             Self::Shim(verb) => verb.run(client).await,
-            Self::Relay => shim::relay(client, out).await,
+            Self::Relay => relay::run(client, out).await,
         }
     }
 }
@@ -184,7 +184,7 @@ pub(crate) fn main() -> ExitCode {
         Err(error) if error.is::<output::Closed>() => Exit::BROKEN_PIPE.into(),
         Err(error) => {
             remark(format_args!("{error:#}"));
-            if error.downcast_ref::<Failure>().is_some_and(|it| it.code == "unknown_job") {
+            if refusal(&error) == Some("unknown_job") {
                 remark("a name counts only in its own session; `outlast list -aA` gives every id");
             }
             Exit::ERROR.into()

@@ -1,34 +1,29 @@
-//! The two hidden verbs that the opencode plugin stands on.
+//! `outlast shim`, the hidden verb that stands in for opencode's shell.
 //!
-//! Neither acknowledges a notice. Only the plugin knows whether the model has had the news.
+//! It acknowledges no notice. Only the plugin knows whether the model has had the news.
 
 use std::{env, ffi::OsString, time::Duration};
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use outlast::{Job, JobId, Notice};
+use outlast::Job;
 use outlast_protocol::OsText;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::{
-    io::AsyncReadExt as _,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
-    Exit, Output, deadline,
+    Exit,
     foreground::{print_output, speaks_for_itself},
     output::{remark, standing, write},
 };
 use crate::{
-    client::Client,
-    http::wire::{CallRequest, ListRequest},
+    client::{Client, Launch, refusal},
+    http::wire::{CallRequest, Settled},
 };
 
 /// The variable that holds the [`Options`], since a shell's arguments have no room for them.
 const OPTIONS: &str = "OUTLAST_SHIM";
-/// How soon a relay sees that the last job has gone without a notice.
-const RECHECK: Duration = Duration::from_secs(10);
 
 /// This process's arguments, with `-c SCRIPT` read as the verb `shim` when the plugin started it.
 pub(super) fn arguments() -> Vec<OsString> {
@@ -70,26 +65,33 @@ impl Shim {
             env.retain(|(name, _)| !matches!(name, OsText::Text(name) if name == OPTIONS));
         }
         let argv = [&[shell], &self.arguments[..]].concat();
-        let call = CallRequest {
+        let call = |background| CallRequest {
             tool: "shell".into(),
             input: Some(json!({"argv": argv, "description": self.arguments.last()})),
-            // Only a background job ends in a notice, which is needed if opencode loses the result.
-            background: Some(true),
+            background: Some(background),
             name: Some(name.clone()),
             call_id: Some(name.clone()),
             timeout: (timeout_ms > 0).then(|| Duration::from_millis(timeout_ms)),
-            caller: Some(caller),
+            caller: Some(caller.clone()),
             ..CallRequest::default()
         };
         // Before the launch, so that a job is either not made or is there for the plugin to cancel.
         let mut terminated = signal(SignalKind::terminate())?;
-        let job = client.call(call).await.with_context(|| format!("cannot start {name}"))?.job;
+        // Only a background job ends in a notice, which is needed if opencode loses the result.
+        let launch = match client.call(call(true)).await {
+            // The config may bar the background. Any other mistake is refused again.
+            Err(error) if !background && refusal(&error) == Some("invalid") => {
+                client.call(call(false)).await
+            }
+            launch => launch,
+        };
+        let launch = launch.with_context(|| format!("cannot start {name}"))?;
         if background {
-            write(placeholder(&name, &job).as_bytes())?;
+            write(placeholder(&name, &launch.job).as_bytes())?;
             return Ok(Exit::OK);
         }
         tokio::select! {
-            exit = attend(client, job.id) => exit.with_context(|| format!("lost sight of {name}")),
+            exit = attend(client, launch) => exit.with_context(|| format!("lost sight of {name}")),
             // It may be a reload or a quit, so whether to cancel is for the plugin to say.
             _ = terminated.recv() => {
                 remark(format_args!("no longer following {name}"));
@@ -100,9 +102,18 @@ impl Shim {
 }
 
 /// Shows the job's output, and withholds its notice until that is done.
-async fn attend(client: &Client, job: JobId) -> Result<Exit> {
-    let (held, ()) = tokio::try_join!(client.wait(job, None, false), print_output(client, job))?;
-    let job = &held.value.job;
+async fn attend(client: &Client, launch: Launch<'_>) -> Result<Exit> {
+    let (id, is_background) = (launch.job.id, launch.job.background);
+    let ending = async {
+        if !is_background
+            && let (Settled::Finished(report), withheld) = launch.settle().await?.split()
+        {
+            return Ok((report, withheld));
+        }
+        Ok(client.wait(id, None, false).await?.split())
+    };
+    let ((report, _withheld), ()) = tokio::try_join!(ending, print_output(client, id))?;
+    let job = &report.job;
     if !speaks_for_itself(job) {
         remark(standing(job));
     }
@@ -118,26 +129,4 @@ fn placeholder(name: &str, job: &Job) -> String {
         id = job.id,
         log = log.collect::<String>(),
     )
-}
-
-/// Prints the session's next batch of notices, or an empty one once nothing is pending.
-pub(super) async fn relay(client: &Client, out: Output) -> Result<Exit> {
-    // stdin closes when opencode dies, and nobody is left to read the batch.
-    let (mut stdin, mut byte) = (tokio::io::stdin(), [0]);
-    tokio::select! {
-        batch = next_batch(client) => out.print(&batch?, |_| String::new())?,
-        _ = stdin.read(&mut byte) => {}
-    }
-    Ok(Exit::OK)
-}
-
-async fn next_batch(client: &Client) -> Result<Vec<Notice>> {
-    loop {
-        let list = ListRequest { session: Some(client.session().clone()), ..Default::default() };
-        let is_idle = client.list(list).await?.is_empty();
-        let batch = client.notices((!is_idle).then(|| deadline(RECHECK))).await?;
-        if is_idle || !batch.is_empty() {
-            return Ok(batch);
-        }
-    }
 }

@@ -16,7 +16,7 @@ use super::Exit;
 use crate::{
     client::Client,
     daemon::Home,
-    setup::{Pairing, wake::deliver},
+    wake::{Pairing, deliver},
 };
 
 #[derive(Args)]

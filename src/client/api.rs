@@ -78,8 +78,13 @@ impl Client {
 
     /// Writes to a job's input. It is tried once: a repeat could type the text twice.
     pub(crate) async fn send_input(&self, job: JobId, text: String, eof: bool) -> Result<()> {
-        // Rides out a restart that is under way.
-        self.show(&job.to_string()).await?;
+        // Rides out a restart that is under way, with a request that is cheap and safe to repeat.
+        let probe = ListRequest {
+            session: Some(self.session.clone()),
+            limit: Some(1),
+            ..ListRequest::default()
+        };
+        self.fetch::<Vec<Job>>(Request::get(&["jobs"]).query(&probe)?).await?;
         let request = Request::post(&["jobs", &job.to_string(), "input"])
             .json(&InputRequest { text, eof })?;
         self.send(&request).await?.json::<Done>().await.map(drop)

@@ -4,6 +4,7 @@ mod api;
 mod autostart;
 mod call;
 mod events;
+mod family;
 mod log;
 mod retry;
 mod transport;
@@ -19,13 +20,14 @@ use std::{
 
 use anyhow::{Result, bail};
 pub(crate) use call::{Launch, Withheld, random_key};
+pub(crate) use family::Family;
 pub(crate) use log::LogFollower;
 use outlast::SessionId;
 use tokio::{net::UnixStream, time::Instant};
 use transport::{Reply, Request};
 pub(crate) use updates::{Update, updates};
 
-use crate::daemon::Home;
+use crate::{daemon::Home, http::wire::Failure};
 
 /// How long a client that may not start the daemon waits for one that it has lost.
 const RESTART: Duration = Duration::from_secs(30);
@@ -47,6 +49,11 @@ impl Client {
     /// A client of the same daemon, for another session.
     pub(crate) fn acting_as(&self, session: SessionId) -> Self {
         Self { session, ..self.clone() }
+    }
+
+    /// A client that starts no daemon, for a watcher that must not undo `outlast stop`.
+    pub(crate) fn bystander(&self) -> Self {
+        Self::new(self.home.clone(), self.session.clone(), false)
     }
 
     pub(crate) fn home(&self) -> &Home {
@@ -83,4 +90,9 @@ impl Client {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }
+}
+
+/// The code with which the daemon refused, if it did.
+pub(crate) fn refusal(error: &anyhow::Error) -> Option<&str> {
+    error.downcast_ref::<Failure>().map(|failure| failure.code.as_str())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Error, Result};
 use tokio::time::Instant;
 
-use crate::http::wire::Failure;
+use super::refusal;
 
 /// Longer than the slowest orderly stop.
 const PATIENCE: Duration = Duration::from_secs(45);
@@ -37,11 +37,9 @@ impl Retry {
         if self.attempt_began.elapsed() > WORKED {
             self.outage_began = Instant::now();
         }
-        let is_stopping = |failure: &Failure| failure.code == outlast::Error::Stopped.code();
+        let is_stopping = refusal(&error) == Some(outlast::Error::Stopped.code());
         let outage = self.outage_began.elapsed();
-        if outage > PATIENCE
-            || !(error.is::<Lost>() || error.downcast_ref().is_some_and(is_stopping))
-        {
+        if outage > PATIENCE || !(error.is::<Lost>() || is_stopping) {
             return Err(error);
         }
         tokio::time::sleep((outage / 4).min(Duration::from_millis(200))).await;

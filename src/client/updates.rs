@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use futures::{Stream, stream};
-use outlast::{Event, Job};
+use outlast::{Event, Job, SessionId};
 
 use super::Client;
 use crate::http::wire::ListRequest;
@@ -13,16 +13,22 @@ pub(crate) enum Update {
     Changed(Box<Job>),
 }
 
-/// The jobs of every session.
-pub(crate) fn updates(client: &Client) -> impl Stream<Item = Result<Update>> {
-    stream::try_unfold(client.events(), move |mut events| async move {
+/// The changes of every session's jobs. The lists are of `session` only, if one is given.
+pub(crate) fn updates(
+    client: &Client,
+    session: Option<SessionId>,
+) -> impl Stream<Item = Result<Update>> {
+    stream::try_unfold((client.events(), session), move |(mut events, session)| async move {
         loop {
             let update = match events.next().await? {
-                Event::Missed => Update::Listed(client.list(ListRequest::default()).await?),
+                Event::Missed => {
+                    let list = ListRequest { session: session.clone(), ..ListRequest::default() };
+                    Update::Listed(client.list(list).await?)
+                }
                 Event::Job { job } => Update::Changed(job),
                 _ => continue,
             };
-            return Ok(Some((update, events)));
+            return Ok(Some((update, (events, session))));
         }
     })
 }

@@ -1,4 +1,7 @@
 //! What the daemon and its clients send each other, beyond the types of the protocol crate.
+//!
+//! A daemon refuses a field that it does not know, and it outlives upgrades. So a request leaves out
+//! what is unset, and only the use of a new option needs a new daemon.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -18,31 +21,37 @@ pub(crate) struct CallRequest {
     /// The name of an active tool.
     pub(crate) tool: String,
     /// What the tool's `input_schema` describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) input: Option<Value>,
     /// Answer at once. A notice follows.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) background: Option<bool>,
     /// A repeat with the same key gets the first call's job, and runs nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) key: Option<String>,
     /// The host's own id for the call, which its notices carry.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) call_id: Option<String>,
     /// A name to use in place of the job's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) name: Option<String>,
     /// Stop it after this long.
-    #[serde(default, with = "units::duration")]
+    #[serde(default, with = "units::duration", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, example = "30s")]
     pub(crate) timeout: Option<Duration>,
     /// Stop it after this long without output or progress.
-    #[serde(default, with = "units::duration")]
+    #[serde(default, with = "units::duration", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, example = "30s")]
     pub(crate) idle_timeout: Option<Duration>,
     /// Move it to the background after this long.
-    #[serde(default, with = "units::duration")]
+    #[serde(default, with = "units::duration", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, example = "30s")]
     pub(crate) background_after: Option<Duration>,
     /// Counts only where the call, the config and the tool set no `background_after`.
-    #[serde(default, with = "units::duration")]
+    #[serde(default, with = "units::duration", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, example = "30s")]
     pub(crate) default_background_after: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) caller: Option<Caller>,
 }
 
@@ -62,6 +71,7 @@ pub(crate) enum Settled {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Delivery {
     /// Answer in frames, a line of JSON each.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) stream: bool,
 }
 
@@ -84,6 +94,7 @@ pub(crate) enum Frame<T> {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Acting {
     /// Who asks. A job's name is looked up in this session.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) session: Option<SessionId>,
 }
 
@@ -93,17 +104,21 @@ pub(crate) struct Acting {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct WaitRequest {
     /// Who asks. The job's own session collects its notice by waiting.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) session: Option<SessionId>,
     /// After this long, answer with the job as it stands.
-    #[serde(with = "units::duration")]
+    #[serde(with = "units::duration", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, example = "30s")]
     #[param(value_type = Option<String>, example = "30s")]
     pub(crate) timeout: Option<Duration>,
     /// Leave the notice in the inbox.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) peek: bool,
     /// Answer as soon as the job is ready, too. This collects no notice.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) ready: bool,
     /// Answer in frames, a line of JSON each.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) stream: bool,
 }
 
@@ -113,8 +128,10 @@ pub(crate) struct WaitRequest {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct CancelRequest {
     /// Who asks. The job's own session gets no notice of what it cancels.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) session: Option<SessionId>,
     /// Answer in frames, a line of JSON each.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) stream: bool,
 }
 
@@ -131,12 +148,16 @@ pub(crate) struct Cancelled {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ListRequest {
     /// Left out: every session.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) session: Option<SessionId>,
     /// Add the finished jobs that need no more attention.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) all: bool,
     /// The most jobs on the page: at least 1. Any more than 1,000 counts as 1,000.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) limit: Option<usize>,
     /// The `outlast-next` header of the page before.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) after: Option<String>,
 }
 
@@ -146,13 +167,17 @@ pub(crate) struct ListRequest {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct LogRequest {
     /// Where a job's name is looked up.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) session: Option<SessionId>,
     /// The byte to start at.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) offset: u64,
     /// Go on until the job ends.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) follow: bool,
     /// Put the line `OFFSET LENGTH` before each run of bytes, so that a reader can resume. Gaps then
     /// show in the offsets, and are not marked.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) framed: bool,
 }
 
@@ -167,7 +192,7 @@ pub(crate) fn gap_mark(bytes: u64) -> Vec<u8> {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct NoticesRequest {
     /// Wait this long for one batch. Left out: all that is pending now.
-    #[serde(with = "units::duration")]
+    #[serde(with = "units::duration", skip_serializing_if = "Option::is_none")]
     #[param(value_type = Option<String>, example = "30s")]
     pub(crate) wait: Option<Duration>,
 }
@@ -197,6 +222,7 @@ pub(crate) struct Status {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct StopRequest {
     /// Cancel the jobs first.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) cancel_jobs: bool,
 }
 
@@ -228,6 +254,7 @@ pub(crate) struct InputRequest {
     /// Written exactly: no newline is added.
     pub(crate) text: String,
     /// Close the job's input afterwards.
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) eof: bool,
 }
 
@@ -246,12 +273,12 @@ pub(crate) struct AnswerRequest {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct PruneRequest {
     /// Remove the jobs that ended longer ago than this.
-    #[serde(with = "units::duration")]
+    #[serde(with = "units::duration", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, example = "30s")]
     #[param(value_type = Option<String>, example = "30s")]
     pub(crate) older_than: Option<Duration>,
     /// Remove the oldest jobs until this much is left.
-    #[serde(with = "units::size")]
+    #[serde(with = "units::size", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, example = "1GiB")]
     #[param(value_type = Option<String>, example = "1GiB")]
     pub(crate) max_size: Option<u64>,
@@ -260,3 +287,33 @@ pub(crate) struct PruneRequest {
 /// The answer to a request that has nothing to tell but that it was done.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Done {}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_request_leaves_out_what_is_unset() {
+        assert_eq!(json!(CallRequest::default()), json!({"tool": ""}));
+        assert_eq!(json!(InputRequest::default()), json!({"text": ""}));
+        for query in [
+            json!(Delivery::default()),
+            json!(Acting::default()),
+            json!(WaitRequest::default()),
+            json!(CancelRequest::default()),
+            json!(ListRequest::default()),
+            json!(LogRequest::default()),
+            json!(NoticesRequest::default()),
+            json!(StopRequest::default()),
+            json!(PruneRequest::default()),
+        ] {
+            assert_eq!(query, json!({}));
+        }
+    }
+}

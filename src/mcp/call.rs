@@ -1,28 +1,32 @@
 //! One `tools/call`: its launch, what the client hears meanwhile, and its response.
 
-use std::{collections::HashMap, future, pin::pin};
+use std::{collections::HashMap, convert::Infallible, future, pin::pin, time::Duration};
 
 use anyhow::{Result, bail};
 use futures::{FutureExt as _, StreamExt as _, stream::FuturesUnordered};
-use outlast::{Job, NoticeId, Placeholder, Progress};
+use outlast::{Job, JobId, JobState, NoticeId, Placeholder, Progress};
+use outlast_protocol::units;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CreateTaskResult,
     ErrorData, InputRequests, InputRequiredResult, ProgressNotificationParam,
 };
 use serde_json::Value;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     Request, Server,
-    family::Family,
     outbox::News,
     question::{self, Asking},
-    refusal, result, task,
+    result, task,
 };
 use crate::{
-    client::{Client, random_key, updates},
+    client::{Client, Family, random_key, refusal, updates},
     http::wire::{CallRequest, Settled},
 };
+
+/// A call that ends sooner is not followed, unless its progress is wanted.
+const BEAT: Duration = Duration::from_millis(100);
 
 impl Server {
     pub(super) async fn call(
@@ -31,13 +35,18 @@ impl Server {
         call: CallToolRequestParams,
         request: &Request,
     ) -> Result<CallToolResponse> {
+        let arrived = Instant::now();
         let key = match call.request_state {
             Some(state) => key_in(&state, client).await?,
             None => random_key()?,
         };
+        let mut input = call.arguments.map(Value::Object);
+        if let ("jobs", Some(input)) = (&*call.name, &mut input) {
+            self.shorten_wait(input)?;
+        }
         let launching = client.call(CallRequest {
             tool: call.name.into(),
-            input: call.arguments.map(Value::Object),
+            input,
             key: Some(key.clone()),
             call_id: task::is_declared(request).then(|| task::CALL_ID.into()),
             default_background_after: Some(self.background_after),
@@ -64,11 +73,16 @@ impl Server {
             biased;
             () = cancelled(request) => {
                 client.cancel(job.id).await?.ack().await?;
-                drop(settling.await?.ack().await?);
+                let held = settling.await?;
+                // Any other ending came first, and is news that nobody has had.
+                if matches!(&held.value, Settled::Finished(it) if it.job.state == JobState::Cancelled) {
+                    held.ack().await?;
+                }
                 bail!("{} was cancelled", job.id);
             }
             () = self.hung_up.cancelled() => bail!("stdin was closed, and {} goes on", job.id),
             settled = &mut settling => settled?.split(),
+            never = self.detach_in_time(client, job.id, arrived) => match never {},
             // If the daemon is lost, the call itself says so.
             Ok(questions) = attend(client, job.clone(), request) => {
                 let state = questions.keys().next().map(|question| format!("{key} {question}"));
@@ -85,6 +99,32 @@ impl Server {
             )]),
         };
         Ok(self.respond(request, result, self.outbox.news(client, Some(withheld))).await)
+    }
+
+    /// A host's timeout comes as a cancellation, and so would kill the job. The job's own clock
+    /// cannot prevent that: it starts late, stands still for a question, and yields to the config.
+    async fn detach_in_time(&self, client: &Client, job: JobId, arrived: Instant) -> Infallible {
+        if !self.background_after.is_zero() {
+            sleep(self.background_after.saturating_sub(arrived.elapsed())).await;
+            // A tool that is barred from the background stays.
+            let _ = client.detach(job).await;
+        }
+        future::pending().await
+    }
+
+    /// `jobs` never detaches, so its `wait` must give up before the host does.
+    fn shorten_wait(&self, input: &mut Value) -> Result<()> {
+        if input["action"] != "wait" || self.background_after.is_zero() {
+            return Ok(());
+        }
+        // A wrong timeout is left for the tool to refuse.
+        if let Ok(asked) = units::duration::deserialize(&input["timeout"])
+            && asked.is_none_or(|asked| asked.is_zero() || asked > self.background_after)
+        {
+            let limit = Some(self.background_after);
+            input["timeout"] = units::duration::serialize(&limit, serde_json::value::Serializer)?;
+        }
+        Ok(())
     }
 
     /// Lets the session's pending notices ride on a result.
@@ -129,10 +169,13 @@ async fn cancelled(request: &Request) {
 
 /// Forwards a call's progress and questions. It returns only with questions that must be its result.
 async fn attend(client: &Client, job: Job, request: &Request) -> Result<InputRequests> {
+    if request.meta.get_progress_token().is_none() {
+        sleep(BEAT).await;
+    }
+    let mut updates = pin!(updates(client, Some(job.session.clone())));
     let (id, asking) = (job.id, Asking::of(request));
     let (mut family, mut meter) = (Family::new(job), Meter::default());
     let (mut asked, mut answers) = (HashMap::new(), FuturesUnordered::new());
-    let mut updates = pin!(updates(client));
     loop {
         tokio::select! {
             Some(update) = updates.next() => family.note(update?),

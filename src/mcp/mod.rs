@@ -4,12 +4,12 @@
 //! notice is acknowledged only after the response that tells its news has been written.
 
 mod call;
-mod family;
 mod outbox;
 mod question;
 mod result;
 mod stdio;
 mod task;
+mod tools;
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,15 +21,15 @@ use rmcp::{
     model::{
         CallToolRequestParams, CallToolResponse, CancelTaskParams, GetTaskParams, GetTaskResult,
         Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
-        Tool, UpdateTaskParams,
+        SubscriptionFilter, UpdateTaskParams,
     },
-    service::{RequestContext, ServerInitializeError},
+    service::{NotificationContext, RequestContext, ServerInitializeError, SubscriptionContext},
 };
-use serde_json::Value;
 use stdio::Stdio;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{client::Client, http::wire::Failure};
+use crate::client::{Client, refusal};
 
 type Request = RequestContext<RoleServer>;
 
@@ -50,7 +50,9 @@ pub(crate) async fn serve(
 ) -> Result<()> {
     let (outbox, hung_up) = (Arc::<Outbox>::default(), CancellationToken::new());
     let stdio = Stdio::new(outbox.clone(), hung_up.clone());
-    match (Server { client, caller, background_after, outbox, hung_up }).serve(stdio).await {
+    let listed = watch::Sender::default();
+    let server = Server { client, caller, background_after, outbox, listed, hung_up };
+    match server.serve(stdio).await {
         Ok(running) => Ok(running.waiting().await.map(drop)?),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(error).context("cannot open the MCP connection"),
@@ -60,8 +62,10 @@ pub(crate) async fn serve(
 struct Server {
     client: Client,
     caller: Caller,
+    /// How long a call may go unanswered. Zero is for ever.
     background_after: Duration,
     outbox: Arc<Outbox>,
+    listed: watch::Sender<tools::Listed>,
     /// Cancelled when stdin closes.
     hung_up: CancellationToken,
 }
@@ -81,7 +85,8 @@ impl Server {
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
+        let capabilities = ServerCapabilities::builder().enable_tools().enable_tool_list_changed();
+        ServerConfig::new(capabilities.enable_tasks().build())
             .with_server_info(Implementation::new("outlast", env!("CARGO_PKG_VERSION")))
             .with_instructions(INSTRUCTIONS)
     }
@@ -91,12 +96,36 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: Request,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.client.tools().await.map_err(protocol_error)?;
-        let tools = tools.into_iter().filter_map(|tool| match tool.input_schema {
-            Value::Object(schema) => Some(Tool::new(tool.name, tool.description, schema)),
-            _ => None,
-        });
-        Ok(ListToolsResult::with_all_items(tools.collect()))
+        Ok(ListToolsResult::with_all_items(self.tools().await.map_err(protocol_error)?))
+    }
+
+    /// In 2025-11-25 every host hears of changes.
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        let mut changes = self.tool_changes();
+        tokio::spawn(self.hung_up.clone().run_until_cancelled_owned(async move {
+            loop {
+                changes.next().await;
+                let _ = context.peer.notify_tool_list_changed().await;
+            }
+        }));
+    }
+
+    fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        Some(SubscriptionFilter::builder().tools_list_changed().build())
+    }
+
+    /// In 2026-07-28 only one that listens does.
+    async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
+        let is_wanted = subscription.accepted().tools_list_changed == Some(true);
+        let mut changes = self.tool_changes();
+        loop {
+            tokio::select! {
+                () = changes.next(), if is_wanted => {}
+                () = subscription.cancelled() => return Ok(()),
+                () = self.hung_up.cancelled() => return Ok(()),
+            }
+            let _ = subscription.sink().notify_tool_list_changed().await;
+        }
     }
 
     async fn call_tool(
@@ -122,11 +151,6 @@ impl ServerHandler for Server {
     async fn cancel_task(&self, task: CancelTaskParams, request: Request) -> Result<(), ErrorData> {
         self.stop_task(&task.task_id, &request).await.map_err(protocol_error)
     }
-}
-
-/// The code with which the daemon refused, if it did.
-fn refusal(error: &anyhow::Error) -> Option<&str> {
-    error.downcast_ref::<Failure>().map(|failure| failure.code.as_str())
 }
 
 fn protocol_error(error: anyhow::Error) -> ErrorData {

@@ -12,8 +12,8 @@ use rmcp::{
 };
 use serde_json::{Value, from_value, json};
 
-use super::{Request, family::Family, refusal};
-use crate::client::Client;
+use super::Request;
+use crate::client::{Client, Family, refusal};
 
 /// How a client takes questions.
 #[derive(Clone, Copy, PartialEq)]

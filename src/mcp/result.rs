@@ -1,10 +1,15 @@
 //! A job's ending as a tool's result.
 
 use outlast::{Attachment, JobState, Report};
+use outlast_protocol::text::Limit;
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 
-pub(super) fn of(report: Report) -> CallToolResult {
+/// The tools whose text tells all that their structured value does, and more.
+const SAY_IT_ALL: [&str; 2] = ["execute", "jobs"];
+
+pub(super) fn of(mut report: Report) -> CallToolResult {
+    let structured = take_structured(&mut report);
     let mut content = vec![ContentBlock::text(report.text())];
     let whole = report.result.unwrap_or_default();
     let place = |index| format!("outlast://{}/files/{index}", report.job.id);
@@ -13,8 +18,25 @@ pub(super) fn of(report: Report) -> CallToolResult {
         JobState::Succeeded => CallToolResult::success(content),
         _ => CallToolResult::error(content),
     };
-    result.structured_content = whole.structured;
+    result.structured_content = structured;
     result
+}
+
+/// Some hosts show a model the structured content in place of the text. So a value goes as that only
+/// if it is a small object that hides no failure. Any other joins the text, and shares its bound.
+fn take_structured(Report { job, result, .. }: &mut Report) -> Option<Value> {
+    let result = result.as_mut()?;
+    let value = result.structured.take().filter(|_| !SAY_IT_ALL.contains(&job.tool.as_str()))?;
+    let json = value.to_string();
+    if job.state == JobState::Succeeded && value.is_object() && json.len() <= Limit::RESULT.bytes {
+        return Some(value);
+    }
+    let is_told = value == result.text
+        || serde_json::from_str(&result.text).is_ok_and(|told: Value| told == value);
+    if !is_told {
+        result.text = format!("{}\n{json}", result.text);
+    }
+    None
 }
 
 /// `place` stands in for a missing URI, which MCP requires of a resource.

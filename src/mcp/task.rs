@@ -9,11 +9,10 @@ use rmcp::{
 
 use super::{
     Request, Server,
-    family::Family,
     question::{self, Asking},
     result,
 };
-use crate::client::Client;
+use crate::client::{Client, Family};
 
 /// The call id of a job whose client follows tasks. It is on the job's notices, across restarts.
 pub(super) const CALL_ID: &str = "mcp-task";

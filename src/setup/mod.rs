@@ -7,16 +7,13 @@ mod file;
 mod hosts;
 mod json;
 mod opencode;
-mod pairing;
 mod toml;
-pub(crate) mod wake;
 
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use file::ConfigFile;
 pub(crate) use hosts::{Host, Program};
-pub(crate) use pairing::Pairing;
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 

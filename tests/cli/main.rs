@@ -17,6 +17,7 @@ mod permission;
 mod processes;
 mod restart;
 mod setup;
+mod shim;
 mod soak;
 mod terminal;
 mod top;

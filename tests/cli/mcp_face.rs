@@ -36,7 +36,11 @@ impl Host {
     }
 
     fn old(world: &World, capabilities: Value) -> Self {
-        let mut host = Self::start(&mut Self::command(world, &[]), json!({}));
+        Self::greet(&mut Self::command(world, &[]), capabilities)
+    }
+
+    fn greet(command: &mut Command, capabilities: Value) -> Self {
+        let mut host = Self::start(command, json!({}));
         let hello = json!({
             "protocolVersion": "2025-11-25",
             "capabilities": capabilities,
@@ -135,6 +139,18 @@ fn texts(result: &Value) -> Vec<&str> {
     content.iter().map(|block| block["text"].as_str().unwrap().trim_end()).collect()
 }
 
+/// Configures a server whose one tool is `mock_echo`.
+fn add_mock(world: &World) {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/mcp_face/mock.sh");
+    world.configure(&format!("[mcp.mock]\ncommand = 'sh'\nargs = [{script:?}]"));
+}
+
+fn echo(text: &str, structured: Value, is_error: bool) -> Value {
+    let content = json!([{"type": "text", "text": text}]);
+    let result = json!({"content": content, "structuredContent": structured, "isError": is_error});
+    json!({"name": "mock_echo", "arguments": {"result": result, "until": "here"}})
+}
+
 fn asking_world(more: &str) -> World {
     let world = World::new();
     world.configure(&format!("[tool.shell]\npermission = 'ask'\n{more}"));
@@ -154,7 +170,8 @@ fn both_revisions_get_the_daemons_tools_and_their_results() {
         assert_eq!(failed["isError"], true);
         assert!(texts(&failed)[0].starts_with("oh\n") && texts(&failed)[0].contains("exit code 7"));
         let jobs = host.call(json!({"name": "jobs", "arguments": {"action": "list"}}));
-        assert_fields!(jobs, {"isError": false, "structuredContent": {"jobs": []}});
+        assert_fields!(jobs, {"isError": false});
+        assert_eq!(texts(&jobs), ["There are no jobs."]);
         let refused = host.call(json!({"name": "shell", "arguments": {"comand": "true"}}));
         assert!(refused["isError"] == true && texts(&refused)[0].contains("comand"));
         assert_eq!(host.call(json!({"name": "nothing"}))["code"], -32602);
@@ -196,12 +213,35 @@ fn a_slow_call_detaches_and_its_notice_rides_on_one_of_many_results() {
 }
 
 #[test]
-fn the_config_beats_the_servers_default_for_detaching() {
+fn neither_the_config_nor_an_open_question_keeps_a_call_past_the_servers_limit() {
+    for config in ["background_after = '1h'", "permission = 'ask'"] {
+        let world = World::new();
+        world.configure(&format!("[tool.shell]\n{config}"));
+        let mut command = Host::command(&world, &["--background-after", "500ms"]);
+        let mut host = Host::greet(&mut command, json!({"elicitation": {}}));
+        host.send("tools/call", shell(&gate("go")));
+        let response = std::iter::repeat_with(|| host.hear()).find(|it| it["result"].is_object());
+        assert!(texts(&response.unwrap()["result"])[0].starts_with("Running in the background"));
+    }
+}
+
+#[test]
+fn a_wait_gives_up_at_the_servers_limit_and_the_notice_comes_later() {
     let world = World::new();
-    world.configure("[defaults]\nbackground_after = '1h'");
+    let job = world.start(&gate("go"));
     let mut command = Host::command(&world, &["--background-after", "1ms"]);
-    let mut host = Host::start(&mut command, declaring(json!({})));
-    assert_eq!(texts(&host.call(shell("sleep 0.1; echo here"))), ["here"]);
+    let mut host = Host::greet(&mut command, json!({}));
+    let mut wait = json!({"name": "jobs", "arguments": {"action": "wait", "id": job}});
+    for timeout in [json!(null), json!("0"), json!("1h")] {
+        wait["arguments"]["timeout"] = timeout;
+        assert!(texts(&host.call(wait.clone()))[0].ends_with("Its notice will come when it ends."));
+    }
+    wait["arguments"]["timeout"] = json!("soon");
+    assert_eq!(host.call(wait)["isError"], true);
+    world.open("go");
+    let notice = world.only_notice();
+    let listed = host.call(json!({"name": "jobs", "arguments": {"action": "list"}}));
+    assert_eq!(notice["text"], texts(&listed)[1]);
 }
 
 #[test]
@@ -330,10 +370,65 @@ fn a_host_that_cannot_ask_gets_the_question_as_a_notice() {
 #[test]
 fn no_structured_content_can_hide_a_notice_that_rides_beside_it() {
     let world = World::new();
+    add_mock(&world);
     world.start("true");
     let notice = world.only_notice();
-    let list = json!({"name": "jobs", "arguments": {"action": "list"}});
-    let result = Host::old(&world, json!({})).call(list);
+    let result = Host::old(&world, json!({})).call(echo("words", json!({"a": 1}), false));
     assert_eq!(result.get("structuredContent"), None);
-    assert!(texts(&result)[1].starts_with(r#"{"jobs":[{"#) && notice["text"] == texts(&result)[2]);
+    assert_eq!(texts(&result), ["words", r#"{"a":1}"#, notice["text"].as_str().unwrap()]);
+}
+
+#[test]
+fn structured_content_hides_no_log_or_failure_and_escapes_no_bound() {
+    let world = World::new();
+    add_mock(&world);
+    let mut host = Host::old(&world, json!({}));
+    let script = |code| json!({"name": "execute", "arguments": {"code": code}});
+    for (call, start) in [
+        (script("console.log('LOG'); return {a: 1}"), "LOG\n{\"a\":1}"),
+        (script("return 'hello'"), "hello"),
+        (script("return {a: 'x'.repeat(750000)}"), ""),
+        (echo("words", json!({"a": 1}), true), "words\n{\"a\":1}\n[job_"),
+        (echo("words", json!([1]), false), "words\n[1]"),
+        (echo("words", json!({"a": "x".repeat(60_000)}), false), "words"),
+    ] {
+        let result = host.call(call);
+        let [text] = texts(&result).try_into().unwrap();
+        assert!(text.starts_with(start) && text.len() <= 50 << 10, "{text}");
+        assert_eq!(result.get("structuredContent"), None);
+    }
+    let small = host.call(echo("words", json!({"a": 1}), false));
+    assert_fields!(small, {"structuredContent": {"a": 1}});
+}
+
+#[test]
+fn a_new_tool_is_announced_by_this_daemon_or_the_next_and_keeps_its_hints() {
+    let world = World::new();
+    let mut hosts = [Host::old(&world, json!({})), Host::new(&world, json!({}))];
+    hosts[1].send("subscriptions/listen", json!({"notifications": {"toolsListChanged": true}}));
+    assert_eq!(hosts[1].hear()["method"], "notifications/subscriptions/acknowledged");
+    let mock = |host: &mut Host| {
+        let listed = host.ask("tools/list", json!({}));
+        listed["tools"].as_array().unwrap().iter().find(|it| it["name"] == "mock_echo").cloned()
+    };
+    assert_eq!(hosts.each_mut().map(mock), [None, None]);
+
+    add_mock(&world);
+    world.run(&["reload"]).exits(0);
+    for host in &mut hosts {
+        assert_eq!(host.hear()["method"], "notifications/tools/list_changed");
+        let hints = json!({"title": "Echo", "readOnlyHint": true});
+        assert_fields!(mock(host).unwrap(), {"title": "Echo", "annotations": hints});
+    }
+
+    // `serve` is refused if a watcher has started a daemon of its own.
+    world.run(&["stop"]).exits(0);
+    world.configure("");
+    let daemon = world.spawn(&["serve"]);
+    for host in &mut hosts {
+        assert_eq!(host.hear()["method"], "notifications/tools/list_changed");
+        assert_eq!(mock(host), None);
+    }
+    world.run(&["stop"]).exits(0);
+    daemon.finish().exits(0);
 }

@@ -150,7 +150,8 @@ fn a_printing_leftover_lives_through_a_restart_and_a_prune_until_it_is_cancelled
     let before = length();
     until("the leftover has printed more", || length() > before);
 
-    assert_fields!(world.json(&["cancel", &job]), {"cancelled": true});
+    let words = format!("{job} had ended as succeeded; what it left running is stopped\n");
+    world.run(&["cancel", &job]).exits(0).prints(&words);
     assert!(!is_alive(world.pid_in("left")));
     assert_fields!(world.json(&["show", &job]), {"state": "succeeded"});
     assert!(world.inbox().is_empty());

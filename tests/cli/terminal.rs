@@ -93,6 +93,45 @@ fn keys_detach_or_cancel_a_run_and_leave_the_terminal_as_it_was() {
 }
 
 #[test]
+fn no_key_takes_a_barred_job_to_the_background() {
+    let world = World::new();
+    world.configure("[tool.shell]\nallow_background = false");
+    for key in ["\x02", "\x1a"] {
+        let mut run =
+            Terminal::open(&world.command(&["run", "--stdin", "echo up; read l; exit $l"]));
+        run.type_after("up", key);
+        run.type_after("barred from the background", "7\n");
+        run.exits(7);
+    }
+    assert!(world.inbox().is_empty());
+}
+
+#[test]
+fn a_second_ctrl_c_does_not_wait_for_the_job_to_go() {
+    /// Keeps a keeper from stopping its job.
+    struct Frozen(u32);
+    impl Drop for Frozen {
+        fn drop(&mut self) {
+            signal(self.0, Signal::CONT);
+        }
+    }
+
+    let world = World::new();
+    let mut run =
+        Terminal::open(&world.command(&["run", "echo $PPID > keeper; echo up; sleep 300"]));
+    run.type_after("up", "");
+    let keeper = Frozen(world.pid_in("keeper"));
+    signal(keeper.0, Signal::STOP);
+    run.type_after("up", "\x03");
+    until("it is stopping", || world.json(&["show"])["state"] == "stopping");
+    run.type_after("up", "\x03");
+    run.exits(130);
+    assert_fields!(world.json(&["show"]), {"state": "stopping"});
+    drop(keeper);
+    until("it is cancelled", || world.json(&["show"])["state"] == "cancelled");
+}
+
+#[test]
 fn a_signal_or_a_refusal_leaves_the_terminal_as_it_was() {
     let world = World::new();
     Terminal::open(&world.command(&["run", "--pty", "--cwd", "nowhere", "true"])).exits(125);

@@ -7,14 +7,16 @@ use std::{
     time::Duration,
 };
 
-use actix::{Actor, Context, Handler, Message, MessageResult, ResponseFuture};
+use actix::{
+    Actor, AsyncContext as _, Context, Handler, Message, MessageResult, ResponseFuture, fut,
+};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, Generation, Runtime, Scope, Tool, extend::Registry, link::Link, messages::Activate,
-    threads::guarded,
+    Error, Event, Generation, Runtime, Scope, Tool, extend::Registry, link::Link,
+    messages::Activate, threads::guarded,
 };
 
 /// How long a generation's start holds up the next one's.
@@ -64,6 +66,24 @@ impl PluginHost {
 
 impl Actor for PluginHost {
     type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        let Rebuilder { link, registry } = &self.builder;
+        ctx.spawn(fut::wrap_future(announce_changes(link.clone(), registry.subscribe())));
+    }
+}
+
+/// Tells the watchers when the tools differ, but not of the states that a rebuild passes through.
+async fn announce_changes(link: Link, mut registry: watch::Receiver<Registry>) {
+    let mut told = Vec::new();
+    while registry.changed().await.is_ok() {
+        let registry = registry.borrow_and_update();
+        let tools = registry.tools.values().map(|tool| &tool.info);
+        if registry.rebuilds == 0 && !tools.clone().eq(&told) {
+            told = tools.cloned().collect();
+            link.emit(|| Event::Tools);
+        }
+    }
 }
 
 impl Handler<Activate> for PluginHost {

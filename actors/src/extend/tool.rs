@@ -30,6 +30,9 @@ pub struct ToolInfo {
     pub description: String,
     /// The JSON Schema of its input.
     pub input_schema: Value,
+    /// Hints for a host, as MCP spells them: `title`, `readOnlyHint` and so on. Nothing checks them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<Value>,
 }
 
 impl ToolInfo {
@@ -39,7 +42,7 @@ impl ToolInfo {
         description: impl Into<String>,
         input_schema: Value,
     ) -> Self {
-        Self { name: name.into(), description: description.into(), input_schema }
+        Self { name: name.into(), description: description.into(), input_schema, annotations: None }
     }
 
     /// A tool whose input is an `I`.

@@ -6,7 +6,7 @@ use jsonschema::Validator;
 use outlast_actors::{BoxError, Context, Origin, Spec, Tool, ToolInfo, Work};
 use outlast_protocol::{Ending, text};
 use rmcp::model::{self, CallToolRequestParams, ServerResult};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{
@@ -36,7 +36,12 @@ impl McpTool {
         let schema = Value::Object(Arc::unwrap_or_clone(tool.input_schema));
         let validator = jsonschema::validator_for(&schema).ok();
         let name = format!("{}_{}", server.name, tool.name);
-        let info = ToolInfo::new(name, tool.description.unwrap_or_default(), schema);
+        let mut info = ToolInfo::new(name, tool.description.unwrap_or_default(), schema);
+        let mut annotations = tool.annotations;
+        if tool.title.is_some() {
+            annotations.get_or_insert_default().title = tool.title;
+        }
+        info.annotations = annotations.map(|annotations| json!(annotations));
         Self { info, remote_name: tool.name.into(), validator, latest }
     }
 }

@@ -42,7 +42,7 @@ const TICK: Duration = Duration::from_millis(500);
 #[derive(Args)]
 pub(super) struct Top {
     /// Begin with the jobs of every session
-    #[arg(long)]
+    #[arg(long, short = 'A')]
     all_sessions: bool,
 }
 
@@ -65,7 +65,7 @@ async fn watch_jobs(
     mut state: State,
 ) -> Result<()> {
     let (wanted, wants) = watch::channel(None);
-    let mut updates = pin!(updates(client));
+    let mut updates = pin!(updates(client, None));
     let mut outputs = pin!(daemon::outputs(client, wants));
     let mut requests = FuturesUnordered::new();
     let mut inputs = EventStream::new();

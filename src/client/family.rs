@@ -5,30 +5,28 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use outlast::{Job, JobId, NoticeId, Question};
 
-use crate::{
-    client::{Client, Update},
-    http::wire::ListRequest,
-};
+use super::{Client, Update};
+use crate::http::wire::ListRequest;
 
-pub(super) struct Family {
+pub(crate) struct Family {
     head: JobId,
     members: BTreeMap<JobId, Job>,
 }
 
 impl Family {
-    pub(super) fn new(head: Job) -> Self {
+    pub(crate) fn new(head: Job) -> Self {
         Self { head: head.id, members: BTreeMap::from([(head.id, head)]) }
     }
 
     /// The family as it now stands.
-    pub(super) async fn read(client: &Client, head: Job) -> Result<Self> {
+    pub(crate) async fn read(client: &Client, head: Job) -> Result<Self> {
         let list = ListRequest { session: Some(head.session.clone()), ..ListRequest::default() };
         let mut family = Self::new(head);
         family.note(Update::Listed(client.list(list).await?));
         Ok(family)
     }
 
-    pub(super) fn note(&mut self, update: Update) {
+    pub(crate) fn note(&mut self, update: Update) {
         let jobs = match update {
             Update::Listed(jobs) => {
                 self.members.retain(|&id, _| id == self.head);
@@ -44,15 +42,15 @@ impl Family {
         }
     }
 
-    pub(super) fn head(&self) -> &Job {
+    pub(crate) fn head(&self) -> &Job {
         &self.members[&self.head]
     }
 
-    pub(super) fn asks(&self, id: NoticeId) -> bool {
+    pub(crate) fn asks(&self, id: NoticeId) -> bool {
         self.questions().any(|question| question.id == id)
     }
 
-    pub(super) fn questions(&self) -> impl Iterator<Item = &Question> {
+    pub(crate) fn questions(&self) -> impl Iterator<Item = &Question> {
         self.members.values().flat_map(|job| &job.questions)
     }
 }

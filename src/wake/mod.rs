@@ -1,5 +1,7 @@
 //! Waiting, on behalf of an idle agent, for notices that are worth a turn.
 
+mod pairing;
+
 use std::{
     fs::{self, File, TryLockError},
     os::unix::fs::MetadataExt as _,
@@ -10,6 +12,7 @@ use std::{
 use anyhow::{Context as _, Result};
 use outlast::Notice;
 use outlast_protocol::BatchBuilder;
+pub(crate) use pairing::Pairing;
 use tokio::time::{Instant, sleep_until};
 
 use crate::{

@@ -1,0 +1,76 @@
+//! The list of tools, and word of its changes.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use outlast::{Event, ToolInfo};
+use rmcp::model::Tool;
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::Server;
+use crate::client::Client;
+
+/// How often a watcher looks for a daemon while there is none.
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
+
+/// The list that the host was last given, if it has asked for one.
+pub(super) type Listed = Option<Vec<ToolInfo>>;
+
+impl Server {
+    pub(super) async fn tools(&self) -> Result<Vec<Tool>> {
+        let tools = self.client.tools().await?;
+        self.listed.send_replace(Some(tools.clone()));
+        Ok(tools.into_iter().filter_map(describe).collect())
+    }
+
+    pub(super) fn tool_changes(&self) -> Changes {
+        let listed = self.listed.subscribe();
+        let known = listed.borrow().clone();
+        Changes { client: self.client.clone(), listed, known }
+    }
+}
+
+fn describe(info: ToolInfo) -> Option<Tool> {
+    let Value::Object(schema) = info.input_schema else { return None };
+    let mut tool = Tool::new(info.name, info.description, schema);
+    tool.annotations = info.annotations.and_then(|hints| serde_json::from_value(hints).ok());
+    tool.title = tool.annotations.as_ref().and_then(|hints| hints.title.clone());
+    Some(tool)
+}
+
+/// Watches for the daemon's tools to differ from those that the host knows of.
+pub(super) struct Changes {
+    client: Client,
+    listed: watch::Receiver<Listed>,
+    known: Listed,
+}
+
+impl Changes {
+    /// Returns at the next change. It waits out any absence of the daemon, and never starts one.
+    pub(super) async fn next(&mut self) {
+        while self.follow(&self.client.bystander()).await.is_err() {
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+    }
+
+    async fn follow(&mut self, client: &Client) -> Result<()> {
+        let mut events = client.events();
+        loop {
+            tokio::select! {
+                biased;
+                // A list can be out of date by the time that it is given.
+                Ok(()) = self.listed.changed() => self.known.clone_from(&self.listed.borrow()),
+                event = events.next() => if !matches!(event?, Event::Tools | Event::Missed) {
+                    continue;
+                },
+            }
+            let Some(known) = &mut self.known else { continue };
+            let tools = client.tools().await?;
+            if tools != *known {
+                *known = tools;
+                return Ok(());
+            }
+        }
+    }
+}
