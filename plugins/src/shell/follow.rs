@@ -142,6 +142,6 @@ pub(super) fn into_async(stream: net::UnixStream) -> io::Result<UnixStream> {
     UnixStream::from_std(stream)
 }
 
-pub(super) fn longer(pause: Duration) -> Duration {
+fn longer(pause: Duration) -> Duration {
     (pause * 2).min(Duration::from_secs(1))
 }

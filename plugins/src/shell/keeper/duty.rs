@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    os::unix::net::UnixListener,
+    os::{fd::OwnedFd, unix::net::UnixListener},
     time::{Duration, Instant},
 };
 
@@ -39,17 +39,12 @@ const SLOW_PERIOD: Duration = Duration::from_secs(1);
 /// The most that a pipe or a terminal can hold.
 const MAX_BUFFERED: usize = 1 << 20;
 
-/// The whole life of a keeper. Its stdin is a socket to the host, and its stdout is the held lock.
-pub(super) fn serve() -> io::Result<()> {
-    platform::close_inherited();
-    let (host, _lock) = platform::take_standard_streams()?;
-    platform::set_name(platform::KEEPER_NAME)?;
-    platform::reset_signals();
+/// The whole life of a keeper, which holds the job's lock throughout.
+pub(super) fn serve(mut host: Peer, _lock: OwnedFd) -> io::Result<()> {
     rustix::process::setsid()?;
     let umask = platform::set_umask(0o077);
     let signals = Signals::catch()?;
 
-    let mut host = Peer::new(host.into());
     let mut launch: Launch = host.receive().ok_or(io::ErrorKind::UnexpectedEof)?;
     let files = JobFiles(launch.directory.clone());
     match Duty::start(&mut launch, files.clone(), signals, umask) {

@@ -5,8 +5,10 @@
 
 mod duty;
 mod input;
+mod nursery;
 mod output;
 mod peers;
+mod program;
 mod signals;
 pub(super) mod signs;
 mod spawn;
@@ -14,15 +16,16 @@ mod tree;
 
 use std::{
     env, io,
-    path::PathBuf,
     process,
     sync::atomic::{AtomicBool, Ordering},
 };
 
+pub use program::{Keeper, NoKeeper};
+
 use super::platform;
 
-/// The first argument of a keeper.
-pub(super) const FLAG: &str = "--outlast-keeper";
+/// The first argument of the process that keepers are forked from.
+const FLAG: &str = "--outlast-keeper";
 
 static CAN_BE_KEEPER: AtomicBool = AtomicBool::new(false);
 
@@ -31,7 +34,7 @@ static CAN_BE_KEEPER: AtomicBool = AtomicBool::new(false);
 /// Call it first in `main`, before any thread or runtime starts and any file is opened.
 pub fn run_if_requested() {
     if env::args_os().nth(1).is_some_and(|argument| argument == FLAG) {
-        process::exit(i32::from(duty::serve().is_err()));
+        process::exit(i32::from(nursery::serve().is_err()));
     }
     CAN_BE_KEEPER.store(true, Ordering::Relaxed);
 }
@@ -53,39 +56,4 @@ pub fn become_daemon(detach: bool) -> io::Result<()> {
         env::set_current_dir("/")?;
     }
     Ok(())
-}
-
-/// The program that keepers run.
-#[derive(Debug, Clone)]
-pub struct Keeper {
-    pub(super) path: PathBuf,
-}
-
-/// This program cannot be a keeper.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum NoKeeper {
-    /// Starting it would run the host's own `main` again.
-    #[error(
-        "this program cannot keep shell jobs: call `outlast::keeper::run_if_requested()` first in `main`, or use `Keeper::at` with the `outlast` binary"
-    )]
-    NotRequested,
-    /// Its file cannot be found.
-    #[error("cannot find this program's file: {0}")]
-    NotFound(io::Error),
-}
-
-impl Keeper {
-    /// This program, which must have called [`run_if_requested`].
-    pub fn current_exe() -> Result<Self, NoKeeper> {
-        if !CAN_BE_KEEPER.load(Ordering::Relaxed) {
-            return Err(NoKeeper::NotRequested);
-        }
-        platform::own_program().map(Self::at).map_err(NoKeeper::NotFound)
-    }
-
-    /// Another program that calls [`run_if_requested`], such as `outlast`.
-    pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into() }
-    }
 }

@@ -8,7 +8,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use rustix::net::SendFlags;
+
 use super::processes::Process;
+
+pub(crate) const NO_SIGPIPE: SendFlags = SendFlags::NOSIGNAL;
 
 /// This program, even after its file has been replaced.
 pub(crate) fn own_program() -> io::Result<PathBuf> {

@@ -52,14 +52,32 @@ pub(super) fn close_inherited() {
     }
 }
 
-/// Takes stdin and stdout as descriptors that no child inherits, and puts /dev/null in their place.
-pub(super) fn take_standard_streams() -> io::Result<(OwnedFd, OwnedFd)> {
-    let taken =
-        (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
-    let null = File::options().read(true).write(true).open("/dev/null")?;
-    rustix::stdio::dup2_stdin(&null)?;
-    rustix::stdio::dup2_stdout(&null)?;
+/// Takes stdin as a descriptor that no program inherits, and puts /dev/null in its place.
+pub(super) fn take_stdin() -> io::Result<OwnedFd> {
+    let taken = io::stdin().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     Ok(taken)
+}
+
+pub(super) enum Forked {
+    Parent,
+    Child,
+}
+
+/// Call it only in a process with one thread.
+pub(super) fn fork() -> io::Result<Forked> {
+    // SAFETY: with no other thread, no lock is held and no data is half written in the child.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => Ok(Forked::Child),
+        _ => Ok(Forked::Parent),
+    }
+}
+
+/// Has the kernel reap each child as it exits. A child that catches SIGCHLD undoes this for its own.
+pub(super) fn leave_no_zombies() {
+    // SAFETY: no handler is involved.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
 }
 
 /// Undoes whatever the parent ignored or blocked. An ignored SIGCHLD would lose every exit code.

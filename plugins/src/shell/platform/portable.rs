@@ -5,7 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use rustix::net::SendFlags;
+
 use super::processes::Process;
+
+/// Not every Unix has the flag. A Rust program ignores the signal unless it has asked for it.
+pub(crate) const NO_SIGPIPE: SendFlags = SendFlags::empty();
 
 pub(crate) fn own_program() -> io::Result<PathBuf> {
     std::env::current_exe()
