@@ -70,6 +70,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Mode {
     #[command(flatten)]
     Client(Box<Verb>),
@@ -88,6 +89,7 @@ enum Mode {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Verb {
     /// Run a command in the foreground, and exit as it did
     #[command(after_help = help::RUN)]
