@@ -142,5 +142,5 @@ impl Builder {
 }
 
 fn no_threads(error: std::io::Error) -> Error {
-    Error::Limit(format!("cannot start the runtime's threads: {error}"))
+    Error::System(format!("cannot start the runtime's threads: {error}"))
 }

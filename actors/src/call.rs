@@ -47,6 +47,9 @@ impl Call {
 
     /// Makes it safe to repeat: in one session the same key gives the same job, across restarts too.
     /// A foreground call that a crash moved to the background comes back to the foreground.
+    ///
+    /// A repeat with another tool or input is a conflict. Its other options and its caller are not
+    /// compared, so the same input from another directory gives the first job.
     pub fn key(mut self, key: impl Into<String>) -> Self {
         self.options.key = Some(key.into());
         self
@@ -88,7 +91,7 @@ impl Call {
     }
 
     /// Makes a dropped handle move the call to the background, where it would cancel it. This is
-    /// for a remote caller, whose lost connection is not a decision.
+    /// for a remote caller, whose lost connection is not a decision. The call is stored before it starts.
     pub fn detach_on_drop(mut self) -> Self {
         self.options.detach_on_drop = true;
         self

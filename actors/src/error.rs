@@ -34,6 +34,9 @@ pub enum Error {
     /// The disk failed, or a record on it is damaged.
     #[error("{0}")]
     Storage(String),
+    /// Something that the runtime relies on failed, other than the disk.
+    #[error("{0}")]
+    System(String),
     /// No active plugin has the tool.
     #[error("unknown tool {name:?}; the active tools are: {}", if active.is_empty() { "none".into() } else { active.join(", ") })]
     #[non_exhaustive]
@@ -58,6 +61,9 @@ pub enum Error {
     /// The request does not fit the state that things are in.
     #[error("{0}")]
     Conflict(String),
+    /// The request needs a job that goes on.
+    #[error("{0} has ended")]
+    Ended(JobId),
     /// The permission hook refused the call. Nothing ran.
     #[error("permission denied: {0}")]
     Denied(String),
@@ -79,12 +85,14 @@ impl Error {
             Self::Locked { .. } => "locked",
             Self::NewerFormat { .. } => "newer_format",
             Self::Storage(_) => "storage",
+            Self::System(_) => "system",
             Self::UnknownTool { .. } => "unknown_tool",
             Self::UnknownJob(_) => "unknown_job",
             Self::UnknownSession(_) => "unknown_session",
             Self::UnknownQuestion(_) => "unknown_question",
             Self::Invalid(_) => "invalid",
             Self::Conflict(_) => "conflict",
+            Self::Ended(_) => "ended",
             Self::Denied(_) => "denied",
             Self::Limit(_) => "limit",
             Self::Pending(_) => "pending",
@@ -106,10 +114,6 @@ impl Error {
 
     pub(crate) fn unknown(job: JobId) -> Self {
         Self::UnknownJob(job.to_string())
-    }
-
-    pub(crate) fn ended(job: JobId) -> Self {
-        Self::Conflict(format!("{job} has ended"))
     }
 }
 

@@ -4,7 +4,7 @@ use outlast_protocol::{Job, Notice, NoticeId, SessionId};
 use serde::{Deserialize, Serialize};
 
 /// A change in a runtime. Events are for display: they are not stored, and only the inbox promises
-/// delivery.
+/// delivery. Later versions may add types.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -20,7 +20,8 @@ pub enum Event {
         /// The notice.
         notice: Notice,
     },
-    /// A notice left an inbox.
+    /// A notice was acknowledged, or its question answered. There is none for a notice that goes with
+    /// its job's ending or recovery, or with its session.
     Acknowledged {
         /// The inbox's session.
         session: SessionId,

@@ -96,5 +96,5 @@ pub(crate) fn now() -> Timestamp {
 
 pub(crate) fn random() -> Result<u64, Error> {
     getrandom::u64()
-        .map_err(|error| Error::Storage(format!("the system gives no random numbers: {error}")))
+        .map_err(|error| Error::System(format!("the system gives no random numbers: {error}")))
 }

@@ -10,7 +10,7 @@ use crate::{
     units::format_duration,
 };
 
-/// Where a job stands. The last five states are final.
+/// Where a job stands. The last five states are final. Version 1 of the HTTP API will have no others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
@@ -258,8 +258,12 @@ impl Job {
     pub fn whereabouts(&self) -> String {
         match &self.log_path {
             Some(path) => text::clean(path.as_os_str().as_encoded_bytes()),
-            None => format!("the result of {}", self.id),
+            None => self.its_result(),
         }
+    }
+
+    fn its_result(&self) -> String {
+        format!("the result of {}", self.id)
     }
 }
 
@@ -289,7 +293,10 @@ impl Report {
         let all_went_well = self.job.state == JobState::Succeeded && self.job.leftovers.is_empty();
         let status = format!("[{} {}.]", self.job.id, self.job.summary());
         let limit = if all_went_well { Limit::RESULT } else { Limit::RESULT.less(&status) };
-        let body = text::Cleaned::from_text(text).bounded(limit, &self.job.whereabouts());
+        // A job can both log and give back a text, and the rest of that is not in the log.
+        let rest =
+            if *text == self.output { self.job.whereabouts() } else { self.job.its_result() };
+        let body = text::Cleaned::from_text(text).bounded(limit, &rest);
         match (body.trim_end(), all_went_well) {
             ("", _) => status,
             (_, true) => body,

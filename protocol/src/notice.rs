@@ -10,7 +10,7 @@ use crate::{
     units::format_duration,
 };
 
-/// What a notice is about.
+/// What a notice is about. Later versions may add kinds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]

@@ -27,7 +27,7 @@ impl Question {
     }
 }
 
-/// What sort of answer a question wants.
+/// What sort of answer a question wants. Later versions may add kinds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
@@ -37,6 +37,9 @@ pub enum QuestionKind {
     Permission,
     /// A running tool needs a value.
     Elicitation,
+    /// A kind from a later version of Outlast. The prompt still says what it asks.
+    #[serde(other)]
+    Other,
 }
 
 /// A person's answer. In JSON it is `"allow"`, `"deny"`, or any other value.

@@ -30,22 +30,23 @@ pub(super) async fn feed(client: &Client, job: JobId) -> Result<()> {
                 cut.valid_up_to()
             }
         };
-        send(client, job, String::from_utf8(bytes.drain(..whole).collect())?, eof).await?;
-        if eof {
+        let text = String::from_utf8(bytes.drain(..whole).collect())?;
+        if !send(client, job, text, eof).await? || eof {
             return Ok(());
         }
     }
 }
 
-/// A job refuses input, and takes none of it, while it is behind with reading. It also refuses once
-/// it has closed its stdin, and then this goes on until the job's ending ends the `run`.
-async fn send(client: &Client, job: JobId, text: String, eof: bool) -> Result<()> {
+/// Waits for a job that is behind with reading. Gives `false` if it will never read again, which is
+/// its right. Nothing else is repeated, since the job may have the text.
+async fn send(client: &Client, job: JobId, text: String, eof: bool) -> Result<bool> {
     let mut pause = Duration::from_millis(5);
     loop {
-        match client.send_input(job, text.clone(), eof).await {
-            Err(error)
-                if error.downcast_ref::<Failure>().is_some_and(|it| it.code == "conflict") => {}
-            sent => return sent,
+        let Err(error) = client.send_input(job, text.clone(), eof).await else { return Ok(true) };
+        match error.downcast_ref::<Failure>().map(|failure| failure.code.as_str()) {
+            Some("limit") => {}
+            Some("conflict" | "ended") => return Ok(false),
+            _ => return Err(error),
         }
         tokio::time::sleep(pause).await;
         pause = (pause * 2).min(Duration::from_secs(1));

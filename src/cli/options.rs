@@ -67,7 +67,6 @@ impl JobOptions {
 
     /// The call of the shell tool, in this process's surroundings.
     pub(super) fn into_call(self) -> Result<CallRequest> {
-        let text = |time: Duration| humantime::format_duration(time).to_string();
         let workdir = self.cwd.map(std::path::absolute).transpose().context("wrong --cwd")?;
         let workdir = serde_json::to_value(workdir).context("wrong --cwd")?;
         let env: Map<_, _> = self.env.into_iter().map(|(name, to)| (name, to.into())).collect();
@@ -78,9 +77,6 @@ impl JobOptions {
             },
             ("workdir", workdir),
             ("env", json!((!env.is_empty()).then_some(env))),
-            ("name", json!(self.name)),
-            ("timeout", json!(self.timeout.map(text))),
-            ("idle_timeout", json!(self.idle_timeout.map(text))),
             ("max_log", json!(self.max_log.map(|bytes| bytes.to_string()))),
             ("stdin", json!(self.stdin)),
             ("pty", json!(self.pty)),
@@ -94,6 +90,9 @@ impl JobOptions {
             tool: "shell".into(),
             input: Some(fields.into_iter().filter(is_set).collect()),
             key: self.key,
+            name: self.name,
+            timeout: self.timeout,
+            idle_timeout: self.idle_timeout,
             caller: Some(outlast::shell::current_caller()),
             ..CallRequest::default()
         })

@@ -11,7 +11,7 @@ use super::{
     transport::{Reply, Request, decode},
 };
 use crate::http::wire::{
-    CallRequest, CancelRequest, Cancelled, Delivery, Frame, Settled, WaitRequest,
+    CallRequest, CancelRequest, Cancelled, Delivery, Frame, Settled, WaitRequest, is_unknown_frame,
 };
 
 /// An answer whose notices are withheld. Pass it on, then [`ack`](Self::ack). If it is dropped
@@ -131,7 +131,13 @@ pub(crate) fn random_key() -> Result<String> {
 }
 
 async fn frame<T: DeserializeOwned>(reply: &mut Reply) -> Result<Frame<T>> {
-    decode(&reply.line().await?.ok_or_else(|| lost("the reply ended without an answer"))?)
+    loop {
+        let line = reply.line().await?.ok_or_else(|| lost("the reply ended without an answer"))?;
+        match decode(&line) {
+            Err(_) if is_unknown_frame(&line) => {}
+            frame => return frame,
+        }
+    }
 }
 
 fn until(deadline: Option<Instant>) -> WaitRequest {

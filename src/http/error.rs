@@ -40,7 +40,7 @@ impl From<Error> for ApiError {
             | Error::UnknownJob(_)
             | Error::UnknownSession(_)
             | Error::UnknownQuestion(_) => StatusCode::NOT_FOUND,
-            Error::Conflict(_) | Error::Pending(_) => StatusCode::CONFLICT,
+            Error::Conflict(_) | Error::Ended(_) | Error::Pending(_) => StatusCode::CONFLICT,
             Error::Limit(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::Stopped => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,

@@ -18,7 +18,7 @@ use super::{
         (status = 200, description = "The job has it.", body = Done),
         (status = 404, description = "No such job."),
         (status = 409, description = "It has ended, or takes no input."),
-        (status = 429, description = "Too much of its input is unread."),
+        (status = 429, description = "Too much of its input is unread. None was sent."),
     ),
 )]
 pub(super) async fn send(

@@ -38,6 +38,7 @@ pub(super) async fn read(
     request_body = Acks,
     responses(
         (status = 200, description = "The same ids.", body = Acks),
+        (status = 409, description = "One is another session's. None was taken out."),
     ),
 )]
 pub(super) async fn ack(

@@ -3,15 +3,28 @@
 use axum::{Json, extract::State};
 use outlast::{JobId, SessionId};
 
-use super::{Shared, error::Result, extract::Segment, wire::Done};
+use super::{
+    Shared,
+    error::{ApiError, Result},
+    extract::{Query, Segment},
+    wire::{Done, SessionsRequest},
+};
 
 /// Lists the sessions that have unacknowledged notices.
 #[utoipa::path(get, path = "/v1/sessions", operation_id = "listSessions",
+    params(SessionsRequest),
     responses(
         (status = 200, description = "Their names.", body = Vec<SessionId>),
     ),
 )]
-pub(super) async fn list(State(daemon): Shared) -> Result<Json<Vec<SessionId>>> {
+pub(super) async fn list(
+    State(daemon): Shared,
+    Query(request): Query<SessionsRequest>,
+) -> Result<Json<Vec<SessionId>>> {
+    if !request.pending {
+        let why = "only the sessions with notices can be listed: ask with `pending=true`";
+        return Err(ApiError::invalid(why.into()));
+    }
     Ok(Json(daemon.runtime.sessions_with_notices().await?))
 }
 
@@ -44,8 +57,7 @@ pub(super) async fn interrupt(
 /// Cancels a session's jobs, and removes its records and notices.
 #[utoipa::path(delete, path = "/v1/sessions/{session}", operation_id = "deleteSession",
     responses(
-        (status = 200, description = "It is gone.", body = Done),
-        (status = 404, description = "No such session."),
+        (status = 200, description = "It is gone, or there was none.", body = Done),
     ),
 )]
 pub(super) async fn delete(State(daemon): Shared, Segment(session): Segment) -> Result<Json<Done>> {

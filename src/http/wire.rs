@@ -3,11 +3,11 @@
 //! A daemon refuses a field that it does not know, and it outlives upgrades. So a request leaves out
 //! what is unset, and only the use of a new option needs a new daemon.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use outlast::{Caller, Job, JobId, NoticeId, Report, SessionId};
 use outlast_protocol::units;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
@@ -75,7 +75,7 @@ pub(crate) struct Delivery {
     pub(crate) stream: bool,
 }
 
-/// One line of a streamed answer.
+/// One line of a streamed answer. Later versions may add kinds: pass over those.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Frame<T> {
@@ -86,6 +86,13 @@ pub(crate) enum Frame<T> {
     Answer { value: T, withheld: Vec<NoticeId> },
     /// Why there is no answer.
     Error(Failure),
+}
+
+/// Whether this line is a [`Frame`] of a kind from a later version.
+pub(crate) fn is_unknown_frame(line: &[u8]) -> bool {
+    let is_known = |kind: &String| matches!(kind.as_str(), "launched" | "answer" | "error");
+    serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(line)
+        .is_ok_and(|frame| !frame.keys().any(is_known))
 }
 
 /// Who asks. A job's name is looked up in this session.
@@ -184,6 +191,15 @@ pub(crate) struct LogRequest {
 /// The line that stands for output that was dropped at the cap.
 pub(crate) fn gap_mark(bytes: u64) -> Vec<u8> {
     format!("\n[outlast: {bytes} bytes of output were dropped here]\n").into_bytes()
+}
+
+/// The query of `GET /v1/sessions`.
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct SessionsRequest {
+    /// Only the sessions that have unacknowledged notices. It must be `true`.
+    pub(crate) pending: bool,
 }
 
 /// The query of `GET /v1/sessions/{s}/notices`.
@@ -294,6 +310,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use outlast::QuestionKind;
     use serde_json::json;
 
     use super::*;
@@ -315,5 +332,13 @@ mod tests {
         ] {
             assert_eq!(query, json!({}));
         }
+    }
+
+    #[test]
+    fn what_a_later_daemon_adds_is_told_from_damage() {
+        assert!(is_unknown_frame(br#"{"progress": {"done": 1}}"#));
+        assert!(!is_unknown_frame(br#"{"answer": "damaged"}"#) && !is_unknown_frame(b"{"));
+        let kind: QuestionKind = serde_json::from_str(r#""later""#).unwrap();
+        assert_eq!(kind, QuestionKind::Other);
     }
 }

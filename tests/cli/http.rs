@@ -49,3 +49,11 @@ fn an_event_id_that_the_daemon_never_gave_is_answered_with_missed() {
     assert_eq!(event, json!({"type": "missed"}));
     assert_eq!(first_event_after(&format!("{id}999")).1, event);
 }
+
+#[test]
+fn sessions_are_listed_only_as_those_with_notices() {
+    let world = World::new();
+    world.ended(&world.start("true"));
+    assert_eq!(world.http("GET /v1/sessions?pending=true", ""), (200, json!([World::SESSION])));
+    assert_eq!(world.http("GET /v1/sessions", "").0, 400);
+}

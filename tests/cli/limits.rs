@@ -114,11 +114,13 @@ fn input_past_the_backlog_is_refused_whole() {
     };
     assert_eq!(send((1 << 20) + 1).0, 409);
     assert_eq!(send(1 << 20).0, 200);
-    let (_, refusal) = send(1 << 20);
+    let (status, refusal) = send(1 << 20);
+    assert_eq!(status, 429);
     assert!(refusal.to_string().contains("at most 1 MiB"), "{refusal}");
     world.run(&["send", "slow", "--eof"]).exits(0);
     world.open("go");
     world.run(&["wait", "slow"]).exits(0).prints("1048576\n");
+    assert_eq!(send(1).1["error"]["code"], "ended");
 }
 
 #[test]

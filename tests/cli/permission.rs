@@ -96,3 +96,20 @@ fn a_script_says_when_a_call_that_it_made_waits_for_permission() {
     call.finish().exits(0);
     assert!(world.path("ran").exists());
 }
+
+#[test]
+fn a_prompt_hides_nothing_without_saying_so() {
+    let prompt_for = |args: &[&str]| {
+        let world = World::new();
+        world.configure("[defaults]\npermission = 'ask'");
+        world.run(args).exits(0);
+        world.only_notice();
+        world.json(&["show"])["questions"][0]["prompt"].as_str().unwrap().to_owned()
+    };
+    let long = prompt_for(&["start", "--", &format!(": {}; touch last", "é".repeat(10_000))]);
+    assert!(long.starts_with("Warning: 12") && long.contains("bytes not shown]"), "{long}");
+    assert!(long.contains("; touch last\" in ") && long.ends_with('?'), "{long}");
+    let input = json!({"code": "// é\u{202e}\u{7f}"}).to_string();
+    let odd = prompt_for(&["call", "--background", "execute", &input]);
+    assert!(odd.contains(r"é\u{202e}\u{7f}"), "{odd}");
+}

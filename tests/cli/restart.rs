@@ -84,3 +84,26 @@ fn a_notice_comes_though_the_shell_plugin_is_no_longer_listed() {
     world.open("go");
     assert_fields!(world.only_notice(), {"job": job, "exit_code": 7});
 }
+
+#[test]
+fn a_run_still_detaches_by_its_clock_after_a_restart() {
+    let world = World::new();
+    let script = format!("kill -9 {}; {}", world.daemon(), gate("never"));
+    let run = world.run(&["run", "--json", "--background-after", "2s", "--", &script]);
+    assert_fields!(run.json(), {"state": "running", "background": true});
+}
+
+#[test]
+fn a_barred_call_is_still_barred_after_a_restart() {
+    let world = World::new();
+    world.configure("[tool.shell]\nallow_background = false");
+    let run = world.spawn(&["run", "--", &format!("echo up; {}", gate("go"))]);
+    run.await_output("up");
+    world.kill_daemon();
+    until("its caller is back", || world.json(&["show"])["background"] == false);
+    let job = world.json(&["show"])["id"].as_str().unwrap().to_owned();
+    let (status, refusal) = world.http(&format!("POST /v1/jobs/{job}/detach"), "");
+    assert_eq!(status, 409, "{refusal}");
+    world.open("go");
+    run.finish().exits(0);
+}

@@ -82,15 +82,23 @@ fn a_job_is_found_by_name_by_prefix_and_as_the_latest() {
     world.run(&["run", "--", "true"]).exits(0);
     let job = world.json(&["start", "--name", "a/b ?", "--", "sleep 300\n# \x1b[31m"]);
     let id = job["id"].as_str().unwrap();
-    for args in [&["show", "a/b ?"][..], &["show", &id[..10]], &["show"]] {
+    for args in [&["show", "a/b ?"][..], &["show", &id[..10]], &["show", &id[4..8]], &["show"]] {
         assert_fields!(world.json(args), {"id": id});
     }
+    world.run(&["cancel", &id[4..7]]).exits(125).says("unknown job");
     let table = world.run(&["list"]).stdout;
     assert!(table.lines().count() == 2 && !table.contains('\x1b'), "{table}");
     assert_eq!(world.json(&["list", "--all"]).as_array().unwrap().len(), 2);
     world.run(&["list", "--json", "--session", "other"]).prints("[]\n");
     world.run(&["show", "a/b ?", "--session", "other"]).exits(125).says("only in its own session");
     assert_eq!(world.json(&["list", "--session", "other", "--all-sessions"])[0]["id"], id);
+}
+
+#[test]
+fn a_repeated_key_compares_the_command_and_not_its_clocks() {
+    let world = World::new();
+    let start = |timeout| world.json(&["start", "--key", "k", "--timeout", timeout, "--", "true"]);
+    assert_eq!(start("1h")["id"], start("2h")["id"]);
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use outlast::{
-    Call, Error, FnTool, Generation, JobId, JobQuery, JobState, Outcome, Policy, Scope, Spec,
+    Call, Context, Error, FnTool, Generation, JobId, JobQuery, JobState, NoticeKind, Outcome,
+    Policy, Receipt, Scope, Spec, Work,
 };
 use serde_json::json;
 
@@ -71,7 +72,96 @@ async fn deleting_a_session_cancels_its_jobs_and_removes_only_its_records() {
     assert_eq!(session.inbox().await.unwrap(), []);
     let left = runtime.jobs(JobQuery::all_sessions().with_history()).await.unwrap().jobs;
     assert_eq!(left.iter().map(|job| job.id).collect::<Vec<_>>(), [spared.id()]);
-    assert!(matches!(session.delete().await, Err(Error::UnknownSession(_))));
+    soon(session.delete()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_job_that_is_launched_during_a_delete_is_cancelled_before_its_files_go() {
+    let (place, began) = (Place::new(), Gate::default());
+    let (runtime, session) = place.open().await;
+    let ((tell, late), has_begun) = (tokio::sync::oneshot::channel(), began.clone());
+    let relaunches = session.spawn(background().graceful(), async move |cx| {
+        has_begun.open();
+        cx.stopped().await;
+        tell.send(Gate::default().job(&cx.session(), background(), "never").await).unwrap();
+        Ok(())
+    });
+    relaunches.await.unwrap();
+    soon(began.passed()).await;
+    soon(session.delete()).await.unwrap();
+    assert_eq!(late.await.unwrap().job().state, JobState::Cancelled);
+    assert_eq!(runtime.jobs(JobQuery::all_sessions().with_history()).await.unwrap().jobs, []);
+}
+
+#[tokio::test]
+async fn a_result_that_is_cut_can_be_read_where_its_text_says() {
+    let place = Place::new();
+    let (runtime, session) = place.open().await;
+    for logs in [false, true] {
+        let job = session.spawn(Spec::new("long"), async move |cx| {
+            if logs {
+                cx.write("a line")?;
+            }
+            Ok("line\n".repeat(3000))
+        });
+        let outcome = soon(job.await.unwrap()).await.unwrap();
+        let id = outcome.job().id;
+        assert_has(outcome.text(), &format!("The rest is in the result of {id}]"));
+        let stored = runtime.handle(id).await.unwrap().report().await.unwrap();
+        assert_eq!(stored.result.unwrap().text.lines().count(), 3000);
+    }
+    assert_eq!(session.inbox().await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn a_call_whose_caller_can_be_lost_is_stored_from_its_start() {
+    let place = Place::new();
+    let (runtime, session) = place.open().await;
+    let call = Call::from(Work::new(Spec::new("task"), async |_| Ok("done"))).detach_on_drop();
+    let id = soon(session.call(call).await.unwrap()).await.unwrap().job().id;
+    assert_eq!(runtime.job(id).await.unwrap().state, JobState::Succeeded);
+}
+
+#[tokio::test]
+async fn a_session_acknowledges_only_its_own_notices_but_a_receipt_can_span_sessions() {
+    let place = Place::new();
+    let (runtime, session) = place.open().await;
+    let (other, mut receipt) = (runtime.session("other").unwrap(), Receipt::default());
+    for owner in [&session, &other] {
+        let job = owner.spawn(background(), async |_| Ok(())).await.unwrap();
+        receipt.join(soon(owner.wait(job.id())).await.unwrap().1);
+    }
+    assert_has(session.ack(receipt.notices()).await.unwrap_err(), r#"the session "other""#);
+    assert_eq!(runtime.sessions_with_notices().await.unwrap().len(), 2);
+    receipt.ack().await.unwrap();
+    assert_eq!(runtime.sessions_with_notices().await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn work_cannot_post_an_ending_or_a_question_as_a_notice() {
+    let place = Place::new();
+    let (_runtime, session) = place.open().await;
+    for kind in [NoticeKind::Completed, NoticeKind::Question] {
+        let forge = async move |cx: Context| Ok(cx.notify(0, kind, "forged".into()).await?);
+        let job = session.spawn(Spec::new("task"), forge).await.unwrap();
+        assert_has(soon(job).await.unwrap().text(), "only the runtime posts");
+    }
+    assert_eq!(session.inbox().await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn input_that_goes_unanswered_is_called_ended_only_if_the_job_has() {
+    let place = Place::new();
+    let (_runtime, session) = place.open().await;
+    let job = session.spawn(background().accepts_input(), async |cx| {
+        drop(cx.input().await);
+        drop(cx.input().await);
+        Ok(())
+    });
+    let job = job.await.unwrap();
+    for code in ["system", "ended", "ended"] {
+        assert_eq!(soon(job.send("text", false)).await.unwrap_err().code(), code);
+    }
 }
 
 #[tokio::test]
@@ -106,7 +196,7 @@ async fn cancelling_a_job_stops_its_nested_call_and_gives_one_notice() {
     let (tell, nested) = tokio::sync::oneshot::channel();
     let parent = session.spawn(background(), async |cx| {
         let hang = |_| std::future::pending::<Result<(), outlast::BoxError>>();
-        let child = cx.call(outlast::Work::new(Spec::new("child"), hang)).await?;
+        let child = cx.call(Work::new(Spec::new("child"), hang)).await?;
         tell.send(child.id()).unwrap();
         Ok(child.await?.text())
     });

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     Command,
     job::{Birth, Onset},
-    plugin_host, request,
+    plugin_host, prompt, request,
     supervisor::{Admit, KeyLocks, Rejoin},
 };
 use crate::{
@@ -184,11 +184,16 @@ fn plan(
     }
     Ok(Plan {
         background,
-        recorded: is_keyed || spec.durable.is_some() || spec.self_governed,
+        // A caller that can be lost needs its marker now: by then the disk may be full.
+        recorded: is_keyed
+            || options.detach_on_drop
+            || spec.durable.is_some()
+            || spec.self_governed,
         nested: job.parent.is_some(),
         foreground_only: !policy.allows_background(),
         self_governed: spec.self_governed,
         clocks: policy.clocks(),
+        age: Duration::ZERO,
     })
 }
 
@@ -198,25 +203,9 @@ async fn authorise(link: &Link, job: &Job, input: Value) -> Result<Onset, Error>
     let shown = request.input.clone();
     match guarded(&link.executors.tools, PATIENCE, async move { Ok(hook(request).await) }).await {
         Ok(Permission::Allow) => Ok(Onset::Allowed),
-        Ok(Permission::Ask) => Ok(Onset::Ask(permission_prompt(job, &shown))),
+        Ok(Permission::Ask) => Ok(Onset::Ask(prompt::for_permission(job, &shown))),
         Ok(Permission::Deny) => Err(Error::Denied(format!("the tool {:?} may not run", job.tool))),
         Err(cause) => Err(Error::Denied(format!("the permission hook {cause}"))),
-    }
-}
-
-/// Quotes what would run, so that no control character in it can hide a part from the person.
-fn permission_prompt(job: &Job, input: &Value) -> String {
-    match (&job.command, &job.cwd, input) {
-        (Some(command), Some(cwd), _) => {
-            // A variable can change what a command does. The prompt is stored, so it holds no values.
-            let names: Vec<_> =
-                input["env"].as_object().into_iter().flat_map(|env| env.keys()).collect();
-            let setting =
-                if names.is_empty() { String::new() } else { format!(", setting {names:?},") };
-            format!("Allow {} to run {command:?}{setting} in {cwd:?}?", job.tool)
-        }
-        (.., Value::Null) => format!("Allow {}?", job.title),
-        _ => format!("Allow {} with {input}?", job.tool),
     }
 }
 

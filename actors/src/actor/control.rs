@@ -72,7 +72,8 @@ pub(super) async fn detach(link: Link, selection: Selection) -> Result<Vec<JobId
             let mut moved = Vec::new();
             for outcome in future::join_all(calls.iter().map(detach_one)).await {
                 match outcome {
-                    Err(Error::Invalid(_)) => {}
+                    // It is barred from the background.
+                    Err(Error::Conflict(_)) => {}
                     outcome => moved.extend(outcome?),
                 }
             }
@@ -84,7 +85,7 @@ pub(super) async fn detach(link: Link, selection: Selection) -> Result<Vec<JobId
 async fn detach_one(job: &Live) -> Result<Option<JobId>, Error> {
     match request(&job.actor, job.id, Command::Detach).await {
         // It ended first, and its waiter has the result.
-        Err(Error::Conflict(_)) => Ok(None),
+        Err(Error::Ended(_)) => Ok(None),
         moved => Ok(moved?.then_some(job.id)),
     }
 }

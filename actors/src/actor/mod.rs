@@ -4,6 +4,7 @@ mod admission;
 mod control;
 mod job;
 mod plugin_host;
+mod prompt;
 mod recovery;
 mod session;
 mod supervisor;

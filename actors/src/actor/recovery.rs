@@ -155,7 +155,9 @@ fn birth(marker: Marker, work: Work, onset: Onset) -> Birth {
     let plan = Plan {
         nested: marker.job.parent.is_some(),
         self_governed: work.spec.self_governed,
+        foreground_only: marker.foreground_only,
         clocks: marker.clocks,
+        age: link::now().since(marker.job.started_at),
         ..Plan::default()
     };
     Birth { marker, plan, work, onset, caller: Default::default() }

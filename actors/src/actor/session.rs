@@ -180,14 +180,22 @@ impl Handler<Acknowledge> for SessionActor {
 
     fn handle(
         &mut self,
-        Acknowledge { ids, .. }: Acknowledge,
+        Acknowledge { session, ids }: Acknowledge,
         _: &mut Context<Self>,
     ) -> Self::Result {
         let link = self.link.clone();
         CrashPoint::BeforeAcknowledgement.reach();
-        let write = link.store.write(move |ledger| ledger.acknowledge(&ids));
+        let write = link.store.write(move |ledger| {
+            for &id in &ids {
+                if let Some(holder) = ledger.holder(id)?.filter(|holder| *holder != session) {
+                    let why = format!("{id} is in the inbox of the session {:?}", holder.as_str());
+                    return Ok(Err(Error::Conflict(why)));
+                }
+            }
+            ledger.acknowledge(&ids).map(Ok)
+        });
         Box::pin(async move {
-            for (session, id) in write.await.map_err(Error::storage)? {
+            for (session, id) in write.await.map_err(Error::storage)?? {
                 CrashPoint::AfterAcknowledgement.reach();
                 link.emit(|| Event::Acknowledged { session, id });
             }

@@ -91,7 +91,7 @@ impl JobSupervisor {
         let takes_calls = |parent: Live| parent.status.borrow().takes_calls;
         match job.parent {
             Some(parent) if !self.table.get(parent).is_some_and(takes_calls) => {
-                Err(Error::ended(parent))
+                Err(Error::Ended(parent))
             }
             _ => Ok(()),
         }

@@ -95,6 +95,8 @@ impl Shared {
 }
 
 impl Context {
+    pub(crate) const MAX_PROMPT_BYTES: usize = 8 << 10;
+
     /// The job's id.
     pub fn id(&self) -> JobId {
         self.0.id
@@ -206,7 +208,12 @@ impl Context {
         // With a marker, a restart finds the question's notice and withdraws it.
         request(&self.0.actor, job, |reply| Command::Keep(None, reply)).await?;
         let id = NoticeId::question(job, link::random()? as u32);
-        let question = Box::new(Question::new(id, kind, text::message(prompt, 8192), schema));
+        let question = Box::new(Question::new(
+            id,
+            kind,
+            text::message(prompt, Self::MAX_PROMPT_BYTES),
+            schema,
+        ));
         let _withdrawn = OnDrop::send(self.0.actor.clone(), Command::Withdraw(id));
         request(&self.0.actor, job, |reply| Command::Ask(question, reply)).await
     }
@@ -214,8 +221,14 @@ impl Context {
     /// Tells the session something while the job goes on, and resolves once that is on disk.
     ///
     /// Number these notices upwards. One whose number was already used is dropped, so work that is
-    /// followed again after a restart can replay them all.
+    /// followed again after a restart can replay them all. The kinds `Completed` and `Question` are
+    /// the runtime's own, and are refused.
     pub async fn notify(&self, number: u32, kind: NoticeKind, detail: String) -> Result<(), Error> {
+        if matches!(kind, NoticeKind::Completed | NoticeKind::Question) {
+            return Err(Error::Invalid(format!(
+                "only the runtime posts a notice of the kind {kind}"
+            )));
+        }
         request(&self.0.actor, self.0.id, |reply| Command::Keep(None, reply)).await?;
         request(&self.0.actor, self.0.id, |reply| Command::Notify { number, kind, detail, reply })
             .await
@@ -261,8 +274,9 @@ pub struct Input {
 }
 
 impl Input {
-    /// Tells the sender that the input was taken, or why it was not.
-    pub fn reply(self, outcome: Result<(), String>) {
-        let _ = self.reply.send(outcome.map_err(Error::Conflict));
+    /// Tells the sender that the input was taken, or why none of it was: [`Error::Limit`] if there
+    /// may be room later, and [`Error::Conflict`] if there never will.
+    pub fn reply(self, outcome: Result<(), Error>) {
+        let _ = self.reply.send(outcome);
     }
 }

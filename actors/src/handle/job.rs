@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use futures::{FutureExt as _, Stream, future::BoxFuture};
-use outlast_protocol::{Job, JobId, Placeholder, Report, lifecycle::Detached, text::Limit};
+use outlast_protocol::{
+    Job, JobId, Placeholder, Report,
+    lifecycle::{Detached, GRACE},
+    text::Limit,
+};
 use outlast_storage::{Chunk, LogReader};
 use tokio::sync::{oneshot, watch};
 
@@ -194,11 +198,23 @@ impl JobHandle {
     }
 
     /// Writes `text`, exactly, to its input, and closes that if `eof`.
+    ///
+    /// Only after [`Error::Limit`] is a repeat both safe and of use: the job is behind, and took none.
     pub async fn send(&self, text: impl Into<String>, eof: bool) -> Result<(), Error> {
         let (id, (reply, answer)) = (self.id(), oneshot::channel());
-        let job = self.link.table(move |table| table.get(id)).await?.ok_or(Error::ended(id))?;
+        let job = self.link.table(move |table| table.get(id)).await?.ok_or(Error::Ended(id))?;
         job.actor.do_send(Command::Input(Input { text: text.into(), eof, reply }));
-        answer.await.unwrap_or(Err(Error::ended(id)))
+        if let Ok(outcome) = answer.await {
+            return outcome;
+        }
+        // Work drops its input a moment before its ending shows. But so does a lost connection.
+        tokio::select! {
+            biased;
+            ended = self.until(|status| status.ended.is_some()) => ended.and(Err(Error::Ended(id))),
+            _ = self.link.executors.sleep(GRACE) => Err(Error::System(format!(
+                "{id} did not say whether it took the input"
+            ))),
+        }
     }
 }
 

@@ -203,6 +203,7 @@ impl Runtime {
 
 impl Session {
     /// The job that a person means: by its id, its name in this session, or a unique start of its id.
+    /// Without `job_`, a start needs four characters, lest a mistaken name match another session's job.
     pub async fn resolve(&self, reference: &str) -> Result<JobId, Error> {
         if let Ok(id) = reference.parse() {
             return Ok(id);
@@ -237,7 +238,7 @@ impl Session {
         }
         let matches: BTreeSet<_> = running.iter().map(|job| job.id).chain(finished).collect();
         match Vec::from_iter(matches)[..] {
-            _ if digits.is_empty() => Err(unknown()),
+            _ if digits.is_empty() || reference.len() < 4 => Err(unknown()),
             [] => Err(unknown()),
             [id] => Ok(id),
             [one, other, ..] => Err(Error::Invalid(format!(

@@ -1,10 +1,12 @@
 //! Holding a notice back while its news travels another way.
 
+use actix::prelude::Request;
+use futures::future::{TryJoinAll, try_join_all};
 use outlast_protocol::{JobId, NoticeId, SessionId};
 
 use crate::{
     Error,
-    actor::{ToSession, Wake},
+    actor::{JobSupervisor, ToSession, Wake},
     link::{Link, lock},
     messages::Acknowledge,
 };
@@ -40,8 +42,8 @@ impl Receipt {
 
     /// Acknowledges the notices without waiting. If that fails they are released.
     pub(crate) fn ack_in_passing(self) {
-        let Some(Claim { link, session, .. }) = self.0.first() else { return };
-        let acknowledged = link.supervisor.send(Acknowledge::new(session.clone(), self.notices()));
+        let Some(Claim { link, .. }) = self.0.first() else { return };
+        let acknowledged = self.send_acks();
         link.executors.prompt.clone().spawn(async move {
             let _ = acknowledged.await;
             drop(self);
@@ -50,8 +52,14 @@ impl Receipt {
 
     /// Acknowledges the notices.
     pub async fn ack(self) -> Result<(), Error> {
-        let Some(Claim { link, session, .. }) = self.0.first() else { return Ok(()) };
-        link.supervisor.send(Acknowledge::new(session.clone(), self.notices())).await?
+        self.send_acks().await?.into_iter().collect()
+    }
+
+    /// One for each claim, since a joined receipt can span sessions.
+    fn send_acks(&self) -> TryJoinAll<Request<JobSupervisor, Acknowledge>> {
+        try_join_all(self.0.iter().map(|Claim { link, session, job }| {
+            link.supervisor.send(Acknowledge::new(session.clone(), [NoticeId::ending(*job)]))
+        }))
     }
 }
 

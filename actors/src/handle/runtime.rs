@@ -170,7 +170,7 @@ impl Runtime {
         match actor::request(&job.actor, job.id, |reply| Command::Answer(question, answer, reply))
             .await
         {
-            Err(Error::Conflict(_)) => Err(unknown()),
+            Err(Error::Ended(_)) => Err(unknown()),
             outcome => outcome,
         }
     }

@@ -107,7 +107,8 @@ impl Session {
             .await??
     }
 
-    /// Takes notices out of the inbox for good. Repeating it is harmless.
+    /// Takes notices out of the inbox for good. Repeating it is harmless. If one is in another
+    /// session's inbox, all are refused.
     pub async fn ack(&self, ids: impl IntoIterator<Item = NoticeId>) -> Result<(), Error> {
         let acknowledge = Acknowledge::new(self.id.clone(), ids);
         self.runtime.link.supervisor.send(acknowledge).await?
@@ -170,13 +171,18 @@ impl Session {
     }
 
     /// Cancels its jobs and what they left running, and removes its records and notices. The same
-    /// goes for its descendant sessions.
+    /// goes for its descendant sessions. Repeating it is harmless.
     pub async fn delete(&self) -> Result<(), Error> {
         self.cancel_all().await?;
         let (mut sessions, mut doomed) = (BTreeSet::from([self.id.clone()]), Vec::new());
         while let Some(session) = sessions.pop_first() {
-            let jobs =
-                self.runtime.jobs(JobQuery::session(session.clone()).with_history()).await?.jobs;
+            let query = JobQuery::session(session.clone()).with_history();
+            let mut jobs = self.runtime.jobs(query.clone()).await?.jobs;
+            // A job may be launched while others are stopped, and its files are in use until it ends.
+            while jobs.iter().any(|job| !job.state.is_final()) {
+                self.cancel_all().await?;
+                jobs = self.runtime.jobs(query.clone()).await?.jobs;
+            }
             for job in jobs.iter().filter(|job| !job.leftovers.is_empty()) {
                 self.runtime.link.supervisor.send(Cancel::job(job.id)).await??;
             }
@@ -186,9 +192,6 @@ impl Session {
                     .filter(|child| child.parent().as_ref() == Some(&session)),
             );
             doomed.extend(jobs.iter().map(|job| job.id));
-        }
-        if doomed.is_empty() {
-            return Err(Error::UnknownSession(self.id.clone()));
         }
         // Child sessions first: after a crash, only their parents' records lead to them.
         doomed.reverse();

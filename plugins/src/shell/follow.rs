@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, io, os::unix::net, time::Duration};
 
-use outlast_actors::{Context, CrashPoint};
+use outlast_actors::{Context, CrashPoint, Input};
 use outlast_protocol::Ending;
 use tokio::{
     io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader},
@@ -88,7 +88,7 @@ impl Follower {
                         Ok(News::Sign(sign)) => self.note(sign),
                         Ok(News::Input { refusal }) => {
                             if let Some(input) = unanswered.pop_front() {
-                                outlast_actors::Input::reply(input, refusal.map_or(Ok(()), Err));
+                                Input::reply(input, refusal.map_or(Ok(()), |it| Err(it.into())));
                             }
                         }
                         Ok(News::Ended(exit)) => return Ok(Some(exit)),

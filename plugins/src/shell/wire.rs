@@ -8,6 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use outlast_actors::Error;
 use outlast_protocol::{
     Ending, JobId, Leftover, NoticeKind, OsText, StopCause, Timestamp, units::format_size,
 };
@@ -79,9 +80,29 @@ pub(super) enum News {
     },
     Sign(Sign),
     Input {
-        refusal: Option<String>,
+        refusal: Option<Refusal>,
     },
     Ended(Exit),
+}
+
+/// Why none of an input was taken.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Refusal {
+    pub(super) why: String,
+    /// Whether it will fit once the job has read more.
+    pub(super) is_full: bool,
+}
+
+impl Refusal {
+    pub(super) fn for_good(why: impl ToString) -> Self {
+        Self { why: why.to_string(), is_full: false }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(Refusal { why, is_full }: Refusal) -> Self {
+        if is_full { Self::Limit(why) } else { Self::Conflict(why) }
+    }
 }
 
 /// Something in the output that the session should be told while the job goes on.
@@ -105,6 +126,9 @@ pub(super) enum Cause {
     IdleTimeout,
     Shutdown,
     KeeperSignalled,
+    /// From a later version. A keeper still stops its job for it.
+    #[serde(other)]
+    Other,
 }
 
 const STOPS: [(Cause, StopCause); 6] = [
@@ -132,9 +156,31 @@ pub(super) struct Exit {
     pub(super) signal: Option<i32>,
     /// Why it did not start, or why output was lost.
     pub(super) error: Option<String>,
+    #[serde(default)]
     pub(super) lost_bytes: u64,
-    pub(super) leftovers: Vec<Leftover>,
+    #[serde(default)]
+    pub(super) leftovers: Vec<LeftoverRecord>,
+    #[serde(default)]
     pub(super) signs: Vec<Sign>,
+}
+
+/// Apart from [`Leftover`], so that no change to that can reach the file.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct LeftoverRecord {
+    pid: u32,
+    command: String,
+}
+
+impl From<Leftover> for LeftoverRecord {
+    fn from(leftover: Leftover) -> Self {
+        Self { pid: leftover.pid, command: leftover.command }
+    }
+}
+
+impl From<LeftoverRecord> for Leftover {
+    fn from(LeftoverRecord { pid, command }: LeftoverRecord) -> Self {
+        Self { pid, command }
+    }
 }
 
 impl Exit {
@@ -167,6 +213,7 @@ impl From<Exit> for Ending {
                 Self::failed(format!("it was killed by {name} ({signal})"))
             }
             (_, Cause::Exited, None, None) => Self::interrupted("its exit status is unknown"),
+            (_, Cause::Other, ..) => Self::interrupted("its cause is unknown to this version"),
             _ => Self::interrupted("its keeper was told to terminate, and stopped it"),
         };
         if exit.lost_bytes > 0 {
@@ -175,7 +222,8 @@ impl From<Exit> for Ending {
                 Some(ending.error.map_or(loss.clone(), |error| format!("{error}; {loss}")));
         }
         (ending.exit_code, ending.signal) = (exit.code, exit.signal);
-        (ending.leftovers, ending.at) = (exit.leftovers, Some(exit.at));
+        ending.leftovers = exit.leftovers.into_iter().map(Into::into).collect();
+        ending.at = Some(exit.at);
         ending
     }
 }
@@ -194,8 +242,8 @@ mod tests {
 
     fn ending(cause: &str, status: &str) -> Ending {
         let record = format!(
-            r#"{{"version":1,"cause":"{cause}","at":"2026-01-02T03:04:05Z",{status},"error":null,
-                "lost_bytes":0,"leftovers":[],"signs":[],"from_a_later_version":true}}"#
+            r#"{{"version":1,"cause":"{cause}","at":"2026-01-02T03:04:05Z",{status},
+                "from_a_later_version":true}}"#
         );
         serde_json::from_str::<Exit>(&record).unwrap().into()
     }
@@ -210,10 +258,17 @@ mod tests {
             ("cancel", r#""code":0"#, JobState::Cancelled),
             ("idle_timeout", r#""signal":15"#, JobState::TimedOut),
             ("keeper_signalled", r#""code":0"#, JobState::Interrupted),
+            ("from_a_later_version", r#""code":0"#, JobState::Interrupted),
         ];
         for (cause, status, state) in cases {
             assert_eq!(ending(cause, status).state(), state, "{cause} {status}");
         }
+    }
+
+    #[test]
+    fn a_stop_for_an_unknown_cause_is_still_a_stop() {
+        let request = serde_json::from_str(r#"{"type":"stop","cause":"later"}"#).unwrap();
+        assert!(matches!(request, Request::Stop { cause: Cause::Other }));
     }
 
     #[test]

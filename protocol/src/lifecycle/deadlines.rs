@@ -79,19 +79,21 @@ impl Deadlines {
         self.timeout.map(|at| at.saturating_sub(self.frozen(now)))
     }
 
-    pub(super) fn next(&self) -> Option<(Duration, Due)> {
+    /// The background clock rings only for a caller that is there. One that comes back late finds it
+    /// due.
+    pub(super) fn next(&self, is_attended: bool) -> Option<(Duration, Due)> {
         let all = [
             (self.grace, Due::Grace),
             (self.timeout, Due::Timeout),
             (self.idle, Due::Idle),
-            (self.background, Due::Background),
+            (self.background.filter(|_| is_attended), Due::Background),
         ];
         let running = all.into_iter().filter(|&(_, due)| due == Due::Grace || !self.is_paused());
         running.filter_map(|(at, due)| Some((at?, due))).min()
     }
 
-    pub(super) fn take_due(&mut self, now: Duration) -> Option<Due> {
-        let (_, due) = self.next().filter(|&(at, _)| at <= now)?;
+    pub(super) fn take_due(&mut self, now: Duration, is_attended: bool) -> Option<Due> {
+        let (_, due) = self.next(is_attended).filter(|&(at, _)| at <= now)?;
         match due {
             Due::Grace => self.grace = None,
             Due::Timeout => self.timeout = None,

@@ -37,6 +37,8 @@ pub struct Plan {
     pub self_governed: bool,
     /// Its clocks.
     pub clocks: Clocks,
+    /// How long it ran before it was recovered. Its caller waited that long too.
+    pub age: Duration,
 }
 
 /// Why a job is in the background.
@@ -179,9 +181,8 @@ impl Lifecycle {
         if plan.self_governed {
             (clocks.timeout, clocks.idle_timeout) = (None, None);
         }
-        if detached.is_some() || plan.nested {
-            clocks.background_after = None;
-        }
+        clocks.background_after = (clocks.background_after.filter(|_| !plan.nested))
+            .map(|delay| delay.saturating_sub(plan.age));
         Self {
             plan,
             phase: Phase::Launching,
@@ -289,7 +290,11 @@ impl Lifecycle {
 
     /// When the next [`Event::Tick`] is needed.
     pub fn next_deadline(&self) -> Option<Duration> {
-        self.deadlines.next().filter(|_| self.is_open()).map(|(at, _)| at)
+        self.deadlines.next(self.is_attended()).filter(|_| self.is_open()).map(|(at, _)| at)
+    }
+
+    fn is_attended(&self) -> bool {
+        self.mode == Mode::Foreground
     }
 
     fn start(&mut self) -> Vec<Effect> {
@@ -383,7 +388,7 @@ impl Lifecycle {
     }
 
     fn tick(&mut self, now: Duration) -> Vec<Effect> {
-        match (self.deadlines.take_due(now), &self.stop) {
+        match (self.deadlines.take_due(now, self.is_attended()), &self.stop) {
             (Some(Due::Timeout), _) => self.request_stop(StopCause::Timeout.into(), now),
             (Some(Due::Idle), _) => self.request_stop(StopCause::IdleTimeout.into(), now),
             (Some(Due::Background), _) => self.detach(Detached::Deliberately),

@@ -188,6 +188,17 @@ fn a_lost_caller_can_come_back_for_its_call() {
 }
 
 #[test]
+fn a_caller_that_comes_back_is_released_by_what_is_left_of_its_clock() {
+    let clocks = Clocks { background_after: seconds(30), ..Clocks::default() };
+    let plan = Plan { clocks, age: Duration::from_secs(20), ..Plan::default() };
+    let (job, _) = Lifecycle::recover(plan, Some(CallerLost), None, Duration::ZERO);
+    let mut script = Script { job, now: Duration::ZERO };
+    script.at(60).on(Event::Tick, &[]).on(Event::Reattach, &[]);
+    assert_eq!(script.job.next_deadline(), seconds(10));
+    script.on(Event::Tick, &[Record(Write::Detach)]);
+}
+
+#[test]
 fn a_lost_caller_cannot_take_back_a_call_that_was_detached_meanwhile() {
     let mut script =
         Script::launch(Plan { recorded: true, ..Plan::default() }, &[Record(Write::Launch)]);

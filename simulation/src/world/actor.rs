@@ -52,6 +52,7 @@ impl Slot {
             detached: lifecycle.detached(),
             stop: lifecycle.stop().cloned(),
             clocks,
+            foreground_only: lifecycle.plan().foreground_only,
         }
     }
 

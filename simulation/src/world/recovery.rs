@@ -69,7 +69,13 @@ impl World<'_> {
         if matches!(slot.work, Work::Running(_)) {
             self.queue.push(Request::WithdrawQuestions(slot.job.id));
         }
-        let plan = Plan { self_governed: true, clocks: marker.clocks, ..Plan::default() };
+        let plan = Plan {
+            self_governed: true,
+            foreground_only: marker.foreground_only,
+            clocks: marker.clocks,
+            age: self.timestamp().since(marker.job.started_at),
+            ..Plan::default()
+        };
         let recovered = Lifecycle::recover(plan, marker.detached, marker.stop, self.now);
         self.start_actor(index, recovered, false)
     }

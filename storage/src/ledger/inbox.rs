@@ -44,6 +44,12 @@ impl Ledger {
         Ok(removed)
     }
 
+    /// The session whose inbox holds a notice.
+    pub fn holder(&self, id: NoticeId) -> Result<Option<SessionId>, Error> {
+        let entry = self.table.get(&keys::notice(id))?;
+        Ok(entry.and_then(|key| keys::parse_inbox_entry(&key)).map(|(session, _)| session))
+    }
+
     /// Removes the notices of a job's questions.
     pub fn withdraw_questions(&mut self, job: JobId) -> Result<(), Error> {
         let questions: Vec<_> =

@@ -21,8 +21,10 @@ pub struct Marker {
     pub detached: Option<Detached>,
     /// The stop that was asked for.
     pub stop: Option<Stop>,
-    /// What was left on its clocks.
+    /// What was left of its timeout, and the whole periods of its other clocks.
     pub clocks: Clocks,
+    /// Whether it is barred from the background.
+    pub foreground_only: bool,
 }
 
 impl From<Job> for Marker {
@@ -34,6 +36,7 @@ impl From<Job> for Marker {
             detached: None,
             stop: None,
             clocks: Clocks::default(),
+            foreground_only: false,
         }
     }
 }

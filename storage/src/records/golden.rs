@@ -41,8 +41,9 @@ fn marker(directory: &Directory) -> Marker {
         clocks: Clocks {
             timeout: Some(Duration::from_secs(9)),
             idle_timeout: Some(Duration::from_millis(8)),
-            background_after: None,
+            background_after: Some(Duration::from_millis(7)),
         },
+        foreground_only: true,
     }
 }
 
@@ -57,7 +58,7 @@ fn check<R: Serialize + DeserializeOwned>(record: R, golden: &[u8]) -> R {
 fn a_marker() {
     let directory = directory();
     let marker = marker(&directory);
-    assert_eq!(check(MarkerRecord::new(&marker), b"\x01\x10job_000000000001\x03ses\x05shell\x05title\x01\x04name\x01\x04make\x01\x04/src\x01\x04call\x02\x01\x00\x00\x00\x00\x01\x03ses\xfb\xe8\x03\x00\x01\x01\x10job_000000000002\x01\x05child\x01\x00\x01\x03key0123456789abcdef\x01\x04kind\x03\x07payload\x02\x01\x04\x01\xfb(#\x01\x08").read(&directory), Ok(marker));
+    assert_eq!(check(MarkerRecord::new(&marker), b"\x01\x10job_000000000001\x03ses\x05shell\x05title\x01\x04name\x01\x04make\x01\x04/src\x01\x04call\x02\x01\x00\x00\x00\x00\x01\x03ses\xfb\xe8\x03\x00\x01\x01\x10job_000000000002\x01\x05child\x01\x00\x01\x03key0123456789abcdef\x01\x04kind\x03\x07payload\x02\x01\x04\x01\xfb(#\x01\x08\x01\x07\x01").read(&directory), Ok(marker));
 }
 
 #[test]

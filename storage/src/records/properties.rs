@@ -23,7 +23,7 @@ prop_compose! {
         durable in option::of((".{0,12}", any::<u32>(), vec(any::<u8>(), 0..20))),
         detached in option::of(prop_oneof![Just(Detached::Deliberately), Just(Detached::CallerLost)]),
         stop in option::of(prop_oneof![Just(StopCause::Cancel), Just(StopCause::Shutdown)]),
-        timeout in any::<Option<u64>>(),
+        (timeout, foreground_only) in any::<(Option<u64>, bool)>(),
     ) -> Marker {
         let started_at = Timestamp::from_micros(started_at.into());
         let mut job = Job::new(JobId::from_random(id), "ses".parse().unwrap(), tool, started_at);
@@ -35,6 +35,7 @@ prop_compose! {
             detached,
             stop: stop.map(Stop::from),
             clocks: Clocks { timeout: timeout.map(std::time::Duration::from_millis), ..Clocks::default() },
+            foreground_only,
         }
     }
 }

@@ -150,6 +150,8 @@ pub(crate) struct MarkerRecord {
     stop_cause: Option<u8>,
     time_left_ms: Option<u64>,
     idle_timeout_ms: Option<u64>,
+    background_after_ms: Option<u64>,
+    foreground_only: bool,
 }
 
 impl MarkerRecord {
@@ -162,6 +164,8 @@ impl MarkerRecord {
             stop_cause: marker.stop.as_ref().map(|stop| code(&CAUSES, stop.cause)),
             time_left_ms: millis(marker.clocks.timeout),
             idle_timeout_ms: millis(marker.clocks.idle_timeout),
+            background_after_ms: millis(marker.clocks.background_after),
+            foreground_only: marker.foreground_only,
         }
     }
 
@@ -180,8 +184,9 @@ impl MarkerRecord {
             clocks: Clocks {
                 timeout: self.time_left_ms.map(Duration::from_millis),
                 idle_timeout: self.idle_timeout_ms.map(Duration::from_millis),
-                background_after: None,
+                background_after: self.background_after_ms.map(Duration::from_millis),
             },
+            foreground_only: self.foreground_only,
             job,
         })
     }

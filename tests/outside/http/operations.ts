@@ -62,11 +62,12 @@ test("a job takes input, and its notice stays until it is acknowledged", async (
   const [notice] = await notices(api, "30s");
   assert.deepEqual([notice?.job, notice?.call_id, notice?.state], [id, "mine", "succeeded"]);
   assert.equal((await ok(api.GET("/v1/jobs/{id}", at(id)))).output.trim(), "héllo");
-  assert.equal(await refused(api.POST("/v1/jobs/{id}/input", { ...at(id), body: { text: "x" } })), "409 conflict");
+  assert.equal(await refused(api.POST("/v1/jobs/{id}/input", { ...at(id), body: { text: "x" } })), "409 ended");
 
-  assert.deepEqual(await ok(api.GET("/v1/sessions")), [session]);
+  const pending = { params: { query: { pending: true } } };
+  assert.deepEqual(await ok(api.GET("/v1/sessions", pending)), [session]);
   await ok(api.POST("/v1/sessions/{session}/acks", { ...inSession, body: { ids: [notice!.id] } }));
-  assert.deepEqual([await notices(api), await ok(api.GET("/v1/sessions"))], [[], []]);
+  assert.deepEqual([await notices(api), await ok(api.GET("/v1/sessions", pending))], [[], []]);
 });
 
 test("lists are paged, and carry no output", async (t) => {
@@ -134,7 +135,7 @@ test("an interrupt spares background jobs, and deleting the session does not", a
   await ok(api.DELETE("/v1/sessions/{session}", inSession));
   assert(!isAlive(pid));
   assert.equal(await refused(api.GET("/v1/jobs/{id}", at(spared.id))), "404 unknown_job");
-  assert.equal(await refused(api.DELETE("/v1/sessions/{session}", inSession)), "404 unknown_session");
+  await ok(api.DELETE("/v1/sessions/{session}", inSession));
 });
 
 test("a question is answered once", async (t) => {

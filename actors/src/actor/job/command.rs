@@ -57,7 +57,7 @@ pub(crate) async fn request<T>(
 ) -> Result<T, Error> {
     let (reply, answer) = oneshot::channel();
     actor.do_send(command(reply));
-    answer.await.unwrap_or_else(|_| Err(Error::ended(job)))
+    answer.await.unwrap_or_else(|_| Err(Error::Ended(job)))
 }
 
 /// Sends a command when it is dropped.
@@ -175,7 +175,7 @@ impl JobActor {
             _ => None,
         };
         if let Some(refusal) = refusal {
-            return drop(reply.send(Err(Error::Invalid(refusal))));
+            return drop(reply.send(Err(Error::Conflict(refusal))));
         }
         self.detaching.push(reply);
         self.feed(Event::Detach(Detached::Deliberately), ctx);
@@ -264,15 +264,12 @@ impl JobActor {
 
     fn pass_input(&self, input: Input) {
         let id = self.context.id();
-        match &self.input {
-            None => input.reply(Err(format!(
-                "{id} takes no input: it was not started with stdin or a terminal"
-            ))),
-            Some(inputs) => {
-                if let Err(refused) = inputs.try_send(input) {
-                    refused.into_inner().reply(Err(format!("{id} is not taking input now")));
-                }
-            }
+        let Some(inputs) = &self.input else {
+            let why = format!("{id} takes no input: it was not started with stdin or a terminal");
+            return input.reply(Err(Error::Conflict(why)));
+        };
+        if let Err(refused) = inputs.try_send(input) {
+            refused.into_inner().reply(Err(Error::Limit(format!("{id} is not taking input now"))));
         }
     }
 }

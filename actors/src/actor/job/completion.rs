@@ -65,6 +65,15 @@ impl JobActor {
                 && sessions.get(&completed.job().session).send(completed.clone()).await.is_err()
             {
             }
+            if !has_marker && is_worth_storing(&completed) {
+                let ending = completed.0.clone();
+                let store = link.store.write(move |ledger| {
+                    ledger.put_marker(&ending.ended)?;
+                    ledger.finish(&ending.ended, &ending.result, None)
+                });
+                // The caller gets the whole result regardless, so a full disk must not hold it up.
+                let _ = store.await;
+            }
             Some(completed)
         };
         ctx.spawn(deliver.into_actor(self).map(|completed, actor, ctx| match completed {
@@ -76,7 +85,8 @@ impl JobActor {
     fn show_ending(&mut self, completed: Completed, ctx: &mut Ctx) {
         let job = completed.job();
         tracing::debug!(parent: &self.span, state = %job.state, "ended");
-        self.retire(self.lifecycle.has_marker().then(|| completed.clone()), ctx);
+        let is_stored = self.lifecycle.has_marker() || is_worth_storing(&completed);
+        self.retire(is_stored.then(|| completed.clone()), ctx);
         self.link.emit(|| Event::Job { job: Box::new(job.clone()) });
         let receipt = std::mem::take(&mut self.receipt);
         let is_handed_over = !job.background && job.stop_confirmed.is_none() && !receipt.is_empty();
@@ -84,6 +94,14 @@ impl JobActor {
         self.status.send_replace(Status { receipt, ..Status::of_ended(completed) });
         CrashPoint::EndingShown.reach();
     }
+}
+
+/// Whether a model may be shown only the end of the result, and be sent to the job's id for the rest.
+/// The job's summary can take a part of the limit.
+fn is_worth_storing(completed: &Completed) -> bool {
+    let (text, limit) = (&completed.result().text, Limit::RESULT);
+    completed.job().parent.is_none()
+        && (text.len() > limit.bytes / 2 || text.lines().count() > limit.lines / 2)
 }
 
 /// Works out the final job, its result, its output and its notice.

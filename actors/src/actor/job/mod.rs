@@ -178,7 +178,15 @@ impl JobActor {
         let mut clocks = self.lifecycle.plan().clocks;
         clocks.timeout = self.lifecycle.time_left(self.epoch.elapsed());
         let (detached, stop) = (self.lifecycle.detached(), self.lifecycle.stop().cloned());
-        Marker { job, key: self.key.clone(), durable: self.durable.clone(), detached, stop, clocks }
+        Marker {
+            job,
+            key: self.key.clone(),
+            durable: self.durable.clone(),
+            detached,
+            stop,
+            clocks,
+            foreground_only: self.lifecycle.plan().foreground_only,
+        }
     }
 
     fn record(&self, write: Write, ctx: &Ctx) {

@@ -285,7 +285,7 @@ impl Duty {
             signal: self.tree.status.and_then(|status| status.terminating_signal()),
             error: lost.map(|(_, error)| error.to_string()),
             lost_bytes: lost.map_or(0, |&(bytes, _)| bytes),
-            leftovers,
+            leftovers: leftovers.into_iter().map(Into::into).collect(),
             signs: self.signs.all.clone(),
             ..Exit::new(cause)
         };

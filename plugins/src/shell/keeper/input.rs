@@ -8,6 +8,8 @@ use std::{
 
 use rustix::termios::{self, LocalModes, SpecialCodeIndex};
 
+use crate::shell::wire::Refusal;
+
 /// The most input that may wait for a job that is not reading.
 const MAX_BACKLOG: usize = 1 << 20;
 /// A terminal in line mode silently drops what a line has past this.
@@ -43,31 +45,33 @@ impl Stdin {
     }
 
     /// Takes all of `text`, or none of it.
-    pub(super) fn send(&mut self, text: &str, eof: bool) -> Result<(), String> {
+    pub(super) fn send(&mut self, text: &str, eof: bool) -> Result<(), Refusal> {
         if !self.is_open() {
-            return Err("the job's stdin is closed".into());
+            return Err(Refusal::for_good("the job's stdin is closed"));
         }
         if self.backlog.len() + text.len() > MAX_BACKLOG {
-            return Err(format!(
+            let why = format!(
                 "at most 1 MiB of input can wait for a job, and it has yet to read {} bytes",
                 self.backlog.len()
-            ));
+            );
+            return Err(Refusal { why, is_full: text.len() <= MAX_BACKLOG });
         }
         let Some(settings) =
             self.terminal.as_ref().and_then(|slave| termios::tcgetattr(slave).ok())
         else {
             self.backlog.extend(text.as_bytes());
             self.is_closing = eof;
-            return self.flush().map_err(|_| "the job has closed its stdin".into());
+            return self.flush().map_err(|_| Refusal::for_good("the job has closed its stdin"));
         };
         let mut lengths: Vec<_> = text.split(['\n', '\r']).map(str::len).collect();
         lengths[0] += self.column;
         if settings.local_modes.contains(LocalModes::ICANON)
             && lengths.iter().any(|&length| length > MAX_TERMINAL_LINE)
         {
-            return Err(format!(
-                "a terminal takes lines of at most {MAX_TERMINAL_LINE} bytes, so nothing was sent; use stdin without a terminal for longer ones"
-            ));
+            return Err(Refusal::for_good(format!(
+                "a terminal takes lines of at most {MAX_TERMINAL_LINE} bytes, so nothing was sent; \
+                 use stdin without a terminal for longer ones"
+            )));
         }
         self.column = lengths.pop().unwrap_or_default();
         self.backlog.extend(text.as_bytes());
@@ -79,7 +83,7 @@ impl Stdin {
                 presses,
             ));
         }
-        self.flush().map_err(|error| error.to_string())
+        self.flush().map_err(Refusal::for_good)
     }
 
     /// Writes as much of the backlog as the job has room for.
