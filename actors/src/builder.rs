@@ -1,16 +1,11 @@
 //! Opening a runtime.
 
-use std::{
-    collections::HashMap,
-    path::PathBuf,
-    sync::{Arc, Mutex},
-    thread,
-    time::Duration,
-};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use actix_rt::System;
 use futures::{FutureExt as _, channel::oneshot};
 use outlast_storage::Store;
+use parking_lot::Mutex;
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
@@ -85,7 +80,7 @@ impl Builder {
         self
     }
 
-    /// Takes the directory, recovers what was pending in it, and starts the actors.
+    /// Takes the directory, recovers what was unfinished in it, and starts the actors.
     pub async fn open(self) -> Result<Runtime, Error> {
         let (opened, opening) = oneshot::channel();
         let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
@@ -96,7 +91,7 @@ impl Builder {
             self.run(opened, &signal, stopped);
         });
         thread.map_err(no_threads)?;
-        let (link, report) = opening.await.map_err(|_| Error::Stopped)??;
+        let (link, report) = opening.await.map_err(|_| Error::ShutDown)??;
         Ok(Runtime::owning(link, report, guard))
     }
 

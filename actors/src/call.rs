@@ -79,6 +79,7 @@ impl Call {
     }
 
     /// Replaces Outlast's own default for `background_after`. Every other layer still beats it.
+    #[doc(hidden)]
     pub fn default_background_after(mut self, delay: Duration) -> Self {
         self.options.fallback = self.options.fallback.background_after(delay);
         self

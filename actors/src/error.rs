@@ -71,11 +71,11 @@ pub enum Error {
     #[error("{0}")]
     Limit(String),
     /// [`Runtime::drain`](crate::Runtime::drain) ran out of time with these jobs unfinished.
-    #[error("jobs are still pending: {}", .0.iter().map(|job| format!("{} ({})", job.id, job.title)).collect::<Vec<_>>().join(", "))]
-    Pending(Vec<Job>),
+    #[error("jobs are still unfinished: {}", .0.iter().map(|job| format!("{} ({})", job.id, job.title)).collect::<Vec<_>>().join(", "))]
+    Unfinished(Vec<Job>),
     /// The runtime has shut down, or the actor that had the request died before it answered.
     #[error("the Outlast runtime stopped before it answered")]
-    Stopped,
+    ShutDown,
 }
 
 impl Error {
@@ -95,8 +95,8 @@ impl Error {
             Self::Ended(_) => "ended",
             Self::Denied(_) => "denied",
             Self::Limit(_) => "limit",
-            Self::Pending(_) => "pending",
-            Self::Stopped => "stopped",
+            Self::Unfinished(_) => "unfinished",
+            Self::ShutDown => "shut_down",
         }
     }
 
@@ -107,7 +107,7 @@ impl Error {
             Storage::NewerFormat { path, found, supported } => {
                 Self::NewerFormat { path, found, supported }
             }
-            Storage::Closed => Self::Stopped,
+            Storage::Closed => Self::ShutDown,
             other => Self::Storage(other.to_string()),
         }
     }
@@ -125,7 +125,7 @@ impl From<InvalidId> for Error {
 
 impl From<actix::MailboxError> for Error {
     fn from(_: actix::MailboxError) -> Self {
-        Self::Stopped
+        Self::ShutDown
     }
 }
 

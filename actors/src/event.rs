@@ -11,17 +11,20 @@ use serde::{Deserialize, Serialize};
 #[non_exhaustive]
 pub enum Event {
     /// A job was launched, changed, printed or ended.
+    #[non_exhaustive]
     Job {
         /// The job as it now is.
         job: Box<Job>,
     },
     /// A notice entered an inbox.
+    #[non_exhaustive]
     Notice {
         /// The notice.
         notice: Notice,
     },
     /// A notice was acknowledged, or its question answered. There is none for a notice that goes with
     /// its job's ending or recovery, or with its session.
+    #[non_exhaustive]
     Acknowledged {
         /// The inbox's session.
         session: SessionId,

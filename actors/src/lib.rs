@@ -16,11 +16,12 @@
 //! - A stop is recorded, then signalled.
 //! - An ending is committed with its notice, then shown. Its Job actor stays until that is done.
 //!
-//! This crate knows no particular tool. Use it through the `outlast` crate.
+//! This crate knows no particular tool. It is a part of `outlast`, with no stable API of its own.
 
 mod actor;
 mod builder;
 mod call;
+mod debug;
 mod depth;
 mod error;
 mod event;
@@ -31,7 +32,7 @@ pub mod messages;
 mod prune;
 mod threads;
 
-pub use actor::{Activation, Recovered, RecoveryReport};
+pub use actor::{Activation, RecoveredJob, RecoveryAction, RecoveryReport};
 pub use builder::Builder;
 pub use call::Call;
 pub use error::{BoxError, Error};
@@ -44,7 +45,5 @@ pub use handle::{
     Batch, JobHandle, JobPage, JobQuery, Notices, Outcome, Policies, Receipt, Runtime, Session,
     Shutdown,
 };
-#[doc(hidden)]
-pub use outlast_storage::CrashPoint;
-pub use outlast_storage::{Chunk, Durable, LogReader, LogWriter, make_private};
+pub use outlast_storage::{Chunk, CrashPoint, Durable, LogReader, LogWriter, make_private};
 pub use prune::{PruneReport, Retention};

@@ -2,13 +2,14 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use actix::Addr;
 use outlast_protocol::{JobId, SessionId, Timestamp};
 use outlast_storage::{Ledger, Store};
+use parking_lot::Mutex;
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
@@ -83,11 +84,6 @@ impl Core {
             let _ = self.events.send(Arc::new(event()));
         }
     }
-}
-
-/// Locks a mutex whose data is whole at every step, so that a panic elsewhere cannot spoil it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn now() -> Timestamp {

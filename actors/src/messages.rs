@@ -1,7 +1,8 @@
 //! The actix messages that hosts and plugins can send, and the one that they can receive.
 //!
-//! [`Runtime::recipient`](crate::Runtime::recipient) gives the address for each. The handles'
-//! methods send these same messages. Await what `send` returns: actix withdraws a message whose
+//! [`Runtime::recipient`](crate::Runtime::recipient) gives the address for each. The handles
+//! launch, detach, cancel, acknowledge and activate by these same messages.
+//! Await what `send` returns: actix withdraws a message whose
 //! future is dropped before it is handled.
 
 use std::sync::{Arc, Weak};

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error,
-    link::{self, Link, lock},
+    link::{self, Link},
     messages::Completed,
 };
 
@@ -27,12 +27,24 @@ pub struct Retention {
     /// A job goes this long after it ended. The default is 7 days.
     pub max_age: Duration,
     /// The oldest jobs go once logs and results take more than this. The default is 1 GiB.
-    pub max_bytes: u64,
+    pub max_size: u64,
+}
+
+impl Retention {
+    /// Sets the age.
+    pub fn max_age(self, max_age: Duration) -> Self {
+        Self { max_age, ..self }
+    }
+
+    /// Sets the size.
+    pub fn max_size(self, bytes: u64) -> Self {
+        Self { max_size: bytes, ..self }
+    }
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { max_age: Duration::from_secs(7 * 24 * 3600), max_bytes: 1 << 30 }
+        Self { max_age: Duration::from_secs(7 * 24 * 3600), max_size: 1 << 30 }
     }
 }
 
@@ -110,7 +122,7 @@ impl Sweep {
             self.kept_bytes += log_bytes + result_bytes + RECORD_BYTES;
 
             if age < self.spare
-                || age < self.retention.max_age && self.kept_bytes <= self.retention.max_bytes
+                || age < self.retention.max_age && self.kept_bytes <= self.retention.max_size
             {
                 self.report.kept_recent += 1;
             } else if !job.leftovers.is_empty()
@@ -200,11 +212,11 @@ pub(crate) struct Pruner {
 
 impl Pruner {
     pub(crate) fn note_ending(&mut self, link: &Link, completed: &Completed) {
-        let retention = *lock(&link.retention);
+        let retention = *link.retention.lock();
         self.bytes_since += RECORD_BYTES + completed.0.disk_bytes;
         let is_due = self.last.as_ref().is_none_or(|(at, task)| {
             task.is_finished()
-                && (at.elapsed().as_secs() > 3600 || self.bytes_since > retention.max_bytes / 10)
+                && (at.elapsed().as_secs() > 3600 || self.bytes_since > retention.max_size / 10)
         });
         if is_due {
             let link = link.clone();

@@ -55,7 +55,7 @@ impl Executors {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Error> {
-        self.prompt.spawn_blocking(work).await.map_err(|_| Error::Stopped)
+        self.prompt.spawn_blocking(work).await.map_err(|_| Error::ShutDown)
     }
 
     /// A sleep that any executor can await.

@@ -86,7 +86,7 @@ async fn run(input: Input, cx: Context) -> Result<ToolResult, BoxError> {
 /// To a model, another session's job does not exist.
 async fn find(cx: &Context, reference: &str) -> Result<JobHandle, BoxError> {
     let session = cx.session();
-    let job = session.runtime().handle(session.resolve(reference).await?).await?;
+    let job = session.runtime().job_handle(session.resolve(reference).await?).await?;
     if !job.job().session.is_within(session.id()) {
         return Err(Error::UnknownJob(reference.into()).into());
     }
@@ -101,7 +101,7 @@ async fn list(cx: &Context, all: bool) -> Result<ToolResult, BoxError> {
     let mut after = None;
     // This tool's own calls are left out, and can fill whole pages.
     loop {
-        let page = session.runtime().jobs(query.clone().page(LISTED + 2, after)).await?;
+        let page = session.runtime().jobs(query.clone().limit(LISTED + 2).after(after)).await?;
         jobs.extend(page.jobs.into_iter().filter(|job| job.tool != NAME));
         after = page.next;
         if after.is_none() || jobs.len() > LISTED {
@@ -168,7 +168,8 @@ async fn send(job: &JobHandle, text: Option<String>, eof: bool) -> Result<ToolRe
         return Err("`send` needs `text`, `eof` or both".into());
     }
     let line = text.map(|text| format!("{}\n", text.strip_suffix('\n').unwrap_or(&text)));
-    job.send(line.unwrap_or_default(), eof).await?;
+    let line = line.unwrap_or_default();
+    if eof { job.send_last(line).await } else { job.send(line).await }?;
     Ok(ToolResult::text(format!("Sent to {}.", job.id())))
 }
 

@@ -1,6 +1,7 @@
-//! Outlast's built-in plugins. They use only the public API, as a host's own would.
+//! Outlast's built-in plugins. They reach the runtime only through the traits and handles that a
+//! host's own would use, and share its text, log and crash-point helpers.
 //!
-//! Use them through the `outlast` crate.
+//! This crate is a part of `outlast`, with no stable API of its own.
 
 #[cfg(feature = "execute")]
 pub mod execute;

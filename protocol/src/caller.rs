@@ -23,6 +23,23 @@ pub struct Caller {
     pub open_files: Option<u64>,
 }
 
+impl Caller {
+    /// Sets the working directory.
+    pub fn cwd(self, directory: impl Into<PathBuf>) -> Self {
+        Self { cwd: Some(directory.into()), ..self }
+    }
+
+    /// Sets the whole environment.
+    pub fn env(
+        self,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        let variables = variables.into_iter();
+        let env = variables.map(|(name, value)| (name.into().into(), value.into().into()));
+        Self { env: Some(env.collect()), ..self }
+    }
+}
+
 impl fmt::Debug for Caller {
     /// Leaves out the environment, which holds secrets.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -39,6 +39,7 @@ impl ToolResult {
     }
 
     /// Roughly how many bytes it takes.
+    #[doc(hidden)]
     pub fn size(&self) -> usize {
         let values =
             self.structured.iter().chain(&self.metadata).map(|value| value.to_string().len());
@@ -90,11 +91,19 @@ impl Attachment {
 /// A process that was still running when its job's main process exited.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Leftover {
     /// Its process id at that time. Shown, never signalled.
     pub pid: u32,
     /// Its command line.
     pub command: String,
+}
+
+impl Leftover {
+    /// The process with this id and command line.
+    pub fn new(pid: u32, command: impl Into<String>) -> Self {
+        Self { pid, command: command.into() }
+    }
 }
 
 /// How a job's work ended.
@@ -153,8 +162,17 @@ impl Ending {
         Self::new(JobState::Interrupted, Some(why.into()))
     }
 
-    /// The work was told to stop, and was or was not seen to be gone.
-    pub fn stopped(cause: StopCause, confirmed: bool) -> Self {
+    /// The work was told to stop, and was seen to be gone.
+    pub fn stopped(cause: StopCause) -> Self {
+        Self::after_stop(cause, true)
+    }
+
+    /// The work was told to stop, and may still be running.
+    pub fn abandoned(cause: StopCause) -> Self {
+        Self::after_stop(cause, false)
+    }
+
+    pub(crate) fn after_stop(cause: StopCause, confirmed: bool) -> Self {
         let (state, why) = match cause {
             StopCause::Cancel => (JobState::Cancelled, None),
             StopCause::CallerLeft => (JobState::Cancelled, Some("its caller stopped waiting")),

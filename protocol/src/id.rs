@@ -63,9 +63,11 @@ pub struct JobId(u64);
 
 impl JobId {
     /// What every job id starts with.
+    #[doc(hidden)]
     pub const PREFIX: &str = "job_";
 
     /// The id made of the low 60 of these random bits.
+    #[doc(hidden)]
     pub fn from_random(bits: u64) -> Self {
         Self(bits & ((1 << (5 * DIGITS)) - 1))
     }
@@ -102,6 +104,7 @@ impl SessionId {
     }
 
     /// A new child of this session. Fails if the name would grow too long.
+    #[doc(hidden)]
     pub fn child(&self, random: u64) -> Result<Self, InvalidId> {
         format!("{self}{}{}", Self::CHILD, encode(random)).parse()
     }
@@ -174,11 +177,13 @@ impl NoticeId {
     }
 
     /// The id of the `number`th notice that a job posts while it runs.
+    #[doc(hidden)]
     pub fn interim(job: JobId, number: u32) -> Self {
         Self { job, subject: Subject::Interim(number) }
     }
 
     /// The id of a question, which is also the id of its notice.
+    #[doc(hidden)]
     pub fn question(job: JobId, random: u32) -> Self {
         Self { job, subject: Subject::Question(random) }
     }

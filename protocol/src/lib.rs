@@ -6,6 +6,8 @@
 //! - [`lifecycle`] decides how a job moves and ends. The `Job` actor only feeds it and obeys it.
 //! - [`Notice`] is what a session is told, in an envelope that no output can close or forge.
 //! - [`text`] turns raw terminal output into bounded text that is safe to show.
+//!
+//! This crate is a part of `outlast`, with no stable API of its own.
 
 mod caller;
 mod ending;
@@ -19,6 +21,7 @@ mod policy;
 #[cfg(test)]
 mod properties;
 mod question;
+mod report;
 pub mod text;
 mod timestamp;
 pub mod units;
@@ -26,8 +29,9 @@ pub mod units;
 pub use caller::{Caller, OsText};
 pub use ending::{Attachment, Ending, Leftover, Stop, StopCause, ToolResult};
 pub use id::{InvalidId, JobId, NoticeId, SessionId};
-pub use job::{Job, JobState, Placeholder, Progress, Report};
+pub use job::{Job, JobState, Progress};
 pub use notice::{BatchBuilder, Notice, NoticeKind};
 pub use policy::{Clocks, Policy};
 pub use question::{Answer, Question, QuestionKind};
+pub use report::{Placeholder, Report};
 pub use timestamp::Timestamp;

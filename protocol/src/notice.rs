@@ -71,6 +71,7 @@ pub struct Notice {
 
 impl Notice {
     /// A notice with this text as it stands, that wakes its session.
+    #[doc(hidden)]
     pub fn new(
         id: NoticeId,
         session: SessionId,
@@ -92,6 +93,7 @@ impl Notice {
     }
 
     /// The notice of a job's ending, with the end of `body`: its result or output.
+    #[doc(hidden)]
     pub fn completed(job: &Job, body: &Cleaned) -> Self {
         Self {
             wake: !matches!(job.state, JobState::Interrupted | JobState::Cancelled),
@@ -106,6 +108,7 @@ impl Notice {
     }
 
     /// The notice of a job whose tool gave back `text` and this many files.
+    #[doc(hidden)]
     pub fn returned(job: &Job, text: &Cleaned, files: usize) -> Self {
         // The rest of this text is in the result, not in the log.
         let job = Job { log_path: None, ..job.clone() };
@@ -119,6 +122,7 @@ impl Notice {
     }
 
     /// The `number`th notice of a job that goes on.
+    #[doc(hidden)]
     pub fn interim(job: &Job, number: u32, kind: NoticeKind, detail: &str) -> Self {
         let news = match kind {
             NoticeKind::Ready => "is ready, and goes on running",
@@ -130,6 +134,7 @@ impl Notice {
     }
 
     /// The notice of a question, for the root session.
+    #[doc(hidden)]
     pub fn question(job: &Job, question: &Question) -> Self {
         let news = "is waiting for an answer that only a person can give";
         let schema =
@@ -142,6 +147,7 @@ impl Notice {
     }
 
     /// What is offered in place of a notice whose record is damaged, with its job if that has ended.
+    #[doc(hidden)]
     pub fn unreadable(id: NoticeId, session: SessionId, job: Option<Job>, why: &str) -> Self {
         let body = Cleaned::from_text(why);
         match job {
@@ -265,10 +271,8 @@ mod tests {
     fn only_endings_worth_a_turn_wake_the_session() {
         let wakes = |ending| notice("t", ending, "").wake;
         assert!(wakes(Ending::exited(0)) && wakes(Ending::exited(1)));
-        assert!(wakes(Ending::stopped(StopCause::Timeout, true)));
-        assert!(
-            !wakes(Ending::stopped(StopCause::Cancel, true)) && !wakes(Ending::interrupted("x"))
-        );
+        assert!(wakes(Ending::stopped(StopCause::Timeout)));
+        assert!(!wakes(Ending::stopped(StopCause::Cancel)) && !wakes(Ending::interrupted("x")));
     }
 
     #[test]

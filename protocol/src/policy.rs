@@ -48,6 +48,7 @@ impl Policy {
     }
 
     /// This layer, with its gaps filled from a weaker one.
+    #[doc(hidden)]
     pub fn or(self, weaker: Self) -> Self {
         Self {
             timeout: self.timeout.or(weaker.timeout),
@@ -58,11 +59,13 @@ impl Policy {
     }
 
     /// Whether the call may run in the background.
+    #[doc(hidden)]
     pub fn allows_background(&self) -> bool {
         self.allow_background.unwrap_or(true)
     }
 
     /// The clocks that run, with Outlast's own defaults for what no layer set.
+    #[doc(hidden)]
     pub fn clocks(&self) -> Clocks {
         let clock = |set: Option<Duration>, default_seconds| {
             Some(set.unwrap_or(Duration::from_secs(default_seconds))).filter(|time| !time.is_zero())
@@ -78,6 +81,7 @@ impl Policy {
 
 /// The clocks of one job. `None` is a clock that does not run.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Clocks {
     /// See [`Policy::timeout`](Policy#structfield.timeout).
     pub timeout: Option<Duration>,
@@ -85,6 +89,14 @@ pub struct Clocks {
     pub idle_timeout: Option<Duration>,
     /// See [`Policy::background_after`](Policy#structfield.background_after).
     pub background_after: Option<Duration>,
+}
+
+impl Clocks {
+    /// The timeout, the idle timeout and `background_after`, in that order.
+    #[doc(hidden)]
+    pub fn of([timeout, idle_timeout, background_after]: [Option<Duration>; 3]) -> Self {
+        Self { timeout, idle_timeout, background_after }
+    }
 }
 
 #[cfg(test)]

@@ -22,6 +22,7 @@ pub struct Question {
 
 impl Question {
     /// A question of this kind.
+    #[doc(hidden)]
     pub fn new(id: NoticeId, kind: QuestionKind, prompt: String, schema: Option<Value>) -> Self {
         Self { id, kind, prompt, schema }
     }

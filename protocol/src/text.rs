@@ -68,9 +68,9 @@ impl Cleaned {
             return self.text.clone();
         }
         let note = |lines| {
-            format!(
-                "[Earlier output is cut; the last {lines} lines follow. The rest is in {whereabouts}]"
-            )
+            let kept =
+                if lines == 1 { "line follows".into() } else { format!("{lines} lines follow") };
+            format!("[Earlier output is cut; the last {kept}. The rest is in {whereabouts}]")
         };
         let tail = tail(&self.text, limit.less(&note(limit.lines)));
         format!("{}\n{tail}", note(tail.lines().count()))

@@ -8,8 +8,8 @@ use serde::{Deserialize, Deserializer, Serializer, de::Error as _};
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{text:?} is not a {expected}")]
 pub struct InvalidUnit {
-    text: String,
-    expected: &'static str,
+    pub(crate) text: String,
+    pub(crate) expected: &'static str,
 }
 
 /// Reads `500ms`, `30s`, `1h 30m` or `0`. A bare number is refused: its unit would be a guess.

@@ -54,7 +54,7 @@ impl Call {
             idle_timeout: self.idle_timeout,
             background_after: self.background_after,
             default_background_after: None,
-            caller: Some(outlast::shell::current_caller()),
+            caller: Some(outlast_plugins::shell::current_caller()),
         };
         if !self.background {
             return foreground::run(client, call, Typing::Nothing, Showing::Result, out).await;

@@ -56,7 +56,7 @@ pub(super) const PRUNE: &str = "\
 Unfinished jobs and unacknowledged notices always stay.
 
 Examples:
-  outlast prune --older-than 1d
+  outlast prune --max-age 1d
   outlast prune --max-size 100MiB";
 
 pub(super) const SETUP: &str = "\

@@ -4,7 +4,7 @@ use std::{env, time::Duration};
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use outlast::shell::current_caller;
+use outlast_plugins::shell::current_caller;
 use outlast_protocol::units::parse_duration;
 
 use super::Exit;

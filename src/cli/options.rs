@@ -93,7 +93,7 @@ impl JobOptions {
             name: self.name,
             timeout: self.timeout,
             idle_timeout: self.idle_timeout,
-            caller: Some(outlast::shell::current_caller()),
+            caller: Some(outlast_plugins::shell::current_caller()),
             ..CallRequest::default()
         })
     }

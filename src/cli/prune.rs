@@ -14,7 +14,7 @@ use crate::{client::Client, http::wire::PruneRequest};
 pub(super) struct Prune {
     /// Remove jobs that ended longer ago than this; 0 means all [default: the config's retention.max_age]
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
-    older_than: Option<Duration>,
+    max_age: Option<Duration>,
     /// Remove the oldest until the logs and results fit in this [default: the config's retention.max_size]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_size: Option<u64>,
@@ -22,7 +22,7 @@ pub(super) struct Prune {
 
 impl Prune {
     pub(super) async fn run(self, client: &Client, out: Output) -> Result<Exit> {
-        let request = PruneRequest { older_than: self.older_than, max_size: self.max_size };
+        let request = PruneRequest { max_age: self.max_age, max_size: self.max_size };
         out.print(&client.prune(request).await?, describe)?;
         Ok(Exit::OK)
     }

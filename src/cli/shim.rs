@@ -60,7 +60,7 @@ impl Shim {
         let options = env::var(OPTIONS).with_context(|| format!("cannot read {OPTIONS}"))?;
         let Options { name, shell, background, timeout_ms } =
             serde_json::from_str(&options).with_context(|| format!("wrong {OPTIONS}"))?;
-        let mut caller = outlast::shell::current_caller();
+        let mut caller = outlast_plugins::shell::current_caller();
         if let Some(env) = &mut caller.env {
             env.retain(|(name, _)| !matches!(name, OsText::Text(name) if name == OPTIONS));
         }

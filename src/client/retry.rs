@@ -37,7 +37,7 @@ impl Retry {
         if self.attempt_began.elapsed() > WORKED {
             self.outage_began = Instant::now();
         }
-        let is_stopping = refusal(&error) == Some(outlast::Error::Stopped.code());
+        let is_stopping = refusal(&error) == Some(outlast::Error::ShutDown.code());
         let outage = self.outage_began.elapsed();
         if outage > PATIENCE || !(error.is::<Lost>() || is_stopping) {
             return Err(error);

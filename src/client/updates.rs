@@ -25,7 +25,7 @@ pub(crate) fn updates(
                     let list = ListRequest { session: session.clone(), ..ListRequest::default() };
                     Update::Listed(client.list(list).await?)
                 }
-                Event::Job { job } => Update::Changed(job),
+                Event::Job { job, .. } => Update::Changed(job),
                 _ => continue,
             };
             return Ok(Some((update, (events, session))));

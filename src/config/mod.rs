@@ -122,7 +122,7 @@ impl Config {
     pub(crate) fn retention(&self) -> Retention {
         let mut retention = Retention::default();
         retention.max_age = self.retention.max_age.unwrap_or(retention.max_age);
-        retention.max_bytes = self.retention.max_size.unwrap_or(retention.max_bytes);
+        retention.max_size = self.retention.max_size.unwrap_or(retention.max_size);
         retention
     }
 

@@ -26,14 +26,14 @@ impl Home {
     /// Creates the directory, or checks it.
     pub(crate) fn prepare(directory: &Path) -> Result<Self> {
         // Canonical, so that every spelling of the directory leads to one socket.
-        let directory = outlast::make_private(directory)
+        let directory = outlast_actors::make_private(directory)
             .and_then(|()| directory.canonicalize())
             .with_context(|| format!("cannot use the state directory {}", directory.display()))?;
         let mut socket = directory.join("daemon.sock");
         if socket.as_os_str().len() > MAX_SOCKET_PATH {
             // Not `TMPDIR`, which differs from one client to the next.
             let short = format!("/tmp/outlast-{}", rustix::process::geteuid().as_raw());
-            outlast::make_private(short.as_ref())
+            outlast_actors::make_private(short.as_ref())
                 .with_context(|| format!("cannot use {short} for the socket"))?;
             socket = format!("{short}/{}.sock", path_hash(&directory, 32)).into();
         }

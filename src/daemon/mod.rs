@@ -11,7 +11,7 @@ use std::{
     io,
     os::fd::AsFd as _,
     path::Path,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -19,6 +19,7 @@ use anyhow::{Context as _, Result};
 pub(crate) use home::{Home, path_hash};
 use journal::Journal;
 use outlast::{Activation, Runtime, Shutdown, shell::Keeper};
+use parking_lot::Mutex;
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::{mpsc, watch},
@@ -59,7 +60,7 @@ impl Daemon {
     /// Reads the config again and activates it. A wrong one changes nothing.
     pub(crate) async fn reload(&self) -> Result<Activation> {
         let activation = {
-            let _turn = self.reloading.lock().unwrap_or_else(PoisonError::into_inner);
+            let _turn = self.reloading.lock();
             self.apply(&Config::load(&self.home.config())?)?
         };
         Ok(activation.await?)
@@ -90,7 +91,7 @@ impl Daemon {
             }
             Ok(activation)
         });
-        Ok(async { logged.await.unwrap_or(Err(outlast::Error::Stopped)) })
+        Ok(async { logged.await.unwrap_or(Err(outlast::Error::ShutDown)) })
     }
 
     /// Shuts the runtime down. The process exits soon after this returns.
@@ -103,7 +104,8 @@ impl Daemon {
 /// Runs the daemon until it is stopped. Call it before any thread is started.
 pub(crate) fn serve(directory: &Path, detach: bool) -> Result<()> {
     let home = Home::prepare(directory)?;
-    outlast::keeper::become_daemon(detach).context("cannot set up the daemon's process")?;
+    outlast_plugins::shell::keeper::become_daemon(detach)
+        .context("cannot set up the daemon's process")?;
     log::trace_to(home.log());
     let starting = hold_start_lock(&home, detach)
         .with_context(|| format!("cannot lock {}", home.directory.display()))?;

@@ -68,8 +68,8 @@ pub(super) async fn prune(
     Params(request): Params<PruneRequest>,
 ) -> Result<Json<PruneReport>> {
     let mut retention = daemon.runtime.retention();
-    retention.max_age = request.older_than.unwrap_or(retention.max_age);
-    retention.max_bytes = request.max_size.unwrap_or(retention.max_bytes);
+    retention.max_age = request.max_age.unwrap_or(retention.max_age);
+    retention.max_size = request.max_size.unwrap_or(retention.max_size);
     Ok(Json(daemon.runtime.prune(retention).await?))
 }
 

@@ -64,11 +64,21 @@ impl From<CallRequest> for Call {
         if request.background == Some(true) {
             call = call.background();
         }
-        call =
-            request.default_background_after.into_iter().fold(call, Self::default_background_after);
-        call = request.key.into_iter().fold(call, Self::key);
-        call = request.call_id.into_iter().fold(call, Self::call_id);
-        call = request.name.into_iter().fold(call, Self::name);
-        request.caller.into_iter().fold(call, Self::caller)
+        if let Some(delay) = request.default_background_after {
+            call = call.default_background_after(delay);
+        }
+        if let Some(key) = request.key {
+            call = call.key(key);
+        }
+        if let Some(id) = request.call_id {
+            call = call.call_id(id);
+        }
+        if let Some(name) = request.name {
+            call = call.name(name);
+        }
+        if let Some(caller) = request.caller {
+            call = call.caller(caller);
+        }
+        call
     }
 }

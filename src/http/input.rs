@@ -27,7 +27,8 @@ pub(super) async fn send(
     Query(Acting { session }): Query<Acting>,
     Body(input): Body<InputRequest>,
 ) -> Result<Json<Done>> {
-    find(&daemon, session.as_ref(), &id).await?.send(input.text, input.eof).await?;
+    let job = find(&daemon, session.as_ref(), &id).await?;
+    if input.eof { job.send_last(input.text).await } else { job.send(input.text).await }?;
     Ok(Json(Done {}))
 }
 

@@ -29,7 +29,7 @@ pub(super) async fn find(
     reference: &str,
 ) -> Result<JobHandle> {
     let session = daemon.runtime.session(session.map_or("(no session)", SessionId::as_str))?;
-    Ok(daemon.runtime.handle(session.resolve(reference).await?).await?)
+    Ok(daemon.runtime.job_handle(session.resolve(reference).await?).await?)
 }
 
 /// Lists jobs, without their output.
@@ -49,7 +49,7 @@ pub(super) async fn list(
     let query = request.session.map_or_else(JobQuery::all_sessions, JobQuery::session);
     let query = if request.all { query.with_history() } else { query };
     let limit = request.limit.map_or(PAGE, |limit| limit.min(PAGE));
-    let page = daemon.runtime.jobs(query.page(limit, request.after)).await?;
+    let page = daemon.runtime.jobs(query.limit(limit).after(request.after)).await?;
     Ok((AppendHeaders(page.next.map(|next| (NEXT_PAGE, next))), Json(page.jobs)))
 }
 
@@ -95,7 +95,7 @@ pub(super) async fn wait(
             }
             let is_reached = |job: Job| job.state.is_final() || request.ready && job.ready;
             if !job.updates().any(|job| future::ready(is_reached(job))).await {
-                return Err(outlast::Error::Stopped);
+                return Err(outlast::Error::ShutDown);
             }
             Ok((job.report().await?, Receipt::default()))
         };

@@ -7,7 +7,8 @@ use axum::{
     response::{IntoResponse as _, Response},
 };
 use futures::{Stream, StreamExt as _, TryStreamExt as _, stream};
-use outlast::{Chunk, Error, JobHandle, LogReader};
+use outlast::{Chunk, Error, JobHandle};
+use outlast_actors::LogReader;
 
 use super::{
     Shared,
@@ -32,7 +33,7 @@ pub(super) async fn read(
 ) -> Result<Response> {
     let job = find(&daemon, request.session.as_ref(), &id).await?;
     let chunks = if request.follow {
-        job.follow(request.offset).boxed()
+        job.follow_log(request.offset).boxed()
     } else {
         so_far(job, request.offset)?.boxed()
     };
@@ -59,7 +60,7 @@ fn so_far(job: JobHandle, offset: u64) -> Result<impl Stream<Item = Result<Chunk
         if offset >= end {
             return Ok(None);
         }
-        let chunk = job.output(offset).await?;
+        let chunk = job.read_log(offset).await?;
         let next = chunk.next();
         Ok((!chunk.bytes.is_empty()).then_some((chunk, (job, next))))
     }))

@@ -26,7 +26,7 @@ pub(super) async fn read(
     let session = daemon.runtime.session(session)?;
     let Some(limit) = request.wait else { return Ok(Json(session.inbox().await?)) };
     let batch = match tokio::time::timeout(limit, session.notices().next()).await {
-        Ok(batch) => batch.ok_or(Error::Stopped)?,
+        Ok(batch) => batch.ok_or(Error::ShutDown)?,
         // A short wait can expire before the first read.
         Err(_) => session.pending().await?,
     };

@@ -292,7 +292,7 @@ pub(crate) struct PruneRequest {
     #[serde(with = "units::duration", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, example = "30s")]
     #[param(value_type = Option<String>, example = "30s")]
-    pub(crate) older_than: Option<Duration>,
+    pub(crate) max_age: Option<Duration>,
     /// Remove the oldest jobs until this much is left.
     #[serde(with = "units::size", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, example = "1GiB")]

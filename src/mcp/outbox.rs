@@ -3,11 +3,12 @@
 use std::{
     collections::{HashMap, HashSet},
     mem,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
 use outlast::{Notice, NoticeId};
 use outlast_protocol::BatchBuilder;
+use parking_lot::Mutex;
 use rmcp::model::RequestId;
 
 use super::{Request, task};
@@ -38,7 +39,7 @@ impl Outbox {
     /// The news of a response that stands in for the `withheld` notices.
     pub(super) fn news(&self, client: &Client, withheld: Option<Withheld>) -> News {
         let mut claimed = withheld.as_ref().map_or_else(Vec::new, |held| held.notices.clone());
-        claimed.retain(|&id| lock(&self.claims).insert(id));
+        claimed.retain(|&id| self.claims.lock().insert(id));
         News { client: client.clone(), claimed, claims: self.claims.clone(), _withheld: withheld }
     }
 
@@ -46,12 +47,12 @@ impl Outbox {
     pub(super) fn post(&self, request: &Request, news: News) {
         // The transport runs on this thread, so no cancellation comes between these two lines.
         if !request.ct.is_cancelled() {
-            lock(&self.unwritten).insert(request.id.clone(), news);
+            self.unwritten.lock().insert(request.id.clone(), news);
         }
     }
 
     pub(super) fn take(&self, request: &RequestId) -> Option<News> {
-        lock(&self.unwritten).remove(request)
+        self.unwritten.lock().remove(request)
     }
 }
 
@@ -60,7 +61,7 @@ impl News {
     pub(super) async fn claim_pending(&mut self) -> Vec<Notice> {
         // The result matters more: the notices can ride on a later one.
         let pending = self.client.notices(None).await.unwrap_or_default();
-        let (mut claims, mut batch) = (lock(&self.claims), BatchBuilder::default());
+        let (mut claims, mut batch) = (self.claims.lock(), BatchBuilder::default());
         for notice in pending {
             if !claims.contains(&notice.id) && !task::tells(&notice) && !batch.offer(notice) {
                 break;
@@ -82,13 +83,9 @@ impl News {
 
 impl Drop for News {
     fn drop(&mut self) {
-        let mut claims = lock(&self.claims);
+        let mut claims = self.claims.lock();
         for id in &self.claimed {
             claims.remove(id);
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

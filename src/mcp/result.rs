@@ -23,7 +23,7 @@ pub(super) fn of(mut report: Report) -> CallToolResult {
 }
 
 /// Some hosts show a model the structured content in place of the text. So a value goes as that only
-/// if it is a small object that hides no failure. Any other joins the text, and shares its bound.
+/// if it is a small object that hides no failure. Any other joins the text, if both fit its bound.
 fn take_structured(Report { job, result, .. }: &mut Report) -> Option<Value> {
     let result = result.as_mut()?;
     let value = result.structured.take().filter(|_| !SAY_IT_ALL.contains(&job.tool.as_str()))?;
@@ -33,8 +33,10 @@ fn take_structured(Report { job, result, .. }: &mut Report) -> Option<Value> {
     }
     let is_told = value == result.text
         || serde_json::from_str(&result.text).is_ok_and(|told: Value| told == value);
-    if !is_told {
-        result.text = format!("{}\n{json}", result.text);
+    if !is_told && result.text.len() + json.len() < Limit::RESULT.bytes {
+        result.text += &format!("\n{json}");
+    } else if !is_told {
+        result.text += &format!("\n[A long structured value is in the result of {}.]", job.id);
     }
     None
 }
@@ -45,7 +47,10 @@ fn block(file: Attachment, place: String) -> ContentBlock {
     let media = mime_type.as_deref().and_then(|mime| mime.split_once('/')).map(|(kind, _)| kind);
     let media = media.filter(|&kind| uri.is_none() && matches!(kind, "image" | "audio"));
     let uri = uri.unwrap_or(place);
-    let embedded = |field: &str, content: String| json!({"type": "resource", "resource": {"uri": uri, "mimeType": mime_type, field: content}});
+    let embedded = |field: &str, content: String| {
+        let resource = json!({"uri": uri, "mimeType": mime_type, field: content});
+        json!({"type": "resource", "resource": resource})
+    };
     let block: Value = match (media, data, text) {
         (Some(kind), Some(data), _) => json!({"type": kind, "mimeType": mime_type, "data": data}),
         (_, Some(data), _) => embedded("blob", data),

@@ -390,7 +390,7 @@ fn structured_content_hides_no_log_or_failure_and_escapes_no_bound() {
         (script("return {a: 'x'.repeat(750000)}"), ""),
         (echo("words", json!({"a": 1}), true), "words\n{\"a\":1}\n[job_"),
         (echo("words", json!([1]), false), "words\n[1]"),
-        (echo("words", json!({"a": "x".repeat(60_000)}), false), "words"),
+        (echo("words", json!({"a": "x".repeat(60_000)}), false), "words\n[A long structured"),
     ] {
         let result = host.call(call);
         let [text] = texts(&result).try_into().unwrap();

@@ -143,7 +143,7 @@ fn a_printing_leftover_lives_through_a_restart_and_a_prune_until_it_is_cancelled
     let plain = world.json(&["run", "--", "true"]);
 
     world.kill_daemon();
-    world.run(&["prune", "--older-than", "0s"]).exits(0);
+    world.run(&["prune", "--max-age", "0s"]).exits(0);
     world.run(&["show", plain["id"].as_str().unwrap()]).exits(125);
     let log = PathBuf::from(world.json(&["show", &job])["log_path"].as_str().unwrap());
     let length = || fs::metadata(&log).unwrap().len();
@@ -155,7 +155,7 @@ fn a_printing_leftover_lives_through_a_restart_and_a_prune_until_it_is_cancelled
     assert!(!is_alive(world.pid_in("left")));
     assert_fields!(world.json(&["show", &job]), {"state": "succeeded"});
     assert!(world.inbox().is_empty());
-    world.run(&["prune", "--older-than", "0s"]).exits(0);
+    world.run(&["prune", "--max-age", "0s"]).exits(0);
     assert!(!log.exists());
 }
 

@@ -211,7 +211,7 @@ fn prune_says_what_it_removed_and_what_it_kept() {
     let unread = world.start("echo unread");
     world.ended(&unread);
     assert_fields!(world.json(&["prune"]), {"removed": 0});
-    let said = world.run(&["prune", "--older-than", "0"]).exits(0).stdout;
+    let said = world.run(&["prune", "--max-age", "0"]).exits(0).stdout;
     assert!(said.starts_with("Removed 1 finished job and freed"), "{said}");
     assert!(said.contains("Kept 1 finished job with a notice"), "{said}");
     assert_fields!(world.only_notice(), {"job": unread});

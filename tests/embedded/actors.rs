@@ -32,7 +32,8 @@ fn an_actix_system_drives_a_job_by_messages_alone() {
         let listener = Listener(sender).start().recipient();
         runtime.recipient().send(Subscribe::new(listener)).await.unwrap();
 
-        let work = Work::new(Spec::new("task"), async |cx| Ok(format!("{:?}", cx.stopped().await)));
+        let work =
+            Work::new(Spec::new("task"), async |cx| Ok(format!("{:?}", cx.stop_requested().await)));
         let start = Start::new(session.id().clone(), work);
         let job = runtime.recipient().send(start).await.unwrap().unwrap();
         let moved = runtime.recipient().send(Detach::job(job.id())).await.unwrap();

@@ -97,7 +97,7 @@ async fn a_result_keeps_its_structure_files_and_metadata_in_the_foreground_and_b
         if job.job().background {
             assert_has(only_notice(&session, job.id()).await.text, "Files in the result");
             assert_eq!(
-                runtime.handle(job.id()).await.unwrap().report().await.unwrap().result.as_ref(),
+                runtime.job_handle(job.id()).await.unwrap().report().await.unwrap().result.as_ref(),
                 Some(&result)
             );
         }
@@ -130,7 +130,7 @@ async fn tools_that_block_their_threads_end_unconfirmed_and_delay_no_shell_notic
     assert_eq!(only_notice(&session, command.id()).await.state, JobState::Succeeded);
     soon(session.cancel_all()).await.unwrap();
     drop(releases);
-    let stuck = runtime.handle(jobs[0].id()).await.unwrap().report().await.unwrap();
+    let stuck = runtime.job_handle(jobs[0].id()).await.unwrap().report().await.unwrap();
     assert_eq!(
         (stuck.job.state, stuck.job.stop_confirmed, &*stuck.output),
         (JobState::Cancelled, Some(false), "")

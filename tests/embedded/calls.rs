@@ -37,7 +37,7 @@ async fn dropping_a_foreground_handle_cancels_the_call() {
     let place = Place::new();
     let (runtime, session) = place.open().await;
     let job = Gate::default().job(&session, Spec::new("task"), "never").await;
-    let watcher = runtime.handle(job.id()).await.unwrap();
+    let watcher = runtime.job_handle(job.id()).await.unwrap();
     drop(job);
     let job = soon(watcher.ended()).await.unwrap().job;
     assert_eq!((job.state, job.stop_confirmed), (JobState::Cancelled, Some(true)));
@@ -82,7 +82,7 @@ async fn a_job_that_is_launched_during_a_delete_is_cancelled_before_its_files_go
     let ((tell, late), has_begun) = (tokio::sync::oneshot::channel(), began.clone());
     let relaunches = session.spawn(background().graceful(), async move |cx| {
         has_begun.open();
-        cx.stopped().await;
+        cx.stop_requested().await;
         tell.send(Gate::default().job(&cx.session(), background(), "never").await).unwrap();
         Ok(())
     });
@@ -107,7 +107,7 @@ async fn a_result_that_is_cut_can_be_read_where_its_text_says() {
         let outcome = soon(job.await.unwrap()).await.unwrap();
         let id = outcome.job().id;
         assert_has(outcome.text(), &format!("The rest is in the result of {id}]"));
-        let stored = runtime.handle(id).await.unwrap().report().await.unwrap();
+        let stored = runtime.job_handle(id).await.unwrap().report().await.unwrap();
         assert_eq!(stored.result.unwrap().text.lines().count(), 3000);
     }
     assert_eq!(session.inbox().await.unwrap(), []);
@@ -160,7 +160,7 @@ async fn input_that_goes_unanswered_is_called_ended_only_if_the_job_has() {
     });
     let job = job.await.unwrap();
     for code in ["system", "ended", "ended"] {
-        assert_eq!(soon(job.send("text", false)).await.unwrap_err().code(), code);
+        assert_eq!(soon(job.send("text")).await.unwrap_err().code(), code);
     }
 }
 
@@ -201,7 +201,7 @@ async fn cancelling_a_job_stops_its_nested_call_and_gives_one_notice() {
         Ok(child.await?.text())
     });
     let parent = parent.await.unwrap();
-    let child = runtime.handle(soon(nested).await.unwrap()).await.unwrap();
+    let child = runtime.job_handle(soon(nested).await.unwrap()).await.unwrap();
     assert!(soon(parent.cancel()).await.unwrap());
     assert_eq!((child.job().state, child.job().parent), (JobState::Cancelled, Some(parent.id())));
     assert_eq!(only_notice(&session, parent.id()).await.state, JobState::Cancelled);

@@ -3,7 +3,7 @@
 use std::{env, fs};
 
 use futures::StreamExt as _;
-use outlast::{Generation, JobId, JobState, Recovered, Runtime, Shutdown};
+use outlast::{Generation, JobId, JobState, RecoveryAction, Runtime, Shutdown};
 use rustix::process::{Signal, kill_process};
 use tokio::process::Command;
 
@@ -39,8 +39,8 @@ async fn start(place: &Place, script: &str) -> (Host, JobId) {
     (host, job)
 }
 
-fn actions(runtime: &Runtime) -> Vec<(JobId, Recovered)> {
-    runtime.recovered().jobs.iter().map(|(job, action)| (job.id, *action)).collect()
+fn actions(runtime: &Runtime) -> Vec<(JobId, RecoveryAction)> {
+    runtime.recovered().jobs.iter().map(|it| (it.job.id, it.action)).collect()
 }
 
 #[tokio::test]
@@ -75,7 +75,7 @@ async fn a_key_finds_its_running_job_after_a_crash() {
 
 #[tokio::test]
 async fn the_real_exit_and_all_output_outlast_the_host_with_no_plugin_active() {
-    for expected in [Recovered::Resumed, Recovered::Delivered] {
+    for expected in [RecoveryAction::Resumed, RecoveryAction::Delivered] {
         let place = Place::new();
         let steady = "i=0; while [ -e runs ] && [ ! -e gate ]; do \
                       i=$((i+1)); echo $i; echo $i >> copy; sleep 0.005; done; exit 7";
@@ -86,7 +86,7 @@ async fn the_real_exit_and_all_output_outlast_the_host_with_no_plugin_active() {
         host.crash().await;
         let at_the_crash = printed().len();
         until(|| printed().len() > at_the_crash + 10).await;
-        if expected == Recovered::Delivered {
+        if expected == RecoveryAction::Delivered {
             place.release();
             place.ending_recorded(job).await;
         }
@@ -114,7 +114,7 @@ async fn a_job_whose_host_and_keeper_are_both_gone_is_interrupted_and_not_run_ag
     kill(keeper).await;
 
     let (runtime, session) = place.recover().await;
-    assert_eq!(actions(&runtime), [(job, Recovered::Interrupted)]);
+    assert_eq!(actions(&runtime), [(job, RecoveryAction::Interrupted)]);
     let notice = only_notice(&session, job).await;
     assert_eq!((notice.state, notice.exit_code, notice.wake), (JobState::Interrupted, None, false));
     assert_has(notice.text, "\nbefore\n");
@@ -144,7 +144,7 @@ async fn a_stale_record_never_gets_another_process_signalled() {
 
     let (runtime, session) = place.recover().await;
     assert_eq!(only_notice(&session, job).await.state, JobState::Interrupted);
-    assert!(!runtime.handle(job).await.unwrap().cancel().await.unwrap());
+    assert!(!runtime.job_handle(job).await.unwrap().cancel().await.unwrap());
 
     // A process dies of the first fatal signal that it is sent, so none came before this one.
     kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), Signal::USR1).unwrap();
@@ -160,7 +160,7 @@ async fn in_process_work_is_interrupted_by_a_crash() {
     host.crash().await;
 
     let (runtime, session) = place.open().await;
-    assert_eq!(actions(&runtime), [(job, Recovered::Interrupted)]);
+    assert_eq!(actions(&runtime), [(job, RecoveryAction::Interrupted)]);
     let notice = only_notice(&session, job).await;
     assert_eq!((notice.state, notice.wake), (JobState::Interrupted, false));
 }

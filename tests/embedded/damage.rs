@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use outlast::{Call, JobId, JobQuery, JobState, Recovered, Retention, Shutdown, Work};
+use outlast::{
+    Call, JobId, JobQuery, JobState, RecoveredJob, RecoveryAction, Retention, Shutdown, Work,
+};
 
 use crate::harness::*;
 
@@ -68,13 +70,13 @@ async fn a_damaged_marker_is_kept_reported_and_cancellable() {
     damage(&place, "m/", damaged).await;
 
     let (runtime, session) = place.recover().await;
-    let (kept, action) =
-        runtime.recovered().jobs.iter().find(|(job, _)| job.id == damaged).unwrap();
-    assert_eq!((*action, &kept.session), (Recovered::Kept, session.id()));
+    let RecoveredJob { job: kept, action, .. } =
+        runtime.recovered().jobs.iter().find(|it| it.job.id == damaged).unwrap();
+    assert_eq!((*action, &kept.session), (RecoveryAction::Kept, session.id()));
     assert_has(kept.error.as_ref().unwrap(), &format!("m/{damaged}"));
     assert_eq!(only_notice(&session, sound).await.exit_code, Some(7));
 
-    assert!(soon(runtime.handle(damaged).await.unwrap().cancel()).await.unwrap());
+    assert!(soon(runtime.job_handle(damaged).await.unwrap().cancel()).await.unwrap());
     assert_has(only_notice(&session, damaged).await.text, "was not seen to");
     runtime.shutdown(Shutdown::LeaveJobs).await.unwrap();
     assert!(holds_the_garbage(&place).await);
@@ -128,8 +130,7 @@ async fn a_damaged_finished_job_is_named_and_outlasts_pruning() {
     assert_eq!(session.inbox().await.unwrap().len(), 2);
 
     session.pending().await.unwrap().ack().await.unwrap();
-    let mut nothing = Retention::default();
-    nothing.max_bytes = 0;
+    let nothing = Retention::default().max_size(0);
     assert_eq!(runtime.prune(nothing).await.unwrap().removed, 1);
     let next = Call::from(Work::new(background(), async |_| Ok(())));
     only_notice(&session, session.call(next).await.unwrap().id()).await;

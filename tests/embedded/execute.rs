@@ -181,7 +181,7 @@ async fn a_cancel_ends_any_busy_loop() {
         "/(a+)+$/.test('a'.repeat(60) + 'b')",
     ] {
         let script = bench.start(json!({"code": format!("console.log('in'); {busy}")})).await;
-        soon(std::pin::pin!(script.follow(0)).next()).await.unwrap().unwrap();
+        soon(std::pin::pin!(script.follow_log(0)).next()).await.unwrap().unwrap();
         assert!(soon(script.cancel()).await.unwrap());
         let job = soon(script.ended()).await.unwrap().job;
         assert_eq!((job.state, job.stop_confirmed), (JobState::Cancelled, Some(true)), "{busy}");

@@ -30,8 +30,7 @@ impl Driver for Parrot {
 }
 
 async fn open_for_good(builder: Builder, turn_began: Gate) -> (Runtime, Session) {
-    let mut for_good = Retention::default();
-    for_good.max_age = Duration::MAX;
+    let for_good = Retention::default().max_age(Duration::MAX);
     let subagents = Subagents::new(Parrot(turn_began));
     let (runtime, session) =
         open(builder.retention(for_good).recoverer(shell()).recoverer(subagents.clone())).await;
@@ -73,7 +72,7 @@ async fn a_store_of_format_1_opens_whole() {
         serde_json::from_slice(&fs::read(Path::new(FORMAT_1).join("expected.json")).unwrap())
             .unwrap();
     let (runtime, session) = open_for_good(place.builder(), Gate::default()).await;
-    let report = async |id: JobId| runtime.handle(id).await.unwrap();
+    let report = async |id: JobId| runtime.job_handle(id).await.unwrap();
 
     let finished = expected["finished"].as_array().unwrap();
     for stored in finished {
@@ -132,7 +131,7 @@ async fn write_a_fixture() {
     runtime.drain(None).await.unwrap();
     let mut finished = Vec::new();
     for job in runtime.jobs(JobQuery::all_sessions().with_history()).await.unwrap().jobs {
-        finished.push(json!(runtime.handle(job.id).await.unwrap().report().await.unwrap()));
+        finished.push(json!(runtime.job_handle(job.id).await.unwrap().report().await.unwrap()));
         finished.last_mut().unwrap().as_object_mut().unwrap().remove("log_path");
     }
 
@@ -162,7 +161,9 @@ async fn write_a_fixture() {
     )
     .await;
     turn_began.passed().await;
-    let exited = launch(Call::new("shell", json!({"command": "echo before; read -r _ < \"$GATE\"; exit 7", "workdir": "/", "env": {"GATE": place.path("fifo")}})).name("exited"));
+    let command = "echo before; read -r _ < \"$GATE\"; exit 7";
+    let input = json!({"command": command, "workdir": "/", "env": {"GATE": place.path("fifo")}});
+    let exited = launch(Call::new("shell", input).name("exited"));
     assert!(Command::new("mkfifo").arg(place.path("fifo")).status().unwrap().success());
     let exited = exited.await;
     let stopping = launch(endless(background().name("stopping").graceful())).await;
@@ -184,7 +185,9 @@ async fn write_a_fixture() {
             .iter()
             .for_each(|file| drop(fs::remove_file(directory.join(file))));
     }
-    fs::remove_file(place.state().join("lock")).unwrap();
+    for file in ["lock", "store.reserve"] {
+        fs::remove_file(place.state().join(file)).unwrap();
+    }
     fs::create_dir(&target).unwrap();
     copy(&place.state(), &Path::new(&target).join("state"));
     fs::write(

@@ -3,7 +3,7 @@
 use std::{fs, time::Duration};
 
 use futures::StreamExt as _;
-use outlast::{Durable, Error, JobState, Recovered, Runtime, Shutdown};
+use outlast::{Durable, Error, JobState, RecoveredJob, RecoveryAction, Runtime, Shutdown};
 
 use crate::harness::*;
 
@@ -35,7 +35,7 @@ async fn two_runtimes_share_a_process_and_nothing_else() {
     let (places, gate) = ([Place::new(), Place::new()], Gate::default());
     let ((first, _), (_second, session)) = (places[0].open().await, places[1].open().await);
     let job = gate.job(&session, background(), "done").await.id();
-    assert!(matches!(first.handle(job).await, Err(Error::UnknownJob(_))));
+    assert!(matches!(first.job_handle(job).await, Err(Error::UnknownJob(_))));
     first.shutdown(Shutdown::CancelJobs).await.unwrap();
     gate.open();
     assert_eq!(only_notice(&session, job).await.state, JobState::Succeeded);
@@ -69,7 +69,7 @@ async fn a_shutdown_ends_in_process_work_closes_plugins_and_keeps_the_notices() 
         assert!(last.is_none());
         assert_eq!(journal.take(), ["start a", "start b", "close b", "close a"]);
         let late = soon(session.spawn(background(), async |_| Ok(()))).await;
-        assert!(matches!(late, Err(Error::Stopped)));
+        assert!(matches!(late, Err(Error::ShutDown)));
 
         let (runtime, session) = place.open().await;
         assert_eq!(runtime.recovered().jobs, []);
@@ -87,14 +87,16 @@ async fn a_job_of_an_unregistered_kind_is_kept_and_can_be_cancelled() {
     for _ in 0..2 {
         runtime.shutdown(Shutdown::LeaveJobs).await.unwrap();
         (runtime, session) = place.open().await;
-        let [(kept, Recovered::Kept)] = &runtime.recovered().jobs[..] else {
+        let [RecoveredJob { job: kept, action: RecoveryAction::Kept, .. }] =
+            &runtime.recovered().jobs[..]
+        else {
             panic!("{:?}", runtime.recovered())
         };
         assert_has(kept.error.as_ref().unwrap(), r#"its kind, "remote""#);
         assert_eq!(session.inbox().await.unwrap(), []);
     }
 
-    let kept = runtime.handle(job).await.unwrap();
+    let kept = runtime.job_handle(job).await.unwrap();
     assert!(soon(kept.cancel()).await.unwrap());
     assert_eq!(kept.job().stop_confirmed, Some(false));
     assert_eq!(only_notice(&session, job).await.state, JobState::Cancelled);

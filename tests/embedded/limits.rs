@@ -46,7 +46,7 @@ async fn stored(result: ToolResult) -> Report {
     only_notice(&session, job).await;
     runtime.shutdown(outlast::Shutdown::default()).await.unwrap();
     let (runtime, _) = place.open().await;
-    runtime.handle(job).await.unwrap().report().await.unwrap()
+    runtime.job_handle(job).await.unwrap().report().await.unwrap()
 }
 
 #[tokio::test]
@@ -102,7 +102,8 @@ async fn pages_hold_each_pending_job_once_whether_the_inbox_is_small_or_large() 
 
         let (mut listed, mut after) = (Vec::new(), None);
         loop {
-            let page = runtime.jobs(JobQuery::all_sessions().page(page_size, after)).await.unwrap();
+            let page =
+                runtime.jobs(JobQuery::all_sessions().limit(page_size).after(after)).await.unwrap();
             assert!(page.jobs.len() == page_size || page.next.is_none());
             listed.extend(page.jobs);
             after = page.next;

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use outlast::{
-    Call, Generation, JobState, Plugin as _, Recovered, Scope, Shutdown,
+    Call, Generation, JobState, Plugin as _, RecoveryAction, Scope, Shutdown,
     shell::{Exec, Keeper},
 };
+use rustix::process::Pid;
 use serde_json::json;
 
 use crate::harness::*;
@@ -82,7 +83,7 @@ async fn a_shutdown_leaves_a_shell_job_running() {
     soon(runtime.shutdown(Shutdown::LeaveJobs)).await.unwrap();
 
     let (runtime, session) = place.recover().await;
-    assert_eq!(runtime.recovered().jobs[0].1, Recovered::Resumed);
+    assert_eq!(runtime.recovered().jobs[0].action, RecoveryAction::Resumed);
     place.release();
     assert_eq!(only_notice(&session, job).await.exit_code, Some(3));
 }
@@ -111,4 +112,37 @@ async fn a_launch_larger_than_the_socket_buffer_arrives_whole() {
         Exec::new("sh").args(["-c", "echo $# ${#8}", "sh"]).args(vec!["x".repeat(100_000); 8]);
     let job = session.call(shell().exec(exec).unwrap()).await.unwrap();
     assert_eq!(soon(job).await.unwrap().text(), "8 100000\n");
+}
+
+fn parent_of(process: Pid) -> Pid {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap();
+    Pid::from_raw(parent.trim().parse().unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn the_death_of_the_nursery_touches_no_job_and_stops_no_launch() {
+    let place = Place::new();
+    let (_runtime, session) = place.open_with_shell().await;
+    let first = session.call(script(&place.gated("exit 3"))).await.unwrap().id();
+    let [keeper, _] = place.processes(first).await;
+    kill(parent_of(keeper)).await;
+
+    let second = session.call(Call::new("shell", json!({"command": "echo new"}))).await.unwrap();
+    assert_eq!(soon(second).await.unwrap().text(), "new\n");
+    place.release();
+    assert_eq!(only_notice(&session, first).await.exit_code, Some(3));
+}
+
+#[tokio::test]
+async fn the_nursery_goes_with_its_host_and_the_keeper_stays() {
+    let place = Place::new();
+    let (runtime, session) = place.open_with_shell().await;
+    let job = session.call(script(&place.gated(""))).await.unwrap().id();
+    let [keeper, _] = place.processes(job).await;
+    let nursery = parent_of(keeper);
+    soon(runtime.shutdown(Shutdown::LeaveJobs)).await.unwrap();
+    drop((runtime, session));
+    until(|| is_gone(nursery)).await;
+    assert!(!is_gone(keeper));
 }

@@ -175,7 +175,7 @@ async fn a_cancel_interrupts_the_driver_and_stops_the_childs_jobs() {
     let job =
         delegate(&session, task(json!([["shell", {"command": place.gated("true")}, true]]))).await;
     stage.heard("turn ended").await;
-    assert!(soon(runtime.handle(job).await.unwrap().cancel()).await.unwrap());
+    assert!(soon(runtime.job_handle(job).await.unwrap().cancel()).await.unwrap());
     assert_eq!(
         (unfinished(&runtime).await, stage.journal.take()),
         (vec![], vec!["interrupted".into()])
@@ -286,7 +286,7 @@ async fn the_parent_learns_of_a_cancelled_job_that_the_child_never_heard_of() {
     let job = delegate(&session, task(json!([["slow", {}, true]]))).await;
     stage.heard("turn ended").await;
     let slow = unfinished(&runtime).await.into_iter().find(|job| job.tool == "slow").unwrap();
-    runtime.handle(slow.id).await.unwrap().cancel().await.unwrap();
+    runtime.job_handle(slow.id).await.unwrap().cancel().await.unwrap();
     assert_has(only_notice(&session, job).await.text, "`slow` was cancelled");
 }
 
@@ -301,6 +301,6 @@ async fn cancelling_a_subagent_that_no_driver_can_reach_stops_its_childs_jobs() 
 
     let (runtime, _) = place.recover().await;
     assert_eq!(unfinished(&runtime).await.len(), 2);
-    soon(runtime.handle(job).await.unwrap().cancel()).await.unwrap();
+    soon(runtime.job_handle(job).await.unwrap().cancel()).await.unwrap();
     assert_eq!(unfinished(&runtime).await, []);
 }

@@ -16,7 +16,7 @@ use crate::{
     Call, Error, JobHandle, Origin, Permission, PermissionRequest, Runtime, Spec, Work,
     call::{Options, Target, check_label},
     depth,
-    link::{self, Link, lock},
+    link::{self, Link},
     messages::Start,
     threads::guarded,
 };
@@ -83,7 +83,7 @@ async fn rejoin(
         Rejoin { job, foreground: !options.background, detach_on_drop: options.detach_on_drop };
     match link.supervisor.send(rejoin).await? {
         Some(handle) => Ok(Some(handle)),
-        None => Runtime::borrowed(link.clone()).handle(job).await.map(Some),
+        None => Runtime::borrowed(link.clone()).job_handle(job).await.map(Some),
     }
 }
 
@@ -164,7 +164,7 @@ fn plan(
     is_keyed: bool,
 ) -> Result<Plan, Error> {
     let asked = options.policy.or(spec.policy);
-    let standing = lock(&link.policies).for_tool(&spec.tool, spec.declared);
+    let standing = link.policies.lock().for_tool(&spec.tool, spec.declared);
     // A call can bar itself from the background, but cannot lift its tool's bar.
     let policy = asked
         .or(standing)

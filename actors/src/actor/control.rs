@@ -54,7 +54,7 @@ pub(crate) async fn stop_all(link: &Link, jobs: Vec<Live>, stop: &Stop) -> Resul
         }
         job.ended()
             .await
-            .or_else(|error| if matches!(error, Error::Stopped) { Err(error) } else { Ok(()) })
+            .or_else(|error| if matches!(error, Error::ShutDown) { Err(error) } else { Ok(()) })
     };
     future::try_join_all(jobs.into_iter().map(stop_one)).await.map(drop)
 }

@@ -22,7 +22,7 @@ pub(crate) use job::{Command, JobActor, OnDrop, Status, request};
 pub use plugin_host::Activation;
 pub(crate) use plugin_host::{PluginHost, WatchRegistry};
 pub(crate) use recovery::recover_all;
-pub use recovery::{Recovered, RecoveryReport};
+pub use recovery::{RecoveredJob, RecoveryAction, RecoveryReport};
 pub(crate) use session::{Read, Seen, ToSession, Wake};
 pub(crate) use supervisor::{Closing, Inspect, JobSupervisor};
 pub(crate) use table::{CallerGuard, JobTable, Live};

@@ -258,7 +258,7 @@ pub(super) async fn find_tool(link: &Link, name: &str) -> Result<Arc<dyn Tool>, 
     let mut registry = link.plugins.send(WatchRegistry).await?;
     let settled =
         registry.wait_for(|registry| registry.rebuilds == 0 || registry.tools.contains_key(name));
-    let registry = settled.await.map_err(|_| Error::Stopped)?;
+    let registry = settled.await.map_err(|_| Error::ShutDown)?;
     registry.tools.get(name).map(|published| published.tool.clone()).ok_or_else(|| {
         Error::UnknownTool {
             name: outlast_protocol::text::one_line(name, 200),

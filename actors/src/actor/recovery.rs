@@ -10,7 +10,7 @@ use outlast_protocol::{
     lifecycle::{Detached, Plan},
 };
 use outlast_storage::{CrashPoint, Marker, Unreadable};
-use serde::Serialize;
+
 use tokio::sync::watch;
 
 use super::{
@@ -23,19 +23,28 @@ use crate::{
     link::{self, Link},
 };
 
-/// What [`Builder::open`](crate::Builder::open) found pending, the oldest first.
-#[derive(Debug, Clone, Default, Serialize)]
+/// What [`Builder::open`](crate::Builder::open) found unfinished, the oldest first.
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct RecoveryReport {
-    /// Each job as recovery left it, and what was done with it.
-    pub jobs: Vec<(Job, Recovered)>,
+    /// The jobs.
+    pub jobs: Vec<RecoveredJob>,
+}
+
+/// A job that was unfinished when its runtime stopped.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct RecoveredJob {
+    /// The job as recovery left it.
+    pub job: Job,
+    /// What was done with it.
+    pub action: RecoveryAction,
 }
 
 /// What recovery did with a job.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Recovered {
+pub enum RecoveryAction {
     /// It had ended, and its real ending was delivered.
     Delivered,
     /// It goes on, and is followed again.
@@ -63,16 +72,16 @@ pub(crate) async fn recover_all(link: &Link) -> Result<RecoveryReport, Error> {
     CrashPoint::JobsReadopted.reach();
 
     // The endings are in the inboxes when `open` returns, unless the disk stalls them.
-    for (job, _) in jobs
-        .iter_mut()
-        .filter(|(_, action)| matches!(action, Recovered::Delivered | Recovered::Interrupted))
-    {
+    for (job, _) in jobs.iter_mut().filter(|(_, action)| {
+        matches!(action, RecoveryAction::Delivered | RecoveryAction::Interrupted)
+    }) {
         if tokio::time::timeout(Duration::from_secs(10), job.ended()).await.is_err() {
             break;
         }
     }
-    let mut jobs: Vec<_> = jobs.into_iter().map(|(job, action)| (job.job(), action)).collect();
-    jobs.sort_by_key(|(job, _)| job.started_at);
+    let mut jobs: Vec<_> =
+        jobs.into_iter().map(|(job, action)| RecoveredJob { job: job.job(), action }).collect();
+    jobs.sort_by_key(|recovered| recovered.job.started_at);
     CrashPoint::RecoveryDone.reach();
     Ok(RecoveryReport { jobs })
 }
@@ -87,7 +96,7 @@ fn orphan(mut marker: Marker) -> Marker {
     marker
 }
 
-async fn plan(link: &Link, mut marker: Marker) -> (Birth, Recovered) {
+async fn plan(link: &Link, mut marker: Marker) -> (Birth, RecoveryAction) {
     marker.job.error = None;
     let found = match marker.durable.clone() {
         None => Ok(Recovery::Lost("its work ran inside a host that stopped".into())),
@@ -112,15 +121,15 @@ async fn plan(link: &Link, mut marker: Marker) -> (Birth, Recovered) {
     match found {
         Ok(Recovery::Ended(ending)) => {
             let work = Work::new(Spec::default().self_governed(), |_| future::ok(ending));
-            (birth(marker, work, Onset::Recovered), Recovered::Delivered)
+            (birth(marker, work, Onset::Recovered), RecoveryAction::Delivered)
         }
         Ok(Recovery::Resume(work)) => {
             // Whoever asked is gone. Work that still needs the answer asks again.
             link.store.write_then(move |ledger| ledger.withdraw_questions(id), drop);
-            (birth(marker, work, Onset::Recovered), Recovered::Resumed)
+            (birth(marker, work, Onset::Recovered), RecoveryAction::Resumed)
         }
         Ok(Recovery::Lost(why)) => {
-            (birth(marker, dormant(), Onset::Lost(why)), Recovered::Interrupted)
+            (birth(marker, dormant(), Onset::Lost(why)), RecoveryAction::Interrupted)
         }
         Err(why) => keep(marker, &why),
     }
@@ -129,7 +138,7 @@ async fn plan(link: &Link, mut marker: Marker) -> (Birth, Recovered) {
 async fn keep_damaged(
     link: &Link,
     Unreadable { job, session, error }: Unreadable,
-) -> (Birth, Recovered) {
+) -> (Birth, RecoveryAction) {
     let mut marker = Marker::from(Job::new(job, session.clone(), "unknown".into(), link::now()));
     marker.detached = Some(Detached::Deliberately);
     marker.job.log_path = Some(link.store.directory().log(job));
@@ -138,16 +147,16 @@ async fn keep_damaged(
     keep(marker, &error.to_string())
 }
 
-fn keep(mut marker: Marker, why: &str) -> (Birth, Recovered) {
+fn keep(mut marker: Marker, why: &str) -> (Birth, RecoveryAction) {
     tracing::warn!(job = %marker.job.id, why, "a job cannot be recovered, and is kept");
     marker.job.error = Some(format!("it cannot be followed: {why}"));
-    (birth(marker, dormant(), Onset::Kept), Recovered::Kept)
+    (birth(marker, dormant(), Onset::Kept), RecoveryAction::Kept)
 }
 
 /// Stands in for work that cannot be reached, and so cannot be seen to stop.
 fn dormant() -> Work {
     Work::new(Spec::default().self_governed(), |cx: Context| async move {
-        Ok(Ending::stopped(cx.stopped().await, false))
+        Ok(Ending::abandoned(cx.stop_requested().await))
     })
 }
 

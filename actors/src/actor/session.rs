@@ -8,7 +8,7 @@ use std::{
     collections::{HashMap, HashSet},
     ops::ControlFlow,
     rc::Rc,
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
@@ -18,12 +18,13 @@ use actix::{
 };
 use outlast_protocol::{BatchBuilder, Job, Notice, NoticeId, SessionId};
 use outlast_storage::CrashPoint;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{JobSupervisor, UNBOUNDED};
 use crate::{
     Error, Event,
-    link::{Link, RETRY_AFTER, lock},
+    link::{Link, RETRY_AFTER},
     messages::{Acknowledge, Completed},
 };
 
@@ -127,13 +128,20 @@ impl Handler<Completed> for SessionActor {
             loop {
                 CrashPoint::BeforeEnding.reach();
                 let ending = completed.0.clone();
-                let write = link.store.write(move |ledger| ledger.finish(&ending.ended, &ending.result, ending.notice.as_ref()));
+                let write = link.store.write(move |ledger| {
+                    ledger.finish(&ending.ended, &ending.result, ending.notice.as_ref())
+                });
                 let written = write.await;
                 CrashPoint::AfterEnding.reach();
                 match (written, completed.notice()) {
-                    (Ok(true), Some(notice)) => return link.emit(|| Event::Notice { notice: notice.clone() }),
+                    (Ok(true), Some(notice)) => {
+                        return link.emit(|| Event::Notice { notice: notice.clone() });
+                    }
                     (Ok(_), _) => return,
-                    (Err(error), _) => tracing::debug!(job = %completed.job().id, %error, "an ending waits for the disk"),
+                    (Err(error), _) => {
+                        let job = completed.job().id;
+                        tracing::debug!(%job, %error, "an ending waits for the disk");
+                    }
                 }
                 tokio::time::sleep(RETRY_AFTER).await;
             }
@@ -225,11 +233,14 @@ impl Handler<Read> for SessionActor {
         let (link, session, changed) =
             (self.link.clone(), self.id.clone(), self.changed.subscribe());
         let read = self.link.store.read(move |ledger| {
-            let (mut seen, mut still_there) = (lock(&seen), HashSet::new());
+            let (mut seen, mut still_there) = (seen.lock(), HashSet::new());
             let wanted = |id: NoticeId| {
-                let withheld = id == NoticeId::ending(id.job())
-                    && lock(&link.claims).contains_key(&(session.clone(), id.job()));
-                !(seen.contains(&id) && still_there.insert(id) || withheld)
+                if seen.contains(&id) {
+                    still_there.insert(id);
+                    return false;
+                }
+                let is_ending = id == NoticeId::ending(id.job());
+                !(is_ending && link.claims.lock().contains_key(&(session.clone(), id.job())))
             };
             let mut batch =
                 if one_batch { BatchBuilder::default() } else { BatchBuilder::unbounded() };

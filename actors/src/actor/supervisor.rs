@@ -40,14 +40,13 @@ pub(crate) struct JobSupervisor {
 
 impl JobSupervisor {
     pub(crate) fn new(link: Link) -> Self {
-        let (table, key_locks, subscribers, pruner) = Default::default();
         Self {
             sessions: Sessions::new(link.clone()),
             link,
-            table,
-            key_locks,
-            subscribers,
-            pruner,
+            table: JobTable::default(),
+            key_locks: KeyLocks::default(),
+            subscribers: Vec::new(),
+            pruner: Pruner::default(),
             closing: None,
         }
     }
@@ -67,7 +66,7 @@ impl JobSupervisor {
     fn check(&self, birth: &Birth) -> Result<(), Error> {
         let job = &birth.marker.job;
         if self.closing == Some(Closing::Refusing) {
-            return Err(Error::Stopped);
+            return Err(Error::ShutDown);
         }
         let limit = self.link.settings.max_jobs;
         if self.table.len() >= limit {

@@ -4,7 +4,7 @@ use std::{
     fs,
     path::PathBuf,
     sync::{
-        Arc, Mutex, OnceLock,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -15,6 +15,7 @@ use outlast_protocol::{
     SessionId, StopCause, lifecycle, text,
 };
 use outlast_storage::{Durable, LogWriter};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -23,7 +24,7 @@ use crate::{
     Call, Error, JobHandle, Receipt, Runtime, Session,
     actor::{Command, JobActor, OnDrop, request},
     depth,
-    link::{self, Link, lock},
+    link::{self, Link},
     messages::Start,
 };
 
@@ -58,21 +59,19 @@ impl Shared {
         clocks: Clocks,
         input: Option<mpsc::Receiver<Input>>,
     ) -> Self {
-        let (stop_cause, stop, activity, log, is_over) = Default::default();
-        let (id, session, input) = (job.id, job.session.clone(), input.map(Into::into));
         Self {
             link,
             actor,
-            id,
-            session,
+            id: job.id,
+            session: job.session.clone(),
             caller,
             clocks,
-            stop_cause,
-            stop,
-            activity,
-            log,
-            is_over,
-            input,
+            stop_cause: OnceLock::new(),
+            stop: CancellationToken::new(),
+            activity: Mutex::default(),
+            log: Mutex::default(),
+            is_over: AtomicBool::new(false),
+            input: input.map(Into::into),
         }
     }
 
@@ -82,7 +81,7 @@ impl Shared {
     }
 
     pub(crate) fn take_progress(&self) -> Option<Progress> {
-        lock(&self.activity).take().flatten()
+        self.activity.lock().take().flatten()
     }
 
     pub(crate) fn close(&self) {
@@ -134,7 +133,7 @@ impl Context {
 
     /// Adds to the job's output, which is kept whatever the ending, and resets the idle timeout.
     pub fn write(&self, output: impl AsRef<[u8]>) -> std::io::Result<()> {
-        let mut log = lock(&self.0.log);
+        let mut log = self.0.log.lock();
         if self.0.is_over.load(Ordering::Acquire) {
             return Ok(());
         }
@@ -153,7 +152,7 @@ impl Context {
     }
 
     fn note_activity(&self, progress: Option<Progress>) {
-        let mut activity = lock(&self.0.activity);
+        let mut activity = self.0.activity.lock();
         if activity.is_none() {
             self.0.tell(Command::Activity);
         }
@@ -161,7 +160,7 @@ impl Context {
     }
 
     /// Resolves when the job is asked to stop. See [`Spec::graceful`](crate::Spec::graceful).
-    pub async fn stopped(&self) -> StopCause {
+    pub async fn stop_requested(&self) -> StopCause {
         self.0.stop.cancelled().await;
         self.stop_cause().unwrap_or(StopCause::Cancel)
     }

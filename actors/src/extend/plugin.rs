@@ -1,15 +1,13 @@
 //! Plugins, their generations, and the scope that each generation lives in.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{FutureExt as _, future::BoxFuture};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{BoxError, Error, Runtime, Tool, ToolInfo, link::lock};
+use crate::{BoxError, Error, Runtime, Tool, ToolInfo};
 
 /// Provides tools. It owns them, but never the jobs that they launch.
 ///
@@ -95,7 +93,7 @@ impl Scope {
     /// Adds a tool. After the start, it is an error if another tool has its name.
     pub fn add_tool(&self, tool: impl Tool) -> Result<(), Error> {
         let added = self.describe(Arc::new(tool));
-        let mut state = lock(&self.0.state);
+        let mut state = self.0.state.lock();
         let tools = state.tools.iter().cloned().chain([added]).collect();
         self.replace(&mut state, tools)
     }
@@ -103,7 +101,7 @@ impl Scope {
     /// Replaces all of this generation's tools in one step.
     pub fn set_tools(&self, tools: impl IntoIterator<Item = Arc<dyn Tool>>) -> Result<(), Error> {
         let tools = tools.into_iter().map(|tool| self.describe(tool)).collect();
-        self.replace(&mut lock(&self.0.state), tools)
+        self.replace(&mut self.0.state.lock(), tools)
     }
 
     /// Runs a task until it ends or the scope closes. Work that must outlast that is a job.
@@ -114,7 +112,7 @@ impl Scope {
 
     /// Awaits `cleanup` when the scope closes, after its tasks have ended. The last added goes first.
     pub fn on_close(&self, cleanup: impl Future<Output = ()> + Send + 'static) {
-        lock(&self.0.state).on_close.push(cleanup.boxed());
+        self.0.state.lock().on_close.push(cleanup.boxed());
     }
 
     /// Lets the later plugins start now, as they would anyway after a second. Call it before a slow
@@ -129,12 +127,19 @@ impl Scope {
         registry: watch::Sender<Registry>,
         stepped_aside: CancellationToken,
     ) -> Self {
-        let (tasks, closing, state) = Default::default();
-        Self(Arc::new(Inner { id, runtime, registry, tasks, closing, stepped_aside, state }))
+        Self(Arc::new(Inner {
+            id,
+            runtime,
+            registry,
+            tasks: TaskTracker::new(),
+            closing: CancellationToken::new(),
+            stepped_aside,
+            state: Mutex::default(),
+        }))
     }
 
     pub(crate) fn publish(&self) -> Result<(), Error> {
-        let mut state = lock(&self.0.state);
+        let mut state = self.0.state.lock();
         self.register(&state.tools)?;
         state.is_published = true;
         Ok(())
@@ -142,7 +147,7 @@ impl Scope {
 
     /// Withdraws the tools at once, and gives the steps that remain. Those run the plugin's code.
     pub(crate) fn close(&self) -> Vec<BoxFuture<'static, ()>> {
-        let mut state = lock(&self.0.state);
+        let mut state = self.0.state.lock();
         let State { is_published, tools, on_close } = std::mem::take(&mut *state);
         if is_published {
             self.0

@@ -31,6 +31,7 @@ pub trait Recoverer: Send + Sync + 'static {
 }
 
 /// What became of a job's work.
+#[derive(Debug)]
 #[non_exhaustive]
 pub enum Recovery {
     /// It ended, and this is how.

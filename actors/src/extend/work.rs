@@ -75,7 +75,7 @@ impl Spec {
         Self { durable: Some(durable), ..self }
     }
 
-    /// Gives the future three seconds after [`Context::stopped`] to return. Otherwise a stop drops it.
+    /// Gives the future three seconds after [`Context::stop_requested`] to return. Otherwise a stop drops it.
     pub fn graceful(self) -> Self {
         Self { graceful: true, ..self }
     }

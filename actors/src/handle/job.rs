@@ -14,13 +14,12 @@ use tokio::sync::{oneshot, watch};
 use crate::{
     Error, Input, Receipt, Runtime,
     actor::{CallerGuard, Command, Status},
-    link::{self, Link, lock},
+    link::{self, Link},
     messages::{Cancel, Detach, Request},
 };
 
 /// What the caller of a job gets: its result or a placeholder, never both.
 #[derive(Debug, Clone, PartialEq)]
-
 pub enum Outcome {
     /// It ended in the foreground. There is no notice.
     Finished(Report),
@@ -132,24 +131,27 @@ impl JobHandle {
                 return Ok((Outcome::Detached(job.at(link::now()).into()), Receipt::default()));
             }
             Status { receipt, .. } => {
-                receipt.map(|receipt| std::mem::take(&mut *lock(&receipt))).unwrap_or_default()
+                receipt.map(|receipt| std::mem::take(&mut *receipt.lock())).unwrap_or_default()
             }
         };
         Ok((Outcome::Finished(self.report().await?), receipt))
     }
 
     /// Up to 256 KiB of raw output from `offset`. It is empty at the end of the output so far.
-    pub async fn output(&self, offset: u64) -> Result<Chunk, Error> {
+    pub async fn read_log(&self, offset: u64) -> Result<Chunk, Error> {
         self.with_log(move |log| log.read(offset, 256 << 10)).await
     }
 
     /// The raw output from `offset`, as it comes, until the job ends. A slow reader never slows the job.
-    pub fn follow(&self, offset: u64) -> impl Stream<Item = Result<Chunk, Error>> + Send + use<> {
+    pub fn follow_log(
+        &self,
+        offset: u64,
+    ) -> impl Stream<Item = Result<Chunk, Error>> + Send + use<> {
         let watcher = Self::new(self.link.clone(), self.status.clone(), None);
         futures::stream::try_unfold((watcher, offset), async |(mut job, offset)| {
             loop {
                 let has_ended = job.status.borrow_and_update().ended.is_some();
-                let chunk = job.output(offset).await?;
+                let chunk = job.read_log(offset).await?;
                 if !chunk.bytes.is_empty() {
                     let next = chunk.next();
                     return Ok(Some((chunk, (job, next))));
@@ -157,7 +159,7 @@ impl JobHandle {
                 if has_ended {
                     return Ok(None);
                 }
-                job.status.changed().await.map_err(|_| Error::Stopped)?;
+                job.status.changed().await.map_err(|_| Error::ShutDown)?;
             }
         })
     }
@@ -197,13 +199,22 @@ impl JobHandle {
         }
     }
 
-    /// Writes `text`, exactly, to its input, and closes that if `eof`.
+    /// Writes `text`, exactly, to its input.
     ///
     /// Only after [`Error::Limit`] is a repeat both safe and of use: the job is behind, and took none.
-    pub async fn send(&self, text: impl Into<String>, eof: bool) -> Result<(), Error> {
+    pub async fn send(&self, text: impl Into<String>) -> Result<(), Error> {
+        self.pass_input(text.into(), false).await
+    }
+
+    /// As [`send`](Self::send), and then closes its input. `text` may be empty.
+    pub async fn send_last(&self, text: impl Into<String>) -> Result<(), Error> {
+        self.pass_input(text.into(), true).await
+    }
+
+    async fn pass_input(&self, text: String, eof: bool) -> Result<(), Error> {
         let (id, (reply, answer)) = (self.id(), oneshot::channel());
         let job = self.link.table(move |table| table.get(id)).await?.ok_or(Error::Ended(id))?;
-        job.actor.do_send(Command::Input(Input { text: text.into(), eof, reply }));
+        job.actor.do_send(Command::Input(Input { text, eof, reply }));
         if let Ok(outcome) = answer.await {
             return outcome;
         }

@@ -5,13 +5,16 @@ mod notices;
 mod policies;
 mod query;
 mod receipt;
+mod resolve;
 mod runtime;
 mod session;
+mod shutdown;
 
 pub use job::{JobHandle, Outcome};
 pub use notices::{Batch, Notices};
 pub use policies::Policies;
 pub use query::{JobPage, JobQuery};
 pub use receipt::Receipt;
-pub use runtime::{Runtime, Shutdown};
+pub use runtime::Runtime;
 pub use session::Session;
+pub use shutdown::Shutdown;

@@ -10,7 +10,7 @@ use std::{
 use futures::{Stream, StreamExt as _, stream::BoxStream};
 use outlast_protocol::Notice;
 
-use crate::{Error, Session, actor::Seen, link::lock};
+use crate::{Error, Session, actor::Seen};
 
 /// Notices for one model turn, in order: at most 64 KiB of text.
 #[derive(Debug)]
@@ -59,7 +59,7 @@ impl Notices {
     pub(super) fn new(session: Session) -> Self {
         let next = async |(session, seen): (Session, Seen)| {
             let notices = next_batch(&session, &seen).await?;
-            lock(&seen).extend(notices.iter().map(|notice| notice.id));
+            seen.lock().extend(notices.iter().map(|notice| notice.id));
             Some((Batch::new(session.clone(), notices), (session, seen)))
         };
         Self(futures::stream::unfold((session, Seen::default()), next).fuse().boxed())

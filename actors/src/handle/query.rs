@@ -3,21 +3,18 @@
 //! Each search looks at the running jobs first and the store second. An ending is stored before its
 //! job leaves the table, so a job that ends in between is found in at least one.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use outlast_protocol::{
     Job, JobId, SessionId,
     text::{self, Cleaned, Limit},
 };
 use outlast_storage::{Ledger, LogReader, Marker, Position};
-use serde::{Deserialize, Serialize};
+
 use tokio::sync::watch;
 
 use crate::{
-    Error, JobHandle, Runtime, Session,
+    Error, JobHandle, Runtime,
     actor::{Live, Status},
     messages::{Completed, Completion},
 };
@@ -60,10 +57,14 @@ impl JobQuery {
         Self { unfinished_only: true, ..self }
     }
 
-    /// Gives at most `limit` jobs, from past an earlier page's [`next`](JobPage::next). A limit
-    /// of 0, or an `after` of another form, is refused.
-    pub fn page(self, limit: usize, after: Option<String>) -> Self {
-        Self { limit: Some(limit), after, ..self }
+    /// Gives at most this many jobs. A limit of 0 is refused.
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+
+    /// Goes on from an earlier page's [`next`](JobPage::next). Text of another form is refused.
+    pub fn after(self, cursor: impl Into<Option<String>>) -> Self {
+        Self { after: cursor.into(), ..self }
     }
 
     fn covers(&self, session: &SessionId) -> bool {
@@ -113,7 +114,7 @@ impl JobQuery {
 }
 
 /// Jobs, the newest first.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct JobPage {
     /// The jobs.
@@ -164,7 +165,7 @@ impl Runtime {
     }
 
     /// A handle of any job. Dropping it does nothing.
-    pub async fn handle(&self, id: JobId) -> Result<JobHandle, Error> {
+    pub async fn job_handle(&self, id: JobId) -> Result<JobHandle, Error> {
         let status = match self.link.table(move |table| table.get(id)).await? {
             Some(live) => live.status,
             None => watch::channel(self.stored(id).await?).1,
@@ -198,52 +199,5 @@ impl Runtime {
                 })))
             })
             .await
-    }
-}
-
-impl Session {
-    /// The job that a person means: by its id, its name in this session, or a unique start of its id.
-    /// Without `job_`, a start needs four characters, lest a mistaken name match another session's job.
-    pub async fn resolve(&self, reference: &str) -> Result<JobId, Error> {
-        if let Ok(id) = reference.parse() {
-            return Ok(id);
-        }
-        let link = &self.runtime().link;
-        let digits = reference.strip_prefix(JobId::PREFIX).unwrap_or(reference);
-        let sought = Arc::new((
-            self.id().clone(),
-            reference.to_owned(),
-            format!("{}{digits}", JobId::PREFIX),
-        ));
-        let unknown = || Error::UnknownJob(text::one_line(reference, 200));
-
-        let live = sought.clone();
-        let (named, running) = link
-            .table(move |table| {
-                let (session, name, prefix) = &*live;
-                let running = table.select(|status| {
-                    status.is_launched && status.job.id.to_string().starts_with(prefix)
-                });
-                (table.named(session.clone(), name.clone()), running)
-            })
-            .await?;
-        let (was_named, finished) = link
-            .read(move |ledger| {
-                let (session, name, prefix) = &*sought;
-                Ok((ledger.named(session, name)?, ledger.starting_with(prefix, 3)?))
-            })
-            .await?;
-        if let Some(id) = named.or(was_named) {
-            return Ok(id);
-        }
-        let matches: BTreeSet<_> = running.iter().map(|job| job.id).chain(finished).collect();
-        match Vec::from_iter(matches)[..] {
-            _ if digits.is_empty() || reference.len() < 4 => Err(unknown()),
-            [] => Err(unknown()),
-            [id] => Ok(id),
-            [one, other, ..] => Err(Error::Invalid(format!(
-                "{reference:?} is ambiguous: it starts both {one} and {other}"
-            ))),
-        }
     }
 }

@@ -7,7 +7,7 @@ use outlast_protocol::{JobId, NoticeId, SessionId};
 use crate::{
     Error,
     actor::{JobSupervisor, ToSession, Wake},
-    link::{Link, lock},
+    link::Link,
     messages::Acknowledge,
 };
 
@@ -21,7 +21,7 @@ pub struct Receipt(Vec<Claim>);
 
 impl Receipt {
     pub(crate) fn claim(link: Link, session: SessionId, job: JobId) -> Self {
-        *lock(&link.claims).entry((session.clone(), job)).or_default() += 1;
+        *link.claims.lock().entry((session.clone(), job)).or_default() += 1;
         Self(vec![Claim { link, session, job }])
     }
 
@@ -77,7 +77,7 @@ struct Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let (mut claims, key) = (lock(&self.link.claims), (self.session.clone(), self.job));
+        let (mut claims, key) = (self.link.claims.lock(), (self.session.clone(), self.job));
         match claims.get_mut(&key) {
             Some(count @ 2..) => *count -= 1,
             _ => {

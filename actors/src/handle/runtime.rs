@@ -7,16 +7,16 @@ use std::{
 };
 
 use actix::Recipient;
-use futures::{FutureExt as _, Stream, future};
-use outlast_protocol::{Answer, NoticeId, SessionId, StopCause};
+use futures::{FutureExt as _, Stream};
+use outlast_protocol::{Answer, NoticeId, SessionId};
 use tokio::sync::broadcast::error::RecvError;
 use tokio_util::sync::DropGuard;
 
 use crate::{
     Activation, Builder, Error, Event, Generation, Policies, PruneReport, RecoveryReport,
     Retention, Session, ToolInfo,
-    actor::{self, Closing, Command, WatchRegistry},
-    link::{Link, lock},
+    actor::{self, Command, WatchRegistry},
+    link::Link,
     messages::{Activate, Request},
     prune,
 };
@@ -30,23 +30,12 @@ use crate::{
 pub struct Runtime {
     pub(crate) link: Link,
     /// Absent from the handles that jobs and plugins get, which the runtime itself keeps alive.
-    owner: Option<Arc<Owner>>,
+    pub(super) owner: Option<Arc<Owner>>,
 }
 
-struct Owner {
+pub(super) struct Owner {
     report: RecoveryReport,
-    stop: std::sync::Mutex<Option<DropGuard>>,
-}
-
-/// What a shutdown does with work that could outlast it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Shutdown {
-    /// Leave it running, for the next start to recover. Other work ends `interrupted`.
-    #[default]
-    LeaveJobs,
-    /// Cancel every job.
-    CancelJobs,
+    pub(super) stop: parking_lot::Mutex<Option<DropGuard>>,
 }
 
 impl Runtime {
@@ -68,7 +57,7 @@ impl Runtime {
         self.link.store.directory().path()
     }
 
-    /// What was pending when it was opened. It is empty on a plugin's or a job's handle.
+    /// What was unfinished when it was opened. It is empty on a plugin's or a job's handle.
     pub fn recovered(&self) -> &RecoveryReport {
         static NOTHING: RecoveryReport = RecoveryReport { jobs: Vec::new() };
         self.owner.as_ref().map_or(&NOTHING, |owner| &owner.report)
@@ -107,7 +96,7 @@ impl Runtime {
             .wait_for(|registry| registry.was_activated)
             .await
             .map(drop)
-            .map_err(|_| Error::Stopped)
+            .map_err(|_| Error::ShutDown)
     }
 
     /// The active tools, by name. It waits up to ten seconds for a rebuild to finish.
@@ -123,17 +112,17 @@ impl Runtime {
 
     /// Replaces the clocks' config, for calls from now on.
     pub fn set_policies(&self, policies: Policies) {
-        *lock(&self.link.policies) = policies;
+        *self.link.policies.lock() = policies;
     }
 
     /// How much history is kept.
     pub fn retention(&self) -> Retention {
-        *lock(&self.link.retention)
+        *self.link.retention.lock()
     }
 
     /// Replaces how much history is kept.
     pub fn set_retention(&self, retention: Retention) {
-        *lock(&self.link.retention) = retention;
+        *self.link.retention.lock() = retention;
     }
 
     /// Every change from now on, in every session. It ends when the runtime stops.
@@ -180,61 +169,12 @@ impl Runtime {
         prune::prune(&self.link, retention, Duration::ZERO).await
     }
 
-    /// Waits until no job is unfinished. If `limit` passes first, [`Error::Pending`] names them.
-    pub async fn drain(&self, limit: Option<Duration>) -> Result<(), Error> {
-        let unfinished = || self.link.table(|table| table.select(|_| true));
-        let drained = async {
-            while let jobs @ [_, ..] = &mut unfinished().await?[..] {
-                future::join_all(jobs.iter_mut().map(actor::Live::ended)).await;
-            }
-            Ok(())
-        };
-        match self.within(limit.unwrap_or(Duration::MAX), drained).await {
-            Some(outcome) => outcome,
-            None => match &unfinished().await?[..] {
-                [] => Ok(()),
-                jobs => Err(Error::Pending(jobs.iter().map(actor::Live::job).collect())),
-            },
-        }
-    }
-
-    /// Ends the jobs that `mode` ends, closes the plugins, and frees the directory.
-    pub async fn shutdown(&self, mode: Shutdown) -> Result<(), Error> {
-        let owner = self
-            .owner
-            .as_ref()
-            .ok_or_else(|| Error::Invalid("only the host can shut the runtime down".into()))?;
-        let wind_down = async {
-            if mode == Shutdown::LeaveJobs {
-                // First, or a subagent would take the refusal of its next call for its own failure.
-                self.link.supervisor.send(Closing::Suspending).await?;
-                let durable = self
-                    .link
-                    .table(|table| table.select(|job| job.is_durable && job.job.parent.is_none()));
-                future::join_all(durable.await?.iter().map(|job| job.actor.send(Command::Suspend)))
-                    .await;
-            }
-            self.link.supervisor.send(Closing::Refusing).await?;
-            let (cause, ends): (_, fn(&actor::Status) -> bool) = match mode {
-                Shutdown::LeaveJobs => (StopCause::Shutdown, |job| !job.is_durable && !job.is_kept),
-                Shutdown::CancelJobs => (StopCause::Cancel, |_| true),
-            };
-            let jobs = self.link.table(move |table| table.select(ends)).await?;
-            // On a full disk an ending waits for room. Its marker lets the next start finish it.
-            self.within(Duration::from_secs(30), actor::stop_all(&self.link, jobs, &cause.into()))
-                .await;
-            self.link.closing.cancel();
-            self.activate([]).await
-        };
-        // It can only fail if another shutdown has got further.
-        let _ = wind_down.await;
-        lock(&owner.stop).take();
-        self.link.stopped.cancelled().await;
-        Ok(())
-    }
-
     /// A timeout that needs no tokio runtime of the caller's.
-    async fn within<T>(&self, limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+    pub(super) async fn within<T>(
+        &self,
+        limit: Duration,
+        future: impl Future<Output = T>,
+    ) -> Option<T> {
         tokio::select! {
             biased;
             output = future => Some(output),

@@ -132,7 +132,7 @@ impl Session {
 
     async fn claim(&self, job: JobId) -> Result<(JobHandle, Receipt), Error> {
         let receipt = Receipt::claim(self.runtime.link.clone(), self.id.clone(), job);
-        let job = self.runtime.handle(job).await?;
+        let job = self.runtime.job_handle(job).await?;
         let is_own = job.job().session == self.id;
         Ok((job, if is_own { receipt } else { Receipt::default() }))
     }

@@ -3,7 +3,7 @@
 use std::{mem, path::Path, time::Instant};
 
 use anyhow::{Result, ensure};
-use outlast::{JobState, Recovered};
+use outlast::{JobState, RecoveredJob, RecoveryAction};
 use tempfile::TempDir;
 
 use super::pending::CRASH;
@@ -106,9 +106,10 @@ fn open(directory: &Path, markers: usize) -> Result<f64> {
     let host = Host::open(directory)?;
     let seconds = started.elapsed().as_secs_f64();
 
-    let ended = host.runtime.recovered().jobs.iter().filter(|(job, action)| {
-        (job.state, *action) == (JobState::Interrupted, Recovered::Interrupted)
-    });
+    let ended =
+        host.runtime.recovered().jobs.iter().filter(|RecoveredJob { job, action, .. }| {
+            (job.state, *action) == (JobState::Interrupted, RecoveryAction::Interrupted)
+        });
     let (ended, notices) =
         (ended.count(), host::block_on(async { Ok(host.session.inbox().await?) })?);
     ensure!(

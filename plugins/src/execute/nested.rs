@@ -1,13 +1,11 @@
 //! A script's nested calls, and what they add to its log, progress and files.
 
-use std::{
-    pin::pin,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::pin::pin;
 
 use futures::StreamExt as _;
 use outlast_actors::{Call, Context, Error, Outcome};
 use outlast_protocol::{Attachment, JobState, Progress, Report, text};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::size;
@@ -54,11 +52,11 @@ impl Calls {
     }
 
     pub(super) fn into_files(self) -> Vec<Attachment> {
-        std::mem::take(&mut self.tally().files)
+        std::mem::take(&mut self.tally.lock().files)
     }
 
     pub(super) async fn make(&self, Request { number, tool, input }: Request) -> Reply {
-        self.tally().made += 1;
+        self.tally.lock().made += 1;
         let outcome = match self.follow(&tool, input).await {
             Ok(report) => self.collect(number, report),
             Err(error) => {
@@ -67,7 +65,7 @@ impl Calls {
                 Err(Failure { message, ..Failure::default() })
             }
         };
-        self.tally().finished += 1;
+        self.tally.lock().finished += 1;
         self.show(&format!("{tool} ended"));
         Reply { number, outcome }
     }
@@ -101,7 +99,7 @@ impl Calls {
     }
 
     fn keep(&self, number: usize, files: Vec<Attachment>) {
-        let mut tally = self.tally();
+        let mut tally = self.tally.lock();
         for file in files {
             let bytes = file.text.iter().chain(&file.data).map(String::len).sum::<usize>();
             if tally.file_bytes + bytes <= MAX_FILE_BYTES {
@@ -127,12 +125,8 @@ impl Calls {
     }
 
     fn show(&self, doing: &str) {
-        let tally = self.tally();
+        let tally = self.tally.lock();
         let steps = Progress::steps(tally.finished.into(), Some(tally.made.into()));
         self.cx.progress(steps.with_message(doing));
-    }
-
-    fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

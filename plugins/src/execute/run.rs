@@ -33,7 +33,7 @@ pub(super) async fn run(code: String, limits: Execute, cx: Context) -> Result<En
     let outcome = loop {
         tokio::select! {
             biased;
-            _ = cx.stopped() => {
+            _ = cx.stop_requested() => {
                 // This wakes a script that waits. The interrupt handler ends one that is busy.
                 drop(reply);
                 break finished.await;
@@ -47,7 +47,7 @@ pub(super) async fn run(code: String, limits: Execute, cx: Context) -> Result<En
 
     let files = calls.into_files();
     let (ending, mut result) = match (outcome, cx.stop_cause()) {
-        (_, Some(cause)) => (Ending::stopped(cause, true), None),
+        (_, Some(cause)) => (Ending::stopped(cause), None),
         (Ok(Ok(returned)), _) => (Ending::succeeded(), Some(render(returned))),
         (Ok(Err(error)), _) => (Ending::failed(error), None),
         (Err(_), _) => (Ending::failed("the script's engine panicked"), None),
@@ -55,12 +55,15 @@ pub(super) async fn run(code: String, limits: Execute, cx: Context) -> Result<En
     if !files.is_empty() {
         if result.is_none() {
             // A result takes the place of the log, so one that carries files must repeat it.
-            let job = cx.session().runtime().handle(cx.id()).await?;
+            let job = cx.session().runtime().job_handle(cx.id()).await?;
             result = Some(ToolResult::text(job.report().await?.output));
         }
         result.get_or_insert_default().files = files;
     }
-    Ok(result.into_iter().fold(ending, Ending::with_result))
+    Ok(match result {
+        Some(result) => ending.with_result(result),
+        None => ending,
+    })
 }
 
 /// Nested results are left out: keeping them from the model is what a script is for.

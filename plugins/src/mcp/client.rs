@@ -1,9 +1,10 @@
 //! What a server sends unasked, taken to the job that it is about.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use outlast_actors::{BoxError, Context};
 use outlast_protocol::{Answer, Progress};
+use parking_lot::Mutex;
 use rmcp::{
     ClientHandler, ErrorData, Peer, RoleClient, ServiceError,
     model::{
@@ -38,7 +39,7 @@ pub(super) struct Route<'a>(&'a Client, RequestId);
 
 impl Drop for Route<'_> {
     fn drop(&mut self) {
-        self.0.calls().retain(|call| call.request != self.1);
+        self.0.calls.lock().retain(|call| call.request != self.1);
     }
 }
 
@@ -52,19 +53,15 @@ impl Client {
         let _sending = self.sending.lock().await;
         let sent = peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
         let (request, token) = (sent.id.clone(), sent.progress_token.clone());
-        self.calls().push(Call { request: request.clone(), token, cx: cx.clone() });
+        self.calls.lock().push(Call { request: request.clone(), token, cx: cx.clone() });
         Ok((sent, Route(self, request)))
-    }
-
-    fn calls(&self) -> MutexGuard<'_, Vec<Call>> {
-        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The job that a server's own request is about. Only HTTP tells. Over stdio it is taken to be
     /// the newest call, unless that could put the question to another session.
     async fn asker(&self, origin: Option<&InboundStreamOrigin>) -> Option<Context> {
         let _sent = self.sending.lock().await;
-        let calls = self.calls();
+        let calls = self.calls.lock();
         let call = match origin {
             Some(InboundStreamOrigin::OutboundRequest(id)) => {
                 calls.iter().find(|call| call.request == *id)
@@ -91,7 +88,8 @@ impl ClientHandler for Client {
         _: NotificationContext<RoleClient>,
     ) {
         let _sent = self.sending.lock().await;
-        if let Some(call) = self.calls().iter().find(|call| call.token == told.progress_token) {
+        if let Some(call) = self.calls.lock().iter().find(|call| call.token == told.progress_token)
+        {
             let steps = Progress::steps(told.progress, told.total);
             call.cx.progress(match &told.message {
                 Some(message) => steps.with_message(message),

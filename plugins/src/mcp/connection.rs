@@ -162,7 +162,7 @@ impl Connection {
                 return self.check(reply).await.map(Some);
             }
             cause = garbled => Err(failure(&self.server, &cause)),
-            _ = cx.stopped() => Ok(None),
+            _ = cx.stop_requested() => Ok(None),
         };
         // Cancelling a request does not stop a task that it has made, and loses the task's id.
         if outcome.is_ok()

@@ -63,13 +63,13 @@ impl Recoverer for McpTasks {
         Ok(Recovery::Resume(Work::new(Spec::new(&job.tool).graceful(), async move |cx| {
             // A stop that was recorded before the restart should still reach the server.
             let given_up = async {
-                let cause = cx.stopped().await;
+                let cause = cx.stop_requested().await;
                 sleep(TELLING).await;
                 cause
             };
             let connection = tokio::select! {
                 connection = reconnect(&server) => connection?,
-                cause = given_up => return Ok(Ending::stopped(cause, false)),
+                cause = given_up => return Ok(Ending::abandoned(cause)),
             };
             follow(&connection, &task, &cx).await
         })))
@@ -107,7 +107,7 @@ pub(super) async fn adopt(
 async fn follow(connection: &Connection, task: &str, cx: &Context) -> Result<Ending, BoxError> {
     let cause: StopCause = tokio::select! {
         ending = poll(connection, task, cx) => return ending,
-        cause = cx.stopped() => cause,
+        cause = cx.stop_requested() => cause,
     };
     let cancel = async {
         connection.peer.cancel_task(CancelTaskParams::new(task)).await?;
@@ -115,7 +115,7 @@ async fn follow(connection: &Connection, task: &str, cx: &Context) -> Result<End
     };
     let seen = timeout(TELLING, cancel).await;
     let is_gone = matches!(seen, Ok(Ok(seen)) if seen.task.status() == TaskStatus::Cancelled);
-    Ok(Ending::stopped(cause, is_gone))
+    Ok(if is_gone { Ending::stopped(cause) } else { Ending::abandoned(cause) })
 }
 
 async fn poll(connection: &Connection, id: &str, cx: &Context) -> Result<Ending, BoxError> {

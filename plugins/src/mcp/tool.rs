@@ -67,7 +67,7 @@ impl Tool for McpTool {
         Ok(Work::new(Spec::new(&self.info.name).graceful(), async move |cx| {
             let connection = tokio::select! {
                 connection = borrow(latest) => connection?,
-                cause = cx.stopped() => return Ok(Ending::stopped(cause, true)),
+                cause = cx.stop_requested() => return Ok(Ending::stopped(cause)),
             };
             call(connection, params, &cx).await
         }))
@@ -90,7 +90,7 @@ async fn call(
     for _ in 0..MAX_ROUNDS {
         let wanted = match connection.call(params.clone(), cx).await? {
             // MCP does not acknowledge a cancellation.
-            None => return Ok(Ending::stopped(cx.stopped().await, false)),
+            None => return Ok(Ending::abandoned(cx.stop_requested().await)),
             Some(ServerResult::InputRequiredResult(wanted)) => wanted,
             Some(ServerResult::CreateTaskResult(created)) => {
                 return task::adopt(&connection, &created.task.task_id, cx).await;
@@ -108,7 +108,7 @@ async fn call(
         };
         params.input_responses = tokio::select! {
             answers = answering => answers?,
-            cause = cx.stopped() => return Ok(Ending::stopped(cause, true)),
+            cause = cx.stop_requested() => return Ok(Ending::stopped(cause)),
         };
         params.request_state = wanted.request_state;
     }

@@ -38,6 +38,12 @@ pub struct Exec {
     pub(super) kill_leftovers: bool,
 }
 
+impl std::fmt::Debug for Exec {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Exec").field("argv", &self.argv).finish_non_exhaustive()
+    }
+}
+
 impl Exec {
     /// Runs `program`, found on the job's own `PATH`, with no shell in between.
     pub fn new(program: impl Into<OsString>) -> Self {

@@ -7,6 +7,7 @@ use outlast_protocol::Ending;
 use tokio::{
     io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader},
     net::UnixStream,
+    time::sleep,
 };
 
 use super::{
@@ -61,11 +62,11 @@ impl Follower {
                     return self
                         .cx
                         .stop_cause()
-                        .map_or(Ending::interrupted(why), |cause| Ending::stopped(cause, false));
+                        .map_or(Ending::interrupted(why), Ending::abandoned);
                 }
                 Ok(Fate::MayRun) | Err(_) => pause = longer(pause),
             }
-            tokio::time::sleep(pause).await;
+            sleep(pause).await;
         }
     }
 
@@ -96,13 +97,14 @@ impl Follower {
                     }
                     continue;
                 }
-                () = tokio::time::sleep(Duration::from_secs(1)), if !self.unposted.is_empty() => continue,
-                cause = self.cx.stopped(), if !has_sent_stop => {
+                () = sleep(Duration::from_secs(1)), if !self.unposted.is_empty() => continue,
+                cause = self.cx.stop_requested(), if !has_sent_stop => {
                     has_sent_stop = true;
                     Request::Stop { cause: cause.into() }
                 }
                 mut input = self.cx.input() => {
-                    let request = Request::Input { text: std::mem::take(&mut input.text), eof: input.eof };
+                    let text = std::mem::take(&mut input.text);
+                    let request = Request::Input { text, eof: input.eof };
                     unanswered.push_back(input);
                     request
                 }

@@ -79,6 +79,7 @@ impl Shell {
 
     /// Tracks each job by its process group alone, as on Unixes other than Linux. A process that
     /// leaves the group is then out of reach.
+    #[doc(hidden)]
     pub fn process_groups_only(self) -> Self {
         Self { groups_only: true, ..self }
     }

@@ -110,8 +110,8 @@ impl Tool for Shell {
         let mut policy = Policy::default();
         (policy.timeout, policy.idle_timeout) = (input.timeout, input.idle_timeout);
         let spec = Spec::new("shell").policy(policy);
-        let spec = input.description.into_iter().fold(spec, Spec::title);
-        let spec = input.name.into_iter().fold(spec, Spec::name);
+        let spec = if let Some(title) = input.description { spec.title(title) } else { spec };
+        let spec = if let Some(name) = input.name { spec.name(name) } else { spec };
         let spec = if input.background { spec.background() } else { spec };
         Ok(self.work(exec, spec, &origin.caller)?)
     }

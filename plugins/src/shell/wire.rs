@@ -179,23 +179,22 @@ impl From<Leftover> for LeftoverRecord {
 
 impl From<LeftoverRecord> for Leftover {
     fn from(LeftoverRecord { pid, command }: LeftoverRecord) -> Self {
-        Self { pid, command }
+        Self::new(pid, command)
     }
 }
 
 impl Exit {
     pub(super) fn new(cause: Cause) -> Self {
-        let (code, signal, error, lost_bytes, leftovers, signs) = Default::default();
         Self {
             version: VERSION,
             cause,
             at: SystemTime::now().into(),
-            code,
-            signal,
-            error,
-            lost_bytes,
-            leftovers,
-            signs,
+            code: None,
+            signal: None,
+            error: None,
+            lost_bytes: 0,
+            leftovers: Vec::new(),
+            signs: Vec::new(),
         }
     }
 }
@@ -205,7 +204,8 @@ impl From<Exit> for Ending {
         let stop = STOPS.iter().find(|(cause, _)| *cause == exit.cause);
         let error = exit.error.unwrap_or_default();
         let mut ending = match (stop, exit.cause, exit.code, exit.signal) {
-            (Some(&(_, stop)), ..) => Self::stopped(stop, exit.leftovers.is_empty()),
+            (Some(&(_, stop)), ..) if exit.leftovers.is_empty() => Self::stopped(stop),
+            (Some(&(_, stop)), ..) => Self::abandoned(stop),
             (_, Cause::NotStarted, ..) => Self::failed(&error),
             (_, Cause::Exited, Some(code), _) => Self::exited(code),
             (_, Cause::Exited, None, Some(signal)) => {

@@ -66,7 +66,7 @@ impl<D: Driver> Conversation<D> {
         let child = cx.session().runtime().session(&self.child)?;
         let outcome = tokio::select! {
             biased;
-            cause = cx.stopped() => Ok(Ok(Ending::stopped(cause, true))),
+            cause = cx.stop_requested() => Ok(Ok(Ending::stopped(cause))),
             outcome = AssertUnwindSafe(self.converse(&cx, &child)).catch_unwind() => outcome,
         };
         // A job that was still queued leaves the child's work to the job that has the floor.

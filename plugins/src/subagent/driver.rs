@@ -21,6 +21,7 @@ pub trait Driver: Send + Sync + 'static {
 }
 
 /// What starts one turn of a child session.
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct Turn {
     /// The child session.

@@ -9,7 +9,7 @@ mod driver;
 use std::{
     collections::HashMap,
     path::Path,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
@@ -20,6 +20,7 @@ use outlast_actors::{
     parse_input,
 };
 use outlast_protocol::{Job, Policy, SessionId};
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -62,6 +63,12 @@ pub struct Subagents<D> {
     max_depth: usize,
 }
 
+impl<D> std::fmt::Debug for Subagents<D> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Subagents").field("max_depth", &self.max_depth).finish_non_exhaustive()
+    }
+}
+
 impl<D: Driver> Subagents<D> {
     /// Subagents that `driver` runs.
     pub fn new(driver: D) -> Self {
@@ -74,7 +81,7 @@ impl<D: Driver> Subagents<D> {
     }
 
     fn conversation(&self, child: SessionId, task: Task) -> Conversation<D> {
-        let mut floors = self.floors.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut floors = self.floors.lock();
         floors.retain(|_, floor| floor.strong_count() > 0);
         let floor: Floor = floors.get(&child).and_then(Weak::upgrade).unwrap_or_default();
         floors.insert(child.clone(), Arc::downgrade(&floor));

@@ -322,7 +322,7 @@ impl Lifecycle {
                 [self.start(), self.record(Write::Detach)].concat()
             }
             (Write::Launch, None, _) => self.start(),
-            (Write::Launch, Some(stop), _) => self.end(Ending::stopped(stop.cause, true)),
+            (Write::Launch, Some(stop), _) => self.end(Ending::stopped(stop.cause)),
             (Write::Stop, ..) => self.signal(now),
             (Write::Detach, _, Mode::Detaching(_) | Mode::Staying) if self.detach_writes == 0 => {
                 self.mode = self.detached().map_or(self.mode, Mode::Background);
@@ -392,7 +392,7 @@ impl Lifecycle {
             (Some(Due::Timeout), _) => self.request_stop(StopCause::Timeout.into(), now),
             (Some(Due::Idle), _) => self.request_stop(StopCause::IdleTimeout.into(), now),
             (Some(Due::Background), _) => self.detach(Detached::Deliberately),
-            (Some(Due::Grace), Some(stop)) => self.end(Ending::stopped(stop.cause, false)),
+            (Some(Due::Grace), Some(stop)) => self.end(Ending::abandoned(stop.cause)),
             (Some(Due::Grace) | None, _) => Vec::new(),
         }
     }
@@ -401,7 +401,7 @@ impl Lifecycle {
         match &self.stop {
             // The stop came first, so the result is late and is dropped.
             Some(stop) if !self.plan.self_governed => {
-                self.end(Ending::stopped(stop.cause, ending.stop_confirmed.unwrap_or(true)))
+                self.end(Ending::after_stop(stop.cause, ending.stop_confirmed.unwrap_or(true)))
             }
             _ => self.end(ending),
         }
@@ -409,7 +409,7 @@ impl Lifecycle {
 
     fn lost(&mut self, why: String) -> Vec<Effect> {
         match &self.stop {
-            Some(stop) => self.end(Ending::stopped(stop.cause, false)),
+            Some(stop) => self.end(Ending::abandoned(stop.cause)),
             None => self.end(Ending::interrupted(why)),
         }
     }

@@ -56,7 +56,7 @@ fn succeeded() -> [Effect; 1] {
 }
 
 fn stopped(cause: StopCause, confirmed: bool) -> [Effect; 1] {
-    [Complete(Ending::stopped(cause, confirmed))]
+    [Complete(Ending::after_stop(cause, confirmed))]
 }
 
 #[test]

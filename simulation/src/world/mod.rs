@@ -82,7 +82,7 @@ impl Slot {
     fn exit(&mut self, ending: Ending) {
         let Work::Running(stop) = self.work else { return };
         let stop = stop.filter(|_| self.call.keeper);
-        let ending = stop.map_or(ending, |cause| Ending::stopped(cause, true));
+        let ending = stop.map_or(ending, Ending::stopped);
         self.work = Work::Ended(ending.clone());
         if !self.is_unobserved {
             self.tell(Event::Finished(ending));
@@ -201,11 +201,7 @@ impl World<'_> {
             background,
             recorded: keeper || keyed,
             self_governed: keeper,
-            clocks: Clocks {
-                timeout: clock(8),
-                idle_timeout: clocks.then_some(IDLE_TIMEOUT),
-                background_after: clock(2),
-            },
+            clocks: Clocks::of([clock(8), clocks.then_some(IDLE_TIMEOUT), clock(2)]),
             ..Plan::default()
         };
         slot.has_caller = true;
@@ -246,7 +242,7 @@ impl World<'_> {
             Act::Obey => {
                 let timeout = (slot.call.keeper && slot.call.clocks).then_some(StopCause::Timeout);
                 if let Some(cause) = stop.or(timeout) {
-                    slot.exit(Ending::stopped(cause, true));
+                    slot.exit(Ending::stopped(cause));
                 }
             }
             Act::Cancel => {

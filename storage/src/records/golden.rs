@@ -38,11 +38,11 @@ fn marker(directory: &Directory) -> Marker {
         durable: Some(Durable::new("kind", 3, "payload")),
         detached: Some(Detached::CallerLost),
         stop: Some(Stop { cause: StopCause::IdleTimeout, by: Some(session) }),
-        clocks: Clocks {
-            timeout: Some(Duration::from_secs(9)),
-            idle_timeout: Some(Duration::from_millis(8)),
-            background_after: Some(Duration::from_millis(7)),
-        },
+        clocks: Clocks::of([
+            Some(Duration::from_secs(9)),
+            Some(Duration::from_millis(8)),
+            Some(Duration::from_millis(7)),
+        ]),
         foreground_only: true,
     }
 }
@@ -65,9 +65,9 @@ fn a_marker() {
 fn a_finished_job() {
     let directory = directory();
     let mut ended = marker(&directory);
-    let mut ending = Ending::stopped(StopCause::Timeout, false);
+    let mut ending = Ending::abandoned(StopCause::Timeout);
     (ending.exit_code, ending.signal) = (Some(7), Some(15));
-    ending.leftovers.push(Leftover { pid: 42, command: "sleep".into() });
+    ending.leftovers.push(Leftover::new(42, "sleep"));
     ended.job = ended.job.ended(&ending, Timestamp::from_micros(9000));
     let read = check(FinishedRecord::new(&ended, 5), b"\x01\x10job_000000000001\x03ses\x05shell\x05title\x01\x04name\x01\x04make\x01\x04/src\x01\x04call\x05\x01\x01\x0e\x01\x1e\x01\x17it ran past its timeout\x01\x00\x01\x03ses\xfb\xe8\x03\x01\xfb(#\x01\x01\x10job_000000000002\x01\x05child\x01\x01*\x05sleep\x01\x03key\x01\x04kind\x02\x05").read(&directory).unwrap();
     assert_eq!(

@@ -34,7 +34,7 @@ prop_compose! {
             durable: durable.map(|(kind, version, payload)| Durable::new(kind, version, payload)),
             detached,
             stop: stop.map(Stop::from),
-            clocks: Clocks { timeout: timeout.map(std::time::Duration::from_millis), ..Clocks::default() },
+            clocks: Clocks::of([timeout.map(std::time::Duration::from_millis), None, None]),
             foreground_only,
         }
     }

@@ -136,7 +136,7 @@ impl JobRecord {
         job.child_session = self.child_session.map(parse).transpose()?;
         job.ready = self.ready;
         job.leftovers =
-            self.leftovers.into_iter().map(|(pid, command)| Leftover { pid, command }).collect();
+            self.leftovers.into_iter().map(|(pid, command)| Leftover::new(pid, command)).collect();
         Ok(job.at(started_at))
     }
 }
@@ -181,11 +181,11 @@ impl MarkerRecord {
             }),
             detached: variant(&MODES, self.mode)?,
             stop: cause.map(|cause| Stop { cause, by: job.stopped_by.clone() }),
-            clocks: Clocks {
-                timeout: self.time_left_ms.map(Duration::from_millis),
-                idle_timeout: self.idle_timeout_ms.map(Duration::from_millis),
-                background_after: self.background_after_ms.map(Duration::from_millis),
-            },
+            clocks: Clocks::of([
+                self.time_left_ms.map(Duration::from_millis),
+                self.idle_timeout_ms.map(Duration::from_millis),
+                self.background_after_ms.map(Duration::from_millis),
+            ]),
             foreground_only: self.foreground_only,
             job,
         })

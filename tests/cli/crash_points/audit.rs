@@ -43,7 +43,7 @@ pub(super) fn audit(trial: &Trial, job: &str, fate: Fate) {
     until("the job has exited", || {
         !world.read("runs").lines().any(|pid| is_alive(pid.parse().unwrap()))
     });
-    world.json(&["prune", "--older-than", "0"]);
+    world.json(&["prune", "--max-age", "0"]);
     assert_eq!(world.json(&["list", "--all", "--all-sessions"]), json!([]));
     let directories: Vec<_> = fs::read_dir(world.state.join("jobs")).unwrap().collect();
     assert!(directories.is_empty(), "{directories:?}");

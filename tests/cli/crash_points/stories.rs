@@ -225,14 +225,14 @@ pub(super) fn pruning(trial: &mut Trial) -> String {
     let job = trial.ended_job();
     trial.world.json(&["inbox", "--ack"]);
     trial.world.kill_daemon();
-    trial.crash_during_request("POST /v1/prune?older_than=0", "");
+    trial.crash_during_request("POST /v1/prune?max_age=0", "");
     job
 }
 
 pub(super) fn pruning_before_the_acknowledgement(trial: &mut Trial) -> String {
     let job = trial.ended_job();
     trial.world.kill_daemon();
-    trial.crash_during_request("POST /v1/prune?older_than=0", "");
+    trial.crash_during_request("POST /v1/prune?max_age=0", "");
     job
 }
 

@@ -84,7 +84,7 @@ fn pruning_makes_room_on_a_full_disk() {
     world.run(&["run", "--", "seq 600000"]).exits(0);
     volume.fill(0);
     launch_until_refused(&world);
-    let pruned = world.json(&["prune", "--older-than", "0"]);
+    let pruned = world.json(&["prune", "--max-age", "0"]);
     assert!(pruned["freed_bytes"].as_u64().unwrap() > 4_000_000, "{pruned}");
     assert!(jobs(&world, World::SESSION).is_empty());
     world.run(&["run", "--", "echo again"]).exits(0).prints("again\n");
@@ -108,7 +108,7 @@ fn a_daemon_starts_on_a_full_disk_to_cancel_and_prune() {
     assert_fields!(notice_of(&world, &failing), {"state": "failed", "exit_code": 7});
     world.run(&["cancel", &endless, "--session", "other"]).exits(0);
     assert_fields!(notice_of(&world, &endless), {"state": "cancelled"});
-    let pruned = world.json(&["prune", "--older-than", "0"]);
+    let pruned = world.json(&["prune", "--max-age", "0"]);
     assert!(pruned["freed_bytes"].as_u64().unwrap() > 6_000_000, "{pruned}");
     world.run(&["run", "--", "echo again"]).exits(0).prints("again\n");
     assert!(world.state.join("store.reserve").exists());

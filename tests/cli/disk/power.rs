@@ -108,7 +108,7 @@ async fn audit(state: &Path, diary: &str) {
     for launch in diary.lines().filter_map(|line| line.strip_prefix("launched ")) {
         let [id, session, name] = launch.split(' ').collect::<Vec<_>>().try_into().unwrap();
         let job: JobId = id.parse().unwrap();
-        let report = match runtime.handle(job).await {
+        let report = match runtime.job_handle(job).await {
             Err(Error::UnknownJob(_)) if says("deleting", session) => continue,
             found => found.expect(launch).ended().await.unwrap(),
         };

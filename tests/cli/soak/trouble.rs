@@ -30,7 +30,7 @@ impl Soak {
     pub(super) fn reload_or_prune(&self, key: u64) {
         if self.roll(("prune", key), 2) == 0 {
             let _alone = self.history.write().unwrap();
-            self.daemon.ask("POST /v1/prune?older_than=1s", "");
+            self.daemon.ask("POST /v1/prune?max_age=1s", "");
             return self.book.count("prunes");
         }
         // The shell plugin is rebuilt, since its settings change.

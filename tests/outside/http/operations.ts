@@ -84,7 +84,7 @@ test("lists are paged, and carry no output", async (t) => {
     after = (await sent).response.headers.get("outlast-next") ?? undefined;
   } while (after);
   assert.deepEqual(pages, [ids.slice(0, 2), ids.slice(2, 4), ids.slice(4)]);
-  assert.equal((await ok(api.POST("/v1/prune", { body: { older_than: "0s", max_size: "1GiB" } }))).removed, 5);
+  assert.equal((await ok(api.POST("/v1/prune", { body: { max_age: "0s", max_size: "1GiB" } }))).removed, 5);
 });
 
 test("cancel says whether it cancelled anything, and only someone else's leaves a notice", async (t) => {

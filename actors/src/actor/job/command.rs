@@ -2,14 +2,14 @@
 
 use actix::{ActorFutureExt as _, Addr, AsyncContext as _, Handler, Message, WrapFuture as _};
 use outlast_protocol::{
-    Answer, JobId, Notice, NoticeId, NoticeKind, Question, QuestionKind, Stop,
+    Answer, JobId, Notice, NoticeId, NoticeKind, Question, Stop,
     lifecycle::{Detached, Effect, Event, Write},
 };
 use outlast_storage::Durable;
 use tokio::sync::oneshot;
 
 use super::{Ctx, JobActor, Status};
-use crate::{Error, Input, Receipt, actor::session::Post, link, messages::Acknowledge};
+use crate::{Error, Input, Receipt, actor::session::Post, link};
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T, Error>>;
 
@@ -120,11 +120,7 @@ impl Handler<Command> for JobActor {
             }
             Command::Ask(question, reply) => self.ask(*question, reply, ctx),
             Command::Answer(id, answer, reply) => self.answer(id, answer, reply),
-            Command::Withdraw(id) => {
-                if self.take_question(id).is_some() {
-                    self.sessions.get(&self.root()).do_send(Acknowledge::new(self.root(), [id]));
-                }
-            }
+            Command::Withdraw(id) => self.withdraw(id),
             Command::Input(input) => self.pass_input(input),
             Command::Suspend => {
                 if !self.lifecycle.plan().self_governed {
@@ -138,7 +134,7 @@ impl Handler<Command> for JobActor {
 }
 
 impl JobActor {
-    fn change(&self, change: impl FnOnce(&mut outlast_protocol::Job)) {
+    pub(super) fn change(&self, change: impl FnOnce(&mut outlast_protocol::Job)) {
         self.publish(|status| {
             change(&mut status.job);
             true
@@ -209,57 +205,6 @@ impl JobActor {
             }
             let _ = reply.send(posted);
         }));
-    }
-
-    fn root(&self) -> outlast_protocol::SessionId {
-        self.status.borrow().job.session.root()
-    }
-
-    fn ask(&mut self, question: Question, reply: Reply<Answer>, ctx: &mut Ctx) {
-        let job = self.status.borrow().job.clone().at(link::now());
-        let notice = Notice::question(&job, &question);
-        let (id, posted) = (
-            question.id,
-            self.sessions.get(&notice.session).send(Post { job, number: None, notice }),
-        );
-        // Nobody would ever answer a question that nobody was told of.
-        ctx.spawn(posted.into_actor(self).map(move |posted, actor, _| {
-            if let Err(error) = posted.map_err(Error::from).flatten()
-                && let Some(asker) = actor.take_question(id)
-            {
-                let _ = asker.send(Err(error));
-            }
-        }));
-        self.asking.push((question.id, reply));
-        self.change(|job| job.questions.push(question));
-    }
-
-    fn answer(&mut self, id: NoticeId, answer: Answer, reply: Reply<()>) {
-        let wants_verdict =
-            |question: &Question| question.id == id && question.kind == QuestionKind::Permission;
-        if matches!(answer, Answer::Value(_))
-            && self.status.borrow().job.questions.iter().any(wants_verdict)
-        {
-            return drop(reply.send(Err(Error::Invalid(format!(
-                "{id} asks for permission: answer allow or deny"
-            )))));
-        }
-        let Some(asker) = self.take_question(id) else {
-            return drop(reply.send(Err(Error::UnknownQuestion(id.to_string()))));
-        };
-        let withdrawn = self.sessions.get(&self.root()).send(Acknowledge::new(self.root(), [id]));
-        actix_rt::spawn(async move {
-            // Should the notice stay, the job's ending removes it.
-            let _ = withdrawn.await;
-            let _ = asker.send(Ok(answer));
-            let _ = reply.send(Ok(()));
-        });
-    }
-
-    fn take_question(&mut self, id: NoticeId) -> Option<Reply<Answer>> {
-        let (_, asker) = self.asking.extract_if(.., |(asked, _)| *asked == id).next()?;
-        self.change(|job| job.questions.retain(|question| question.id != id));
-        Some(asker)
     }
 
     fn pass_input(&self, input: Input) {

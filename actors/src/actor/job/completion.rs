@@ -1,9 +1,6 @@
 //! The one path from a decided ending to a delivered one.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use actix::{ActorFutureExt as _, AsyncContext as _, WrapFuture as _};
 use outlast_protocol::{
@@ -12,6 +9,7 @@ use outlast_protocol::{
     units::format_size,
 };
 use outlast_storage::{CrashPoint, LogReader, Marker};
+use parking_lot::Mutex;
 
 use super::{Ctx, JobActor, Status};
 use crate::{

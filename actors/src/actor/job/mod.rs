@@ -2,6 +2,7 @@
 
 mod command;
 mod completion;
+mod question;
 mod runner;
 mod status;
 
@@ -221,7 +222,7 @@ impl JobActor {
 
     fn refuse(&mut self, ctx: &mut Ctx) {
         self.retire(None, ctx);
-        let refusal = self.write_error.take().unwrap_or(Box::new(Error::Stopped));
+        let refusal = self.write_error.take().unwrap_or(Box::new(Error::ShutDown));
         self.status.send_modify(|status| status.refusal = Some(refusal));
     }
 

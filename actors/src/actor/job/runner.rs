@@ -52,7 +52,7 @@ async fn run(work: Work, onset: Onset, cx: Context) -> Result<Ending, BoxError> 
         }
     }
     if let Some(cause) = cx.stop_cause().filter(|_| is_new) {
-        return Ok(Ending::stopped(cause, true));
+        return Ok(Ending::stopped(cause));
     }
     let running = (work.run)(cx.clone());
     if work.spec.graceful {
@@ -66,7 +66,7 @@ async fn until_stopped<T>(cx: &Context, future: impl Future<Output = T>) -> Resu
     tokio::select! {
         biased;
         output = future => Ok(output),
-        cause = cx.stopped() => Err(Box::new(Ending::stopped(cause, true))),
+        cause = cx.stop_requested() => Err(Box::new(Ending::stopped(cause))),
     }
 }
 

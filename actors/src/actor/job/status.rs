@@ -1,8 +1,9 @@
 //! What a Job actor shows of itself.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use outlast_protocol::{Job, SessionId, lifecycle::Detached};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::{Error, Receipt, messages::Completed};
@@ -59,7 +60,7 @@ impl Status {
         mut reached: impl FnMut(&Self) -> bool,
     ) -> Result<(), Error> {
         let status = status.wait_for(|status| status.refusal.is_some() || reached(status)).await;
-        status.map_err(|_| Error::Stopped)?.refusal.as_deref().cloned().map_or(Ok(()), Err)
+        status.map_err(|_| Error::ShutDown)?.refusal.as_deref().cloned().map_or(Ok(()), Err)
     }
 
     /// Marks it launched. Gives whether that is news.

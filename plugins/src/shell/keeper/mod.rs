@@ -15,8 +15,7 @@ mod spawn;
 mod tree;
 
 use std::{
-    env, io,
-    process,
+    env, io, process,
     sync::atomic::{AtomicBool, Ordering},
 };
 

@@ -9,10 +9,11 @@ use std::{
     },
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::{Arc, Mutex, PoisonError, atomic::Ordering},
+    sync::{Arc, atomic::Ordering},
     thread,
 };
 
+use parking_lot::Mutex;
 use rustix::{
     io::retry_on_intr,
     net::{SendAncillaryBuffer, SendAncillaryMessage},
@@ -64,7 +65,7 @@ impl Keeper {
     ///
     /// A descriptor in transit keeps its lock, so the keeper counts as alive from here on.
     pub(in crate::shell) fn fork(&self, socket: BorrowedFd, lock: BorrowedFd) -> io::Result<()> {
-        let mut nursery = self.nursery.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut nursery = self.nursery.lock();
         // A request that was not sent forks nothing, so a second try cannot run the job twice.
         if nursery.as_ref().is_some_and(|nursery| request(nursery, [socket, lock]).is_ok()) {
             return Ok(());

@@ -49,10 +49,7 @@ impl Tree {
                 .group()
                 .is_some_and(|group| process::test_kill_process_group(group) != Err(Errno::SRCH));
             return Vec::from_iter(
-                lives.then(|| Leftover {
-                    pid: self.main as u32,
-                    command: "its process group".into(),
-                }),
+                lives.then(|| Leftover::new(self.main as u32, "its process group")),
             );
         }
         // A scan misses a process that forks and exits as it is passed, so an empty one is repeated.

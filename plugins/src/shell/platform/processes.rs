@@ -30,10 +30,7 @@ impl Process {
     pub(crate) fn as_leftover(&self) -> Leftover {
         let command =
             Some(super::words(self.pid, "cmdline").join(" ")).filter(|line| !line.is_empty());
-        Leftover {
-            pid: self.pid as u32,
-            command: text::one_line(command.as_ref().unwrap_or(&self.name), 120),
-        }
+        Leftover::new(self.pid as u32, text::one_line(command.as_ref().unwrap_or(&self.name), 120))
     }
 }
 

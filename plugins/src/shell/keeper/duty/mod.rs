@@ -1,5 +1,8 @@
 //! The keeper's loop, from the job's start until its last process is gone.
 
+mod ending;
+mod hosts;
+
 use std::{
     io,
     os::{fd::OwnedFd, unix::net::UnixListener},
@@ -7,11 +10,7 @@ use std::{
 };
 
 use outlast_actors::LogWriter;
-use outlast_protocol::{Leftover, lifecycle::GRACE};
-use rustix::{
-    event::{PollFd, PollFlags, Timespec},
-    process::Signal,
-};
+use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::{
     input::Stdin,
@@ -25,19 +24,10 @@ use super::{
 use crate::shell::{
     files::{JobFiles, MainProcess},
     platform,
-    wire::{self, Cause, Exit, Launch, News, Request},
+    wire::{self, Cause, Exit, Launch, News},
 };
 
-/// The least time between two tellings that the log has grown.
-const NEWS_PERIOD: Duration = Duration::from_millis(50);
 const STALL: Duration = Duration::from_secs(10);
-/// How long a child that outlives the main process has to follow it, before it is a leftover.
-const SETTLE: Duration = Duration::from_millis(50);
-/// How often to look at what no signal reports.
-const STOP_PERIOD: Duration = Duration::from_millis(50);
-const SLOW_PERIOD: Duration = Duration::from_secs(1);
-/// The most that a pipe or a terminal can hold.
-const MAX_BUFFERED: usize = 1 << 20;
 
 /// The whole life of a keeper, which holds the job's lock throughout.
 pub(super) fn serve(mut host: Peer, _lock: OwnedFd) -> io::Result<()> {
@@ -72,8 +62,9 @@ struct Duty {
     idle_timeout: Option<Duration>,
     last_output: Instant,
     stall: Option<Instant>,
-    /// When the hosts were last told of output, and whether there has been more.
-    news: (Option<Instant>, bool),
+    /// When the hosts were last told of output.
+    told_at: Option<Instant>,
+    has_untold_output: bool,
     /// What came first, and when.
     decided: Option<(Cause, Instant)>,
     /// When the processes were sent TERM.
@@ -132,7 +123,8 @@ impl Duty {
             idle_timeout: launch.idle_timeout,
             last_output: now,
             stall: None,
-            news: (None, false),
+            told_at: None,
+            has_untold_output: false,
             decided: None,
             stopping: None,
             next_look: None,
@@ -170,41 +162,11 @@ impl Duty {
         let bytes = self.output.pump();
         if !bytes.is_empty() {
             self.signs.read(bytes, now);
-            (self.last_output, self.stall, self.news.1) =
-                (now, self.stdin.is_open().then(|| now + STALL), true);
+            self.last_output = now;
+            self.stall = self.stdin.is_open().then(|| now + STALL);
+            self.has_untold_output = true;
         }
         bytes.len()
-    }
-
-    fn welcome(&mut self, mut peer: Peer) {
-        if peer.stream().set_nonblocking(true).is_ok() {
-            peer.send(&News::Hello { version: wire::VERSION });
-            if let Some(exit) = &self.exit {
-                peer.send(&News::Ended(exit.clone()));
-            }
-            self.news.1 = true;
-            self.peers.push(peer);
-        }
-    }
-
-    fn serve_peers(&mut self, now: Instant) {
-        while let Ok((stream, _)) = self.listener.accept() {
-            self.welcome(Peer::new(stream));
-        }
-        for index in 0..self.peers.len() {
-            while let Some(request) = self.peers[index].receive() {
-                match request {
-                    Request::Stop { cause } => self.stop(cause, now),
-                    Request::Input { text, eof } => {
-                        let refusal = self.stdin.send(&text, eof).err();
-                        self.stall.take_if(|_| refusal.is_none());
-                        self.peers[index].send(&News::Input { refusal });
-                    }
-                }
-            }
-        }
-        self.peers.retain(|peer| !peer.is_gone);
-        let _ = self.stdin.flush();
     }
 
     /// The deadlines that stop the job. They run only until its ending is decided.
@@ -229,104 +191,6 @@ impl Duty {
             self.signs.stalled(prompt);
         }
         self.signs.tick(now);
-    }
-
-    fn stop(&mut self, cause: Cause, now: Instant) {
-        self.decided.get_or_insert((cause, now));
-        if self.stopping.is_none() {
-            self.tree.signal(Signal::TERM);
-            (self.stopping, self.next_look) = (Some(now), Some(now + STOP_PERIOD));
-        }
-    }
-
-    /// Moves a decided ending on. Gives whether the keeper's work is done.
-    fn look_at_processes(&mut self, now: Instant) -> bool {
-        let Some((cause, decided_at)) = self.decided else { return false };
-        let survivors = self.tree.survivors();
-        let is_empty = survivors.is_empty();
-        if !is_empty && self.kill_leftovers && now >= decided_at + SETTLE {
-            self.stop(cause, now);
-        }
-        let stopping_for = self.stopping.map(|since| now - since);
-        if !is_empty && stopping_for >= Some(GRACE) {
-            self.tree.signal(Signal::KILL);
-        }
-        // A process that outlives KILL is stuck in the kernel or is another user's.
-        let waits =
-            !is_empty && stopping_for.map_or(now < decided_at + SETTLE, |time| time < 2 * GRACE);
-        if self.exit.is_none() && !waits {
-            self.end(cause, survivors, now);
-        }
-        self.save();
-        let needs_looks = !self.is_saved || !self.tree.reports_deaths();
-        self.next_look =
-            if waits { Some(now + STOP_PERIOD) } else { needs_looks.then(|| now + SLOW_PERIOD) };
-        if is_empty {
-            self.drain(now);
-        }
-        is_empty && self.is_saved
-    }
-
-    /// Logs what has been written so far. A leftover that prints without end cannot hold this up.
-    fn drain(&mut self, now: Instant) {
-        let mut drained = 0;
-        while let (count @ 1.., ..MAX_BUFFERED) = (self.pump(now), drained) {
-            drained += count;
-        }
-    }
-
-    fn end(&mut self, cause: Cause, leftovers: Vec<Leftover>, now: Instant) {
-        self.drain(now);
-        self.signs.finish(now);
-        self.tree.reap();
-        let lost = self.output.lost.as_ref();
-        let exit = Exit {
-            code: self.tree.status.and_then(|status| status.exit_status()),
-            signal: self.tree.status.and_then(|status| status.terminating_signal()),
-            error: lost.map(|(_, error)| error.to_string()),
-            lost_bytes: lost.map_or(0, |&(bytes, _)| bytes),
-            leftovers: leftovers.into_iter().map(Into::into).collect(),
-            signs: self.signs.all.clone(),
-            ..Exit::new(cause)
-        };
-        self.exit = Some(exit.clone());
-        self.save();
-        let news = News::Ended(exit);
-        self.peers.iter_mut().for_each(|peer| peer.send(&news));
-    }
-
-    /// On a full disk the keeper stays, and holds the ending in memory until it can be written.
-    fn save(&mut self) {
-        if let Some(exit) = self.exit.as_ref().filter(|_| !self.is_saved) {
-            // A host that is listening syncs the ending itself, a moment from now.
-            let saved = self.files.save_exit(exit, self.peers.is_empty());
-            self.is_saved = saved.is_ok() || !self.files.0.exists();
-        }
-    }
-
-    fn news_due(&self) -> Option<Instant> {
-        let (last, is_pending) = self.news;
-        (is_pending && !self.peers.is_empty() && self.exit.is_none())
-            .then(|| last.map_or(self.last_output, |last| last + NEWS_PERIOD))
-    }
-
-    fn tell_peers(&mut self, now: Instant) {
-        let mut output = None;
-        if self.news_due().is_some_and(|due| due <= now) {
-            output = self.output.last_line().map(|last_line| News::Output { last_line });
-            self.news = (output.is_some().then_some(now), false);
-        }
-        for peer in &mut self.peers {
-            peer.flush();
-            if let Some(news) = output.as_ref().filter(|_| !peer.is_behind()) {
-                peer.send(news);
-            }
-            for sign in
-                &self.signs.all[std::mem::replace(&mut peer.signs_told, self.signs.all.len())..]
-            {
-                peer.send(&News::Sign(sign.clone()));
-            }
-        }
     }
 
     /// Sleeps until there is something to do.

@@ -1,0 +1,92 @@
+//! From a decided ending to a recorded one: stopping the processes, and naming those that stay.
+
+use std::time::{Duration, Instant};
+
+use outlast_protocol::{Leftover, lifecycle::GRACE};
+use rustix::process::Signal;
+
+use super::Duty;
+use crate::shell::wire::{Cause, Exit, News};
+
+/// How long a child that outlives the main process has to follow it, before it is a leftover.
+const SETTLE: Duration = Duration::from_millis(50);
+/// How often to look at what no signal reports.
+const STOP_PERIOD: Duration = Duration::from_millis(50);
+const SLOW_PERIOD: Duration = Duration::from_secs(1);
+/// The most that a pipe or a terminal can hold.
+const MAX_BUFFERED: usize = 1 << 20;
+
+impl Duty {
+    pub(super) fn stop(&mut self, cause: Cause, now: Instant) {
+        self.decided.get_or_insert((cause, now));
+        if self.stopping.is_none() {
+            self.tree.signal(Signal::TERM);
+            (self.stopping, self.next_look) = (Some(now), Some(now + STOP_PERIOD));
+        }
+    }
+
+    /// Moves a decided ending on. Gives whether the keeper's work is done.
+    pub(super) fn look_at_processes(&mut self, now: Instant) -> bool {
+        let Some((cause, decided_at)) = self.decided else { return false };
+        let survivors = self.tree.survivors();
+        let is_empty = survivors.is_empty();
+        if !is_empty && self.kill_leftovers && now >= decided_at + SETTLE {
+            self.stop(cause, now);
+        }
+        let stopping_for = self.stopping.map(|since| now - since);
+        if !is_empty && stopping_for >= Some(GRACE) {
+            self.tree.signal(Signal::KILL);
+        }
+        // A process that outlives KILL is stuck in the kernel or is another user's.
+        let waits =
+            !is_empty && stopping_for.map_or(now < decided_at + SETTLE, |time| time < 2 * GRACE);
+        if self.exit.is_none() && !waits {
+            self.end(cause, survivors, now);
+        }
+        self.save();
+        let needs_looks = !self.is_saved || !self.tree.reports_deaths();
+        self.next_look =
+            if waits { Some(now + STOP_PERIOD) } else { needs_looks.then(|| now + SLOW_PERIOD) };
+        if is_empty {
+            self.drain(now);
+        }
+        is_empty && self.is_saved
+    }
+
+    /// Logs what has been written so far. A leftover that prints without end cannot hold this up.
+    fn drain(&mut self, now: Instant) {
+        let mut drained = 0;
+        while let (count @ 1.., ..MAX_BUFFERED) = (self.pump(now), drained) {
+            drained += count;
+        }
+    }
+
+    fn end(&mut self, cause: Cause, leftovers: Vec<Leftover>, now: Instant) {
+        self.drain(now);
+        self.signs.finish(now);
+        self.tree.reap();
+        let lost = self.output.lost.as_ref();
+        let exit = Exit {
+            code: self.tree.status.and_then(|status| status.exit_status()),
+            signal: self.tree.status.and_then(|status| status.terminating_signal()),
+            error: lost.map(|(_, error)| error.to_string()),
+            lost_bytes: lost.map_or(0, |&(bytes, _)| bytes),
+            leftovers: leftovers.into_iter().map(Into::into).collect(),
+            signs: self.signs.all.clone(),
+            ..Exit::new(cause)
+        };
+        self.exit = Some(exit.clone());
+        self.save();
+        let news = News::Ended(exit);
+        self.peers.iter_mut().for_each(|peer| peer.send(&news));
+    }
+
+    /// On a full disk the keeper stays, and holds the ending in memory until it can be written.
+    fn save(&mut self) {
+        if let Some(exit) = self.exit.as_ref().filter(|_| !self.is_saved) {
+            // A host that is listening syncs the ending itself, a moment from now.
+            let saved = self.files.save_exit(exit, self.peers.is_empty());
+            self.is_saved = saved.is_ok() || !self.files.0.exists();
+        }
+    }
+}

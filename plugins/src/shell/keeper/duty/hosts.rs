@@ -1,0 +1,70 @@
+//! What the keeper tells the hosts that follow it, and does for them.
+
+use std::time::{Duration, Instant};
+
+use super::Duty;
+use crate::shell::{
+    keeper::peers::Peer,
+    wire::{self, News, Request},
+};
+
+/// The least time between two tellings that the log has grown.
+const NEWS_PERIOD: Duration = Duration::from_millis(50);
+
+impl Duty {
+    pub(super) fn welcome(&mut self, mut peer: Peer) {
+        if peer.stream().set_nonblocking(true).is_ok() {
+            peer.send(&News::Hello { version: wire::VERSION });
+            if let Some(exit) = &self.exit {
+                peer.send(&News::Ended(exit.clone()));
+            }
+            self.has_untold_output = true;
+            self.peers.push(peer);
+        }
+    }
+
+    pub(super) fn serve_peers(&mut self, now: Instant) {
+        while let Ok((stream, _)) = self.listener.accept() {
+            self.welcome(Peer::new(stream));
+        }
+        for index in 0..self.peers.len() {
+            while let Some(request) = self.peers[index].receive() {
+                match request {
+                    Request::Stop { cause } => self.stop(cause, now),
+                    Request::Input { text, eof } => {
+                        let refusal = self.stdin.send(&text, eof).err();
+                        self.stall.take_if(|_| refusal.is_none());
+                        self.peers[index].send(&News::Input { refusal });
+                    }
+                }
+            }
+        }
+        self.peers.retain(|peer| !peer.is_gone);
+        let _ = self.stdin.flush();
+    }
+
+    pub(super) fn news_due(&self) -> Option<Instant> {
+        (self.has_untold_output && !self.peers.is_empty() && self.exit.is_none())
+            .then(|| self.told_at.map_or(self.last_output, |last| last + NEWS_PERIOD))
+    }
+
+    pub(super) fn tell_peers(&mut self, now: Instant) {
+        let mut output = None;
+        if self.news_due().is_some_and(|due| due <= now) {
+            output = self.output.last_line().map(|last_line| News::Output { last_line });
+            self.told_at = output.is_some().then_some(now);
+            self.has_untold_output = false;
+        }
+        for peer in &mut self.peers {
+            peer.flush();
+            if let Some(news) = output.as_ref().filter(|_| !peer.is_behind()) {
+                peer.send(news);
+            }
+            for sign in
+                &self.signs.all[std::mem::replace(&mut peer.signs_told, self.signs.all.len())..]
+            {
+                peer.send(&News::Sign(sign.clone()));
+            }
+        }
+    }
+}

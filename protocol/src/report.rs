@@ -1,0 +1,78 @@
+//! What a job's caller is given: its report, or a placeholder.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Job, JobState, ToolResult,
+    text::{self, Limit},
+};
+
+/// A job with what it printed and gave back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Report {
+    /// The job.
+    #[serde(flatten)]
+    pub job: Job,
+    /// Its output, or else its result's text: cleaned and bounded.
+    pub output: String,
+    /// The tool's whole result, once the job has ended.
+    pub result: Option<ToolResult>,
+}
+
+impl Report {
+    /// Puts the parts together.
+    #[doc(hidden)]
+    pub fn new(job: Job, output: String, result: Option<ToolResult>) -> Self {
+        Self { job, output, result }
+    }
+
+    /// What to show a model: the bounded result and, unless all went well, how the job stands.
+    pub fn text(&self) -> String {
+        let text = self.result.as_ref().map_or(&self.output, |result| &result.text);
+        let all_went_well = self.job.state == JobState::Succeeded && self.job.leftovers.is_empty();
+        let status = format!("[{} {}.]", self.job.id, self.job.summary());
+        let limit = if all_went_well { Limit::RESULT } else { Limit::RESULT.less(&status) };
+        // A job can both log and give back a text, and the rest of that is not in the log.
+        let rest =
+            if *text == self.output { self.job.whereabouts() } else { self.job.its_result() };
+        let body = text::Cleaned::from_text(text).bounded(limit, &rest);
+        match (body.trim_end(), all_went_well) {
+            ("", _) => status,
+            (_, true) => body,
+            (body, false) => format!("{body}\n{status}"),
+        }
+    }
+}
+
+/// What a caller gets in place of a result when its call moves to the background.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Placeholder {
+    /// The job as it was then.
+    pub job: Job,
+}
+
+impl From<Job> for Placeholder {
+    fn from(job: Job) -> Self {
+        Self { job }
+    }
+}
+
+impl fmt::Display for Placeholder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Running in the background as {}. One notice with its result will follow when it ends. \
+             Do not poll, sleep or start it again: go on with other work, or end your turn.",
+            self.job.id
+        )?;
+        match &self.job.log_path {
+            Some(_) => write!(f, " Its output goes to {}", self.job.whereabouts()),
+            None => Ok(()),
+        }
+    }
+}
