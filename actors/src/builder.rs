@@ -13,7 +13,7 @@ use crate::{
     Error, Permission, PermissionRequest, Policies, Recoverer, RecoveryReport, Retention, Runtime,
     actor::{self, JobSupervisor, PluginHost},
     link::{Core, Link, Settings},
-    threads::Threads,
+    threads::{self, Threads},
 };
 
 /// The options of a runtime that is not open yet. [`Runtime::builder`] makes one.
@@ -103,12 +103,13 @@ impl Builder {
         stopped: CancellationToken,
     ) {
         let store = Store::open(&self.directory).map_err(Error::storage);
-        let (store, (threads, executors)) =
-            match store.and_then(|store| Ok((store, Threads::start().map_err(no_threads)?))) {
+        let start = || Ok((threads::for_actors()?, Threads::start()?));
+        let (store, (own, (threads, executors))) =
+            match store.and_then(|store| Ok((store, start().map_err(no_threads)?))) {
                 Ok(parts) => parts,
                 Err(error) => return drop(opened.send(Err(error))),
             };
-        System::new().block_on(async {
+        System::with_tokio_rt(|| own).block_on(async {
             let (supervisor, start_supervisor) = actor::resilient::<JobSupervisor>();
             let (plugins, start_plugins) = actor::resilient::<PluginHost>();
             let link = Arc::new(Core {

@@ -1,4 +1,4 @@
-//! The threads that work runs on, apart from the actors' own.
+//! The executors: the actors' own, and those that work runs on.
 
 use std::{io, time::Duration};
 
@@ -40,6 +40,12 @@ impl Threads {
         };
         Ok((threads, executors))
     }
+}
+
+/// The executor of the actors' own thread. They do no I/O, and without a driver for it a wake-up is
+/// no system call unless the thread sleeps.
+pub(crate) fn for_actors() -> io::Result<Runtime> {
+    Builder::new_current_thread().enable_time().build()
 }
 
 impl Drop for Threads {

@@ -155,8 +155,9 @@ async fn wait(cx: &Context, job: &JobHandle, limit: Duration) -> Result<ToolResu
             job.job().summary()
         )));
     };
-    let (report, receipt) = ended?;
+    let (mut report, receipt) = ended?;
     cx.hand_over(receipt);
+    report.spell_out();
     let text = report.text();
     let mut result = report.result.unwrap_or_default();
     result.text = text;

@@ -93,7 +93,10 @@ proptest! {
             prop_assert_eq!(bounded, whole);
         } else {
             let (note, end) = bounded.split_once('\n').unwrap();
-            let count = format!("the last {} lines", end.lines().count());
+            let count = match end.lines().count() {
+                1 => "the last line".into(),
+                lines => format!("the last {lines} lines"),
+            };
             prop_assert!(note.contains(&count) && note.contains("/log"), "{note}");
             prop_assert!(!end.is_empty() && whole.ends_with(end), "{end:?}");
         }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     Job, JobState, ToolResult,
@@ -28,6 +29,25 @@ impl Report {
     #[doc(hidden)]
     pub fn new(job: Job, output: String, result: Option<ToolResult>) -> Self {
         Self { job, output, result }
+    }
+
+    /// Adds the structured value to the result's text, for a reader that gets only that. It is left
+    /// out if the text has it already, and only named if the two would not fit the bound.
+    #[doc(hidden)]
+    pub fn spell_out(&mut self) {
+        let Some(ToolResult { text, structured: Some(value), .. }) = &mut self.result else {
+            return;
+        };
+        let json = value.to_string();
+        if text.ends_with(value.as_str().unwrap_or(&json))
+            || serde_json::from_str(text).is_ok_and(|told: Value| told == *value)
+        {
+            return;
+        }
+        *text += &match text.len() + json.len() < Limit::RESULT.bytes {
+            true => format!("\n{json}"),
+            false => format!("\n[A long structured value is in {}.]", self.job.its_result()),
+        };
     }
 
     /// What to show a model: the bounded result and, unless all went well, how the job stands.

@@ -24,20 +24,15 @@ pub(super) fn of(mut report: Report) -> CallToolResult {
 
 /// Some hosts show a model the structured content in place of the text. So a value goes as that only
 /// if it is a small object that hides no failure. Any other joins the text, if both fit its bound.
-fn take_structured(Report { job, result, .. }: &mut Report) -> Option<Value> {
-    let result = result.as_mut()?;
-    let value = result.structured.take().filter(|_| !SAY_IT_ALL.contains(&job.tool.as_str()))?;
-    let json = value.to_string();
-    if job.state == JobState::Succeeded && value.is_object() && json.len() <= Limit::RESULT.bytes {
-        return Some(value);
+fn take_structured(report: &mut Report) -> Option<Value> {
+    let Report { job, result, .. } = report;
+    let value =
+        result.as_ref()?.structured.as_ref().filter(|_| !SAY_IT_ALL.contains(&&*job.tool))?;
+    let is_small = value.to_string().len() <= Limit::RESULT.bytes;
+    if job.state == JobState::Succeeded && value.is_object() && is_small {
+        return Some(value.clone());
     }
-    let is_told = value == result.text
-        || serde_json::from_str(&result.text).is_ok_and(|told: Value| told == value);
-    if !is_told && result.text.len() + json.len() < Limit::RESULT.bytes {
-        result.text += &format!("\n{json}");
-    } else if !is_told {
-        result.text += &format!("\n[A long structured value is in the result of {}.]", job.id);
-    }
+    report.spell_out();
     None
 }
 

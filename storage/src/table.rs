@@ -198,7 +198,7 @@ impl Database {
             Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
                 tracing::warn!(%error, "the store is opened in the room that was set aside");
                 reserve.release();
-                Self::open(path)
+                caught(|| Self::open(path))?
             }
             opened => opened,
         }

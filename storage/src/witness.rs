@@ -5,15 +5,16 @@
 //! That file is never synced, so it can lag, but it is ahead only if commits were lost.
 
 use std::{
-    ffi::OsString,
     fs::{self, File},
     io::{self, Seek as _, Write as _},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use crate::CrashPoint;
 
 const NAME: &str = "commits";
+/// sled removes the files here that a damaged log no longer leads to.
+const BLOBS: &str = "blobs";
 /// The extension of a spare while it is being put back.
 const RETURNING: &str = "returning";
 
@@ -77,7 +78,7 @@ fn noted(directory: &Path) -> u64 {
 /// A spare is whole for as long as it has a witness, which comes last and goes first.
 fn make_spare(store: &Path, spare: &Path) -> io::Result<()> {
     discard(spare);
-    crate::make_private(spare)?;
+    crate::make_private(&spare.join(BLOBS))?;
     for name in sled_files(store)? {
         fs::copy(store.join(&name), spare.join(&name))?;
     }
@@ -116,8 +117,38 @@ fn finish_putting_back(store: &Path) -> io::Result<()> {
     fs::remove_dir_all(returning)
 }
 
-fn sled_files(directory: &Path) -> io::Result<Vec<OsString>> {
-    let entries = fs::read_dir(directory)?.collect::<io::Result<Vec<_>>>()?;
-    let files = entries.iter().filter(|entry| entry.path().is_file());
-    Ok(files.map(fs::DirEntry::file_name).filter(|name| name != NAME).collect())
+/// Their paths from `directory`.
+fn sled_files(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for part in ["", BLOBS].map(Path::new).into_iter().filter(|it| directory.join(it).exists()) {
+        for entry in fs::read_dir(directory.join(part))? {
+            let name = part.join(entry?.file_name());
+            files.extend(
+                (directory.join(&name).is_file() && name != Path::new(NAME)).then_some(name),
+            );
+        }
+    }
+    Ok(files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_open_that_fails_leaves_every_file_as_it_was() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = directory.path().join("store");
+        fs::create_dir_all(store.join(BLOBS)).unwrap();
+        let files = ["db", "blobs/7"].map(|name| store.join(name));
+        files.iter().for_each(|file| fs::write(file, "kept").unwrap());
+        Witness::open(&store).unwrap().note(1);
+
+        let open = || {
+            files.iter().try_for_each(fs::remove_file)?;
+            check(&store, 0)
+        };
+        assert_eq!(keeping_spare(&store, open).unwrap_err().kind(), io::ErrorKind::InvalidData);
+        assert_eq!(files.map(|file| fs::read_to_string(file).unwrap()), ["kept"; 2]);
+    }
 }

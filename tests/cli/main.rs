@@ -18,6 +18,7 @@ mod processes;
 mod restart;
 mod setup;
 mod shim;
+mod snapshots;
 mod soak;
 mod terminal;
 mod top;

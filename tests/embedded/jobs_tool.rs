@@ -129,3 +129,15 @@ async fn a_wrong_action_or_a_missing_id_is_named() {
     assert_has(refused, "action: unknown variant `answer`");
     assert_has(jobs(&session, json!({"action": "wait"})).await.text(), "needs the job's `id`");
 }
+
+#[tokio::test]
+async fn a_wait_tells_a_structured_value_that_the_text_does_not() {
+    let place = Place::new();
+    let (_runtime, session) = open(&place).await;
+    for (text, told) in [("3 rows", "3 rows\n[1,2,3]"), ("[1, 2, 3]", "[1, 2, 3]")] {
+        let mut result = outlast::ToolResult::structured(json!([1, 2, 3]));
+        result.text = text.into();
+        let job = session.spawn(background(), async |_| Ok(result)).await.unwrap();
+        assert_eq!(jobs(&session, json!({"action": "wait", "id": job.id()})).await.text(), told);
+    }
+}

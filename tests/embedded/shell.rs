@@ -6,7 +6,7 @@ use outlast::{
     Call, Generation, JobState, Plugin as _, RecoveryAction, Scope, Shutdown,
     shell::{Exec, Keeper},
 };
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::harness::*;
@@ -121,15 +121,19 @@ fn parent_of(process: Pid) -> Pid {
 }
 
 #[tokio::test]
-async fn the_death_of_the_nursery_touches_no_job_and_stops_no_launch() {
+async fn a_stopped_or_dead_nursery_touches_no_job_and_stops_no_launch() {
     let place = Place::new();
     let (_runtime, session) = place.open_with_shell().await;
     let first = session.call(script(&place.gated("exit 3"))).await.unwrap().id();
     let [keeper, _] = place.processes(first).await;
+    let echo = async || {
+        let call = session.call(Call::new("shell", json!({"command": "echo new"})));
+        soon(soon(call).await.unwrap()).await.unwrap().text()
+    };
+    kill_process(parent_of(keeper), Signal::STOP).unwrap();
+    assert_eq!(echo().await, "new\n");
     kill(parent_of(keeper)).await;
-
-    let second = session.call(Call::new("shell", json!({"command": "echo new"}))).await.unwrap();
-    assert_eq!(soon(second).await.unwrap().text(), "new\n");
+    assert_eq!(echo().await, "new\n");
     place.release();
     assert_eq!(only_notice(&session, first).await.exit_code, Some(3));
 }
@@ -145,4 +149,28 @@ async fn the_nursery_goes_with_its_host_and_the_keeper_stays() {
     drop((runtime, session));
     until(|| is_gone(nursery)).await;
     assert!(!is_gone(keeper));
+}
+
+#[test]
+fn a_job_has_the_authority_that_its_host_has_now() {
+    let (place, shell) = (Place::new(), shell());
+    let confinement = async || {
+        let (runtime, session) = place.recover().await;
+        let exec = Exec::new("grep").args(["NoNewPrivs", "/proc/self/status"]);
+        let job = session.call(shell.exec(exec).unwrap()).await.unwrap();
+        let text = soon(job).await.unwrap().text();
+        runtime.shutdown(Shutdown::LeaveJobs).await.unwrap();
+        text
+    };
+    // It is this thread's setting, and passes to the threads of the runtime that it opens next.
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            tokio::runtime::Runtime::new().unwrap().block_on(async {
+                let before = u8::from(rustix::thread::no_new_privs().unwrap());
+                assert_has(confinement().await, &before.to_string());
+                rustix::thread::set_no_new_privs(true).unwrap();
+                assert_has(confinement().await, "1");
+            });
+        });
+    });
 }

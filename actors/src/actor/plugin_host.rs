@@ -7,9 +7,7 @@ use std::{
     time::Duration,
 };
 
-use actix::{
-    Actor, AsyncContext as _, Context, Handler, Message, MessageResult, ResponseFuture, fut,
-};
+use actix::{Actor, Context, Handler, Message, MessageResult, ResponseFuture};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
@@ -67,9 +65,9 @@ impl PluginHost {
 impl Actor for PluginHost {
     type Context = Context<Self>;
 
-    fn started(&mut self, ctx: &mut Context<Self>) {
+    fn started(&mut self, _: &mut Context<Self>) {
         let Rebuilder { link, registry } = &self.builder;
-        ctx.spawn(fut::wrap_future(announce_changes(link.clone(), registry.subscribe())));
+        actix_rt::spawn(announce_changes(link.clone(), registry.subscribe()));
     }
 }
 

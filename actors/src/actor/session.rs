@@ -13,8 +13,8 @@ use std::{
 };
 
 use actix::{
-    Actor, ActorFutureExt as _, Addr, AsyncContext as _, Context, Handler, Message,
-    ResponseActFuture, ResponseFuture, WrapFuture as _,
+    Actor, ActorFutureExt as _, Addr, AsyncContext as _, Context, Handler, Message, ResponseFuture,
+    WrapFuture as _,
 };
 use outlast_protocol::{BatchBuilder, Job, Notice, NoticeId, SessionId};
 use outlast_storage::CrashPoint;
@@ -50,14 +50,7 @@ impl Sessions {
         let actor = SessionActor::create(|ctx| {
             ctx.set_mailbox_capacity(UNBOUNDED);
             let (id, link, sessions) = (id.clone(), link.clone(), self.clone());
-            SessionActor {
-                id,
-                link,
-                sessions,
-                changed: watch::Sender::new(()),
-                writes: 0,
-                is_resting: false,
-            }
+            SessionActor { id, link, sessions, changed: watch::Sender::new(()) }
         });
         loaded.borrow_mut().insert(id.clone(), actor.clone());
         actor
@@ -70,8 +63,6 @@ pub(crate) struct SessionActor {
     sessions: Sessions,
     /// Wakes the readers. Dropping it does too, and they come back to the next actor.
     changed: watch::Sender<()>,
-    writes: usize,
-    is_resting: bool,
 }
 
 impl Actor for SessionActor {
@@ -84,9 +75,6 @@ impl Actor for SessionActor {
 
 impl SessionActor {
     fn unload_when_idle(&mut self, ctx: &mut Context<Self>) {
-        if std::mem::replace(&mut self.is_resting, true) {
-            return;
-        }
         // Waiting for the readers to leave, rather than looking now and then, costs no wake-ups.
         let changed = self.changed.clone();
         let unread = async move {
@@ -94,8 +82,7 @@ impl SessionActor {
             tokio::time::sleep(UNLOAD_AFTER).await;
         };
         ctx.spawn(unread.into_actor(self).map(|(), actor, ctx| {
-            actor.is_resting = false;
-            if actor.writes > 0 || actor.changed.receiver_count() > 0 {
+            if actor.changed.receiver_count() > 0 {
                 return actor.unload_when_idle(ctx);
             }
             // Without an address it stops, once it has answered what is in its mailbox.
@@ -104,22 +91,25 @@ impl SessionActor {
     }
 
     /// Awaits a write that may add a notice, and then wakes the readers.
+    ///
+    /// It is a task of its own: actix polls every future in an actor's context whenever one of them
+    /// wakes, which would make the cost of many endings at once quadratic.
     fn after_write<T: 'static>(
-        &mut self,
+        &self,
         write: impl Future<Output = T> + 'static,
-    ) -> ResponseActFuture<Self, T> {
-        self.writes += 1;
-        Box::pin(write.into_actor(self).map(|outcome, actor, _| {
-            actor.writes -= 1;
-            // A reader may be with a newer actor, if this one was unloaded with mail in its box.
-            actor.sessions.get(&actor.id).do_send(Wake);
+    ) -> ResponseFuture<T> {
+        let (sessions, id) = (self.sessions.clone(), self.id.clone());
+        Box::pin(async move {
+            let outcome = write.await;
+            // This actor may have been unloaded meanwhile, and a reader be with a newer one.
+            sessions.get(&id).do_send(Wake);
             outcome
-        }))
+        })
     }
 }
 
 impl Handler<Completed> for SessionActor {
-    type Result = ResponseActFuture<Self, ()>;
+    type Result = ResponseFuture<()>;
 
     /// Answers only when the ending is on disk, however long a full disk makes that.
     fn handle(&mut self, completed: Completed, _: &mut Context<Self>) -> Self::Result {
@@ -161,7 +151,7 @@ impl Message for Post {
 }
 
 impl Handler<Post> for SessionActor {
-    type Result = ResponseActFuture<Self, Result<(), Error>>;
+    type Result = ResponseFuture<Result<(), Error>>;
 
     fn handle(
         &mut self,

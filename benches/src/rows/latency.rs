@@ -14,7 +14,19 @@ pub(super) fn measure() -> Result<Vec<Line>> {
     Ok(vec![
         beside::<Spooler>("task-spooler", 20, 300)?.ratio_at_most(1.5).method("median of 300"),
         beside::<Pueue>("pueue", 1, 3)?.method("median of only 3: `pueue wait` looks every 2 s"),
+        start_up()?,
     ])
+}
+
+/// The floor under the first line: its two processes, with nothing to do.
+fn start_up() -> Result<Line> {
+    let (outlast, spooler) = (Outlast::fresh()?, Spooler::fresh()?);
+    let mut ours = || time(|| (0..2).try_for_each(|_| outlast.run(&["--version"]).map(drop)));
+    let mut theirs = || time(|| spooler.start_then_wait());
+    let [ours, theirs] = interleave(20, 300, [&mut ours, &mut theirs])?;
+    Ok(Line::new("floor: `outlast --version`, twice", Seconds(ours.median()))
+        .beside("task-spooler's whole job", Seconds(theirs.median()))
+        .method("median of 300"))
 }
 
 fn beside<Peer: Queue>(name: &str, warm_up: usize, rounds: usize) -> Result<Line> {

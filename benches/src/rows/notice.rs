@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     path::Path,
+    process::Command,
     time::{Duration, UNIX_EPOCH},
 };
 
@@ -28,7 +29,9 @@ pub(super) fn measure() -> Result<Vec<Line>> {
     let (host, sled) = (Host::open(state.path())?, Sled::open(store.path())?);
     let mut notices = host.session.notices();
     let mut ours = || host::block_on(delay(&host, &mut notices));
-    let [ours, commit] = interleave(20, ROUNDS, [&mut ours, &mut || sled.commit()])?;
+    let mut floor = || Ok(bare_exit()? + sled.commit_batch()?);
+    let [ours, commit, floor] =
+        interleave(20, ROUNDS, [&mut ours, &mut || sled.commit(), &mut floor])?;
 
     let line = |percent| {
         let work = format!("a shell job's exit to its notice, p{percent}");
@@ -36,7 +39,24 @@ pub(super) fn measure() -> Result<Vec<Line>> {
             .beside("a synced sled commit", Seconds(commit.percentile(percent)))
             .method(format!("{ROUNDS} jobs, timed from just before the exit"))
     };
-    Ok(vec![line(50).ratio_at_most(3.0), line(99)])
+    let floor = Line::new(
+        "floor: that exit seen by its parent, then an atomic sled batch",
+        Seconds(floor.median()),
+    )
+    .beside("a synced sled commit", Seconds(commit.median()))
+    .method("p50, with no Outlast code");
+    Ok(vec![line(50).ratio_at_most(3.0), line(99), floor])
+}
+
+fn bare_exit() -> Result<f64> {
+    let output = Command::new("/bin/sh").args(["-c", SCRIPT]).output()?;
+    since_exit(UNIX_EPOCH.elapsed()?, &String::from_utf8(output.stdout)?)
+}
+
+fn since_exit(seen: Duration, text: &str) -> Result<f64> {
+    let exited = text.lines().find_map(|line| line.parse().ok()).map(Duration::from_nanos);
+    let exited = exited.with_context(|| format!("no time in {text}"))?;
+    Ok(seen.checked_sub(exited).context("the clock went back")?.as_secs_f64())
 }
 
 async fn delay(host: &Host, notices: &mut Notices) -> Result<f64> {
@@ -47,10 +67,8 @@ async fn delay(host: &Host, notices: &mut Notices) -> Result<f64> {
     let text = batch.text();
     let is_right = matches!(&batch[..], [it] if it.job == job && it.state == JobState::Succeeded);
     ensure!(is_right, "expected the success of {job}, and got {text}");
-    let exited = text.lines().find_map(|line| line.parse().ok()).map(Duration::from_nanos);
-    let exited = exited.with_context(|| format!("no time in {text}"))?;
     batch.ack().await?;
-    Ok(arrived.checked_sub(exited).context("the clock went back")?.as_secs_f64())
+    since_exit(arrived, &text)
 }
 
 struct Sled {
@@ -70,6 +88,17 @@ impl Sled {
         time(|| {
             self.database.insert(key, &[0xA5; 256][..])?;
             ensure!(self.database.flush()? > 0, "sled flushed nothing");
+            Ok(self.file.sync_data()?)
+        })
+    }
+
+    /// The same record as a batch, which an ending must be. sled writes and waits twice for one.
+    fn commit_batch(&self) -> Result<f64> {
+        let mut batch = sled::Batch::default();
+        batch.insert(&self.database.generate_id()?.to_be_bytes(), &[0xA5; 256][..]);
+        time(|| {
+            self.database.apply_batch(batch)?;
+            self.database.flush()?;
             Ok(self.file.sync_data()?)
         })
     }

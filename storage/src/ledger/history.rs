@@ -45,10 +45,20 @@ impl Ledger {
         result: &ToolResult,
         notice: Option<&Notice>,
     ) -> Result<bool, Error> {
-        let job = &ended.job;
-        if !self.has_marker(job)? {
+        if !self.has_marker(&ended.job)? {
             return Ok(false);
         }
+        self.archive(ended, result, notice).map(|()| true)
+    }
+
+    /// Stores an ending whether or not its job has a marker.
+    pub fn archive(
+        &mut self,
+        ended: &Marker,
+        result: &ToolResult,
+        notice: Option<&Notice>,
+    ) -> Result<(), Error> {
+        let job = &ended.job;
         let mut changes = Changes::new();
         self.table.remove(&mut changes, keys::marker(job.id, &job.session))?;
         self.table.remove(&mut changes, keys::posted(job.id))?;
@@ -74,7 +84,7 @@ impl Ledger {
             self.deliver(&mut changes, notice)?;
         }
         self.table.stage(changes);
-        Ok(true)
+        Ok(())
     }
 
     /// One finished job.

@@ -65,10 +65,9 @@ impl JobActor {
             }
             if !has_marker && is_worth_storing(&completed) {
                 let ending = completed.0.clone();
-                let store = link.store.write(move |ledger| {
-                    ledger.put_marker(&ending.ended)?;
-                    ledger.finish(&ending.ended, &ending.result, None)
-                });
+                let store = link
+                    .store
+                    .write(move |ledger| ledger.archive(&ending.ended, &ending.result, None));
                 // The caller gets the whole result regardless, so a full disk must not hold it up.
                 let _ = store.await;
             }

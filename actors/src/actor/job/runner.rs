@@ -8,57 +8,72 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument as _, Span};
 
 use super::{Command, Onset};
-use crate::{BoxError, Context, Work, error, threads::Executors};
+use crate::{BoxError, Context, Durable, Work, error, threads::Executors};
 
 pub(super) fn spawn(
     executors: &Executors,
-    mut work: Work,
+    Work { spec, run, executor }: Work,
     onset: Onset,
     cx: Context,
     span: Span,
 ) -> AbortOnDropHandle<()> {
-    let executor = match work.executor.take() {
-        _ if work.spec.self_governed => executors.prompt.clone(),
+    let executor = match executor {
+        _ if spec.self_governed => executors.prompt.clone(),
         own => own.unwrap_or_else(|| executors.tools.clone()),
     };
     let reporter = Reporter(Some(cx.clone()));
-    let task = async move {
-        if let Onset::Lost(why) = onset {
-            return reporter.report(Event::Lost(why));
+    let is_new = matches!(onset, Onset::Allowed | Onset::Ask(_));
+    // The task lasts as long as its job, so it holds only what it needs, and boxes what is rare.
+    let permission = match onset {
+        Onset::Lost(why) => {
+            let report = async { reporter.report(Event::Lost(why)) };
+            return AbortOnDropHandle::new(executor.spawn(report));
         }
-        let ending = match AssertUnwindSafe(run(work, onset, cx)).catch_unwind().await {
+        Onset::Ask(prompt) => Some(await_permission(cx.clone(), prompt, spec.durable).boxed()),
+        _ => None,
+    };
+    let graceful = spec.graceful;
+    let work = async move {
+        if let Some(permission) = permission
+            && let Some(refused) = permission.await?
+        {
+            return Ok(*refused);
+        }
+        if let Some(cause) = cx.stop_cause().filter(|_| is_new) {
+            return Ok(Ending::stopped(cause));
+        }
+        let running = run(cx.clone());
+        if graceful {
+            return running.await;
+        }
+        until_stopped(&cx, running).await.unwrap_or_else(|stopped| Ok(*stopped))
+    };
+    let task = AssertUnwindSafe(work).catch_unwind().map(|outcome| {
+        reporter.report(Event::Finished(match outcome {
             Ok(Ok(ending)) => ending,
             Ok(Err(failure)) => Ending::failed(error::describe(&failure)),
             Err(panic) => Ending::failed(format!("the tool {}", error::describe_panic(&*panic))),
-        };
-        reporter.report(Event::Finished(ending));
-    };
+        }));
+    });
     AbortOnDropHandle::new(executor.spawn(task.instrument(span)))
 }
 
-async fn run(work: Work, onset: Onset, cx: Context) -> Result<Ending, BoxError> {
-    let is_new = matches!(onset, Onset::Allowed | Onset::Ask(_));
-    if let Onset::Ask(prompt) = onset {
-        let asked = Box::pin(cx.put_question(QuestionKind::Permission, &prompt, None));
-        match until_stopped(&cx, asked).await {
-            Err(stopped) => return Ok(*stopped),
-            Ok(Ok(Answer::Allow)) => {}
-            Ok(answer) => {
-                return answer.map(|_| Ending::failed("permission was denied")).map_err(Into::into);
-            }
-        }
-        if let Some(durable) = work.spec.durable {
-            Box::pin(cx.checkpoint(durable)).await?;
-        }
+/// Asks a person. Gives the job's ending, unless it may run.
+async fn await_permission(
+    cx: Context,
+    prompt: String,
+    durable: Option<Durable>,
+) -> Result<Option<Box<Ending>>, BoxError> {
+    match until_stopped(&cx, cx.put_question(QuestionKind::Permission, &prompt, None)).await {
+        Err(stopped) => return Ok(Some(stopped)),
+        Ok(Ok(Answer::Allow)) => {}
+        Ok(Ok(_)) => return Ok(Some(Box::new(Ending::failed("permission was denied")))),
+        Ok(Err(error)) => return Err(error.into()),
     }
-    if let Some(cause) = cx.stop_cause().filter(|_| is_new) {
-        return Ok(Ending::stopped(cause));
+    if let Some(durable) = durable {
+        cx.checkpoint(durable).await?;
     }
-    let running = (work.run)(cx.clone());
-    if work.spec.graceful {
-        return running.await;
-    }
-    until_stopped(&cx, running).await.unwrap_or_else(|stopped| Ok(*stopped))
+    Ok(None)
 }
 
 /// Awaits `future`, unless a stop comes first and drops it.

@@ -8,8 +8,12 @@ use std::{
 use outlast_actors::LogWriter;
 use outlast_protocol::text;
 
+use crate::shell::platform;
+
 /// How much of the latest output is kept, to show its last line.
 const RECENT: usize = 1024;
+/// What the pipe of a job that fills it is widened to. Linux gives each user 64 MiB for all pipes.
+const WIDE_PIPE: usize = 256 << 10;
 
 pub(super) struct Output {
     source: Option<File>,
@@ -41,8 +45,11 @@ impl Output {
             }
         };
         // A quiet job's keeper stays small; a busy one's reads a whole pipe at a time.
-        if count == self.buffer.len() {
-            self.buffer.resize(64 << 10, 0);
+        if count == self.buffer.len() && count < WIDE_PIPE {
+            self.buffer.resize(count * 4, 0);
+            if self.buffer.len() == WIDE_PIPE {
+                self.source.iter().for_each(|pipe| platform::widen_pipe(pipe, WIDE_PIPE));
+            }
         }
         let (bytes, before) = (&self.buffer[..count], self.log.end());
         if let Err(error) = self.log.write(bytes) {

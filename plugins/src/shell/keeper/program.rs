@@ -8,7 +8,7 @@ use std::{
         unix::{net::UnixStream, process::CommandExt as _},
     },
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     sync::{Arc, atomic::Ordering},
     thread,
 };
@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use rustix::{
     io::retry_on_intr,
     net::{SendAncillaryBuffer, SendAncillaryMessage},
+    process::{Pid, Signal, WaitOptions, kill_process, waitpid},
 };
 
 use super::{CAN_BE_KEEPER, FLAG};
@@ -24,12 +25,20 @@ use crate::shell::platform;
 
 /// The program that keepers run.
 ///
-/// The first job starts it once, and every keeper is forked from that process, which exits when this
-/// and its clones are dropped. So keepers have the user, limits and cgroup that the host had then.
+/// The first job starts it, and every keeper is forked from that process, which exits when this and
+/// its clones are dropped. It is replaced if the host changes its user or groups or, on Linux, its
+/// umask, capabilities or seccomp filters. After any other confinement, make a new `Keeper`.
 #[derive(Debug, Clone)]
 pub struct Keeper {
     pub(in crate::shell) path: PathBuf,
-    nursery: Arc<Mutex<Option<UnixStream>>>,
+    nursery: Arc<Mutex<Option<Nursery>>>,
+}
+
+#[derive(Debug)]
+struct Nursery {
+    requests: UnixStream,
+    /// The host's, when it started this.
+    authority: String,
 }
 
 /// This program cannot be a keeper.
@@ -65,15 +74,17 @@ impl Keeper {
     ///
     /// A descriptor in transit keeps its lock, so the keeper counts as alive from here on.
     pub(in crate::shell) fn fork(&self, socket: BorrowedFd, lock: BorrowedFd) -> io::Result<()> {
+        let authority = platform::authority();
         let mut nursery = self.nursery.lock();
+        nursery.take_if(|nursery| nursery.authority != authority);
         // A request that was not sent forks nothing, so a second try cannot run the job twice.
-        if nursery.as_ref().is_some_and(|nursery| request(nursery, [socket, lock]).is_ok()) {
+        if nursery.as_ref().is_some_and(|it| request(&it.requests, [socket, lock]).is_ok()) {
             return Ok(());
         }
         let (ours, theirs) = UnixStream::pair()?;
         request(&ours, [socket, lock])?;
         start_nursery(&self.path, theirs)?;
-        *nursery = Some(ours);
+        *nursery = Some(Nursery { requests: ours, authority });
         Ok(())
     }
 }
@@ -90,7 +101,7 @@ fn request(nursery: &UnixStream, descriptors: [BorrowedFd; 2]) -> io::Result<()>
 /// With no `pre_exec` this is a `posix_spawn`, whose cost does not grow with the host's memory.
 fn start_nursery(program: &Path, requests: UnixStream) -> io::Result<()> {
     let loader_paths = ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"];
-    let mut child = Command::new(program)
+    let child = Command::new(program)
         .arg0(platform::KEEPER_NAME)
         .arg(FLAG)
         .env_clear()
@@ -100,6 +111,16 @@ fn start_nursery(program: &Path, requests: UnixStream) -> io::Result<()> {
         .stderr(Stdio::null())
         .spawn()?;
     // It has its first request and will run that job, so a failure here must not say otherwise.
-    let _ = thread::Builder::new().name("outlast-reaper".into()).spawn(move || child.wait());
+    let _ = thread::Builder::new().name("outlast-reaper".into()).spawn(move || tend(&child));
     Ok(())
+}
+
+/// Reaps the nursery when it exits, and wakes it if it is stopped: every launch would wait for it.
+fn tend(nursery: &Child) {
+    let pid = Pid::from_child(nursery);
+    while let Ok(Some((_, status))) = retry_on_intr(|| waitpid(Some(pid), WaitOptions::UNTRACED))
+        && status.stopped()
+    {
+        let _ = kill_process(pid, Signal::CONT);
+    }
 }

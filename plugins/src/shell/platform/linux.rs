@@ -28,6 +28,19 @@ pub(crate) fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }
 
+/// A refusal, or a file that is no pipe, only costs speed.
+pub(crate) fn widen_pipe(pipe: &File, bytes: usize) {
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
+}
+
+/// What a child of this thread would inherit that decides what it may do, and how it makes files.
+pub(crate) fn authority() -> String {
+    let fields = ["Umask", "Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp"];
+    let status = fs::read("/proc/thread-self/status").unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    status.lines().filter(|line| fields.iter().any(|field| line.starts_with(field))).collect()
+}
+
 pub(super) fn close_from(first: u32) -> bool {
     // SAFETY: the caller has checked that nothing owns these descriptors.
     unsafe { libc::syscall(libc::SYS_close_range, first, u32::MAX, 0) == 0 }

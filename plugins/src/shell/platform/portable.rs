@@ -24,6 +24,13 @@ pub(crate) fn adopt_orphans() -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
+pub(crate) fn widen_pipe(_: &std::fs::File, _: usize) {}
+
+pub(crate) fn authority() -> String {
+    use rustix::process::{getegid, geteuid, getgid, getgroups, getuid};
+    format!("{:?}", (getuid(), geteuid(), getgid(), getegid(), getgroups()))
+}
+
 pub(super) fn close_from(_: u32) -> bool {
     false
 }
