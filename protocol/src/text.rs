@@ -47,7 +47,17 @@ impl Cleaned {
 
     /// Cleans the end of `raw`. `partial` says that more came before it.
     pub fn from_raw(raw: &[u8], partial: bool) -> Self {
-        let skipped = raw.len().saturating_sub(Self::WINDOW);
+        // Unless it is mostly redrawn or escapes, a small part fills any limit.
+        const GLANCE: usize = 2 * Limit::RESULT.bytes;
+        let glance = Self::from_last(GLANCE, raw, partial);
+        if raw.len() <= GLANCE || !Limit::RESULT.admits(&glance.text) {
+            return glance;
+        }
+        Self::from_last(Self::WINDOW, raw, partial)
+    }
+
+    fn from_last(bytes: usize, raw: &[u8], partial: bool) -> Self {
+        let skipped = raw.len().saturating_sub(bytes);
         let screen = Screen::showing(&raw[skipped..], Limit::RESULT.lines + 1);
         Self { partial: partial || skipped > 0 || screen.scrolled, text: screen.into_text() }
     }
@@ -258,6 +268,12 @@ mod tests {
             "[Earlier output is cut; the last 1999 lines follow. The rest is in /log]\n3002\n"
         ));
         assert!(bounded.ends_with("5000\n") && Limit::RESULT.admits(&bounded));
+    }
+
+    #[test]
+    fn a_long_redrawn_line_does_not_push_out_what_came_before() {
+        let text = format!("first\n{}\n", "\r50%".repeat(100_000));
+        assert_eq!(Cleaned::from_text(&text).bounded(Limit::RESULT, "/log"), "first\n50%\n");
     }
 
     #[test]

@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 SIGNATURE = re.compile(r'<pre class="rust item-decl">(.*?)</pre>|<h[34] class="code-header">(.*?)</h[34]>', re.S)
-# What follows from the compiler's version or from other crates.
-NOT_OURS = re.compile(r"(Freeze|UnwindSafe|UnsafeUnpin|StructuralPartialEq|ComposeSchema|ToSchema) for ")
+# What follows from the compiler's version, or names a type that no user can reach.
+NOT_OURS = re.compile(r"(Freeze|UnwindSafe|UnsafeUnpin|StructuralPartialEq|Schema|<(Exit|Refusal|\w+Record)>) for ")
 TRAIT_METHODS = re.compile(r'<section id="method\.[^"]*" class="method trait-impl">.*?</section>', re.S)
 FOLDED = re.compile(r"<summary[^>]*><span>Show \d+ .*?</summary>", re.S)
 

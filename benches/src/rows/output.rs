@@ -23,7 +23,7 @@ use crate::{
 const BYTES: usize = 500_000_000;
 const SOURCE_BYTES: usize = 10_000_000;
 const LINE_BYTES: usize = 100;
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 9;
 
 pub(super) fn measure() -> Result<Vec<Line>> {
     // Lines of text from the page cache: a slower producer would hide the difference.

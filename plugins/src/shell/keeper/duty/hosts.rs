@@ -23,10 +23,13 @@ impl Duty {
         }
     }
 
-    pub(super) fn serve_peers(&mut self, now: Instant) {
+    pub(super) fn accept(&mut self) {
         while let Ok((stream, _)) = self.listener.accept() {
             self.welcome(Peer::new(stream));
         }
+    }
+
+    pub(super) fn serve_peers(&mut self, now: Instant) {
         for index in 0..self.peers.len() {
             while let Some(request) = self.peers[index].receive() {
                 match request {

@@ -135,6 +135,7 @@ impl Duty {
 
     fn run(mut self, host: Peer) -> io::Result<()> {
         self.welcome(host);
+        let mut has_visitor = false;
         loop {
             let now = Instant::now();
             // An exit that has already happened comes before any stop, so look for it first.
@@ -146,6 +147,9 @@ impl Duty {
                 self.decided.get_or_insert((Cause::Exited, now));
             }
             self.pump(now);
+            if has_visitor {
+                self.accept();
+            }
             self.serve_peers(now);
             self.keep_time(now);
             let should_look = was_signalled || self.next_look.is_some_and(|due| due <= now);
@@ -154,7 +158,7 @@ impl Duty {
             if is_done {
                 return Ok(());
             }
-            self.wait();
+            has_visitor = self.wait();
         }
     }
 
@@ -193,8 +197,8 @@ impl Duty {
         self.signs.tick(now);
     }
 
-    /// Sleeps until there is something to do.
-    fn wait(&self) {
+    /// Sleeps until there is something to do. Gives whether a host is at the control socket.
+    fn wait(&self) -> bool {
         let mut watched = vec![
             PollFd::new(&self.signals.wakeups, PollFlags::IN),
             PollFd::new(&self.listener, PollFlags::IN),
@@ -211,7 +215,8 @@ impl Duty {
         let next = deadlines.into_iter().flatten().chain(self.limits().map(|(at, _)| at)).min();
         let timeout = next
             .and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
-        // Whatever it says, even that a signal cut it short, the loop looks at everything.
+        // Whatever it says, even that a signal cut it short, the loop looks at all else.
         let _ = rustix::event::poll(&mut watched, timeout.as_ref());
+        !watched[1].revents().is_empty()
     }
 }
