@@ -31,7 +31,6 @@ pub struct ToolInfo {
     /// The JSON Schema of its input.
     pub input_schema: Value,
     /// Hints for a host, as MCP spells them: `title`, `readOnlyHint` and so on. Nothing checks them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub annotations: Option<Value>,
 }
 
