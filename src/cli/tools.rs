@@ -23,10 +23,10 @@ impl Tools {
 }
 
 fn describe(tools: &[ToolInfo]) -> String {
-    let head = ["NAME", "INPUT", "DESCRIPTION"].map(|text| Cell::new(text, Style::new().bold()));
+    let head = ["NAME", "DESCRIPTION", "INPUT"].map(|text| Cell::new(text, Style::new().bold()));
     let row = |tool: &ToolInfo| {
-        [&tool.name, &fields(&tool.input_schema), &tool.description]
-            .map(|text| Cell::new(text, Style::new()))
+        let summary = tool.description.split_inclusive(". ").next().unwrap_or_default().trim_end();
+        [&tool.name, summary, &fields(&tool.input_schema)].map(|text| Cell::new(text, Style::new()))
     };
     let rows: Vec<_> = [head].into_iter().chain(tools.iter().map(row)).map(Vec::from).collect();
     layout(&rows, terminal_width())

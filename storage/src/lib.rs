@@ -3,7 +3,7 @@
 //! One thread owns the database. [`Store`] sends it closures over a [`Ledger`], in order. The writes
 //! that are waiting are committed as one batch with one sync, and only then answered. Reads run
 //! between commits, so **nothing can be read before it is on disk**. A commit that fails is undone,
-//! and the store heals itself at the next write that finds room.
+//! and the store heals itself at the next request that finds room.
 //!
 //! This crate knows no actor and no tool. It is a part of `outlast`, with no stable API of its own.
 

@@ -1,17 +1,19 @@
-//! Room that is set aside for opening the store on a full disk.
+//! Room on the disk: enough for each commit, and some set aside for opening the store.
 //!
 //! sled writes as it opens: a snapshot, and the rest of its last segment. Without room for that,
 //! no runtime could start to stop the job that fills the disk, or to prune.
 
 use std::{
-    fs,
-    io::Write as _,
+    env, fs,
+    io::{self, Write as _},
     path::{Path, PathBuf},
 };
 
 use crate::directory::private_file;
 
 const BYTES: u64 = 2 << 20;
+/// For the pages that sled rewrites along with a commit.
+const HEADROOM: u64 = 256 << 10;
 
 pub(crate) struct Reserve {
     path: PathBuf,
@@ -43,9 +45,23 @@ impl Reserve {
     }
 }
 
+/// Refuses a commit of this many bytes before sled can run out of room in it. After that sled may
+/// refuse reads too, until there is room to reopen it.
+pub(crate) fn check_room(store: &Path, bytes: usize) -> io::Result<()> {
+    // For a test, this stands in for a writer that takes the room just after the check.
+    let is_blind = cfg!(feature = "crash-points") && env::var_os("OUTLAST_BLIND_TO_ROOM").is_some();
+    match free_bytes(store) {
+        Some(free) if free < HEADROOM + 2 * bytes as u64 && !is_blind => {
+            Err(io::ErrorKind::StorageFull.into())
+        }
+        _ => Ok(()),
+    }
+}
+
 #[cfg(unix)]
 fn free_bytes(directory: &Path) -> Option<u64> {
-    let disk = rustix::fs::statvfs(directory).ok()?;
+    // Some filesystems give zeros for what they do not know.
+    let disk = rustix::fs::statvfs(directory).ok().filter(|disk| disk.f_blocks > 0)?;
     Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 

@@ -124,7 +124,7 @@ fn serve(mut ledger: Ledger, queue: &mpsc::Receiver<Request>) -> Option<oneshot:
 }
 
 fn commit(ledger: &mut Ledger, writes: Vec<Write>) {
-    let ready = ledger.table.begin();
+    let ready = ledger.table.check();
     let staged: Vec<_> =
         writes.into_iter().map(|write| write(ready.clone().map(|()| &mut *ledger))).collect();
     let committed = ready.and_then(|()| ledger.table.commit());

@@ -1,7 +1,7 @@
 //! An ordered map on sled, with commits that are really synced and failures that are undone.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, OnceCell},
     collections::BTreeMap,
     fs::{self, File},
     io::{
@@ -24,7 +24,7 @@ use crate::{
     directory::sync_directory,
     error::caught,
     keys,
-    reserve::Reserve,
+    reserve::{Reserve, check_room},
     witness::{self, Witness},
 };
 
@@ -38,8 +38,9 @@ pub(crate) struct Table {
     /// What reads see in place of the database: the staged writes or, after a failed commit, the
     /// values from before it. sled may go on returning a write that it failed to store.
     overlay: Changes,
-    /// The error of the last commit. It sticks to sled until that is reopened.
-    failure: Option<Error>,
+    /// A failed commit, or a read that found the disk full. Either sticks to sled until that is
+    /// reopened.
+    failure: OnceCell<Error>,
     reserve: Reserve,
     /// Only for a table in memory, whose overlay is all that there is: the next number.
     counter: Option<Cell<u64>>,
@@ -50,13 +51,20 @@ impl Table {
         let mut reserve = Reserve::beside(&path);
         let database = Database::open_with_room(&path, &mut reserve);
         let database = Some(database.map_err(Error::io("open the store", &path))?);
-        Ok(Self { path, database, overlay: Changes::new(), failure: None, reserve, counter: None })
+        Ok(Self {
+            path,
+            database,
+            overlay: Changes::new(),
+            failure: OnceCell::new(),
+            reserve,
+            counter: None,
+        })
     }
 
     pub(crate) fn in_memory() -> Self {
         let (path, overlay, counter) = (PathBuf::new(), Changes::new(), Some(Cell::new(0)));
         let reserve = Reserve::beside(&path);
-        Self { path, database: None, overlay, failure: None, reserve, counter }
+        Self { path, database: None, overlay, failure: OnceCell::new(), reserve, counter }
     }
 
     /// Gives one table in memory the contents of another.
@@ -65,18 +73,29 @@ impl Table {
     }
 
     fn database(&self) -> Result<&Database, Error> {
-        self.database.as_ref().ok_or_else(|| self.failure.clone().unwrap_or(Error::Closed))
+        self.database.as_ref().ok_or_else(|| self.failure.get().cloned().unwrap_or(Error::Closed))
     }
 
     pub(crate) fn failed_to(&self, action: &'static str) -> impl Fn(io::Error) -> Error {
         Error::io(action, &self.path)
     }
 
+    /// sled may write as it reads, to tidy a page.
+    fn unreadable(&self, cause: sled::Error) -> Error {
+        let cause = io::Error::from(cause);
+        let is_full = is_full(&cause);
+        let error = self.failed_to("read the store")(cause);
+        if is_full {
+            let _ = self.failure.set(error.clone());
+        }
+        error
+    }
+
     pub(crate) fn get(&self, key: &[u8]) -> Result<Option<IVec>, Error> {
         match self.overlay.get(key) {
             Some(value) => Ok(value.clone()),
             None if self.counter.is_some() => Ok(None),
-            None => self.database()?.tree.get(key).map_err(Error::io("read the store", &self.path)),
+            None => self.database()?.tree.get(key).map_err(|cause| self.unreadable(cause)),
         }
     }
 
@@ -94,9 +113,7 @@ impl Table {
             stored.as_ref().map_or(std::cmp::Ordering::Less, |(stored, _)| stored[..].cmp(key))
         });
         Ok(merged.filter_map(|entry| match entry {
-            EitherOrBoth::Left(stored) => {
-                Some(stored.map_err(Error::io("read the store", &self.path)))
-            }
+            EitherOrBoth::Left(stored) => Some(stored.map_err(|cause| self.unreadable(cause))),
             EitherOrBoth::Right((key, value)) | EitherOrBoth::Both(_, (key, value)) => {
                 Some(Ok((key[..].into(), value.clone()?)))
             }
@@ -108,24 +125,23 @@ impl Table {
         if let Some(counter) = &self.counter {
             return Ok(counter.replace(counter.get() + 1));
         }
-        self.database()?.tree.generate_id().map_err(Error::io("write to the store", &self.path))
+        self.database()?.tree.generate_id().map_err(|cause| self.unreadable(cause))
     }
 
-    /// Makes the table ready for [`stage`](Self::stage), by reopening it if a commit has failed.
-    pub(crate) fn begin(&mut self) -> Result<(), Error> {
-        if self.failure.is_some() {
-            let reopened = caught(|| self.reopen()).flatten();
-            self.failure = reopened.map_err(self.failed_to("write to the store")).err();
-        }
-        self.failure.clone().map_or(Ok(()), Err)
-    }
-
-    /// Tries again to reopen a table that cannot even be read. Most writes begin with a read, so
-    /// waiting for one could be for ever.
+    /// Reopens a table that has failed, if there is room now. Reads need this too: sled may refuse
+    /// them, and most writes begin with one.
     pub(crate) fn revive(&mut self) {
-        if self.database.is_none() {
-            let _ = self.begin();
+        if self.failure.take().is_some()
+            && let Err(cause) = caught(|| self.reopen()).flatten()
+        {
+            let failure = self.failed_to("write to the store")(cause);
+            self.failure = failure.into();
         }
+    }
+
+    /// Whether the table is ready for [`stage`](Self::stage).
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
     pub(crate) fn stage(&mut self, changes: Changes) {
@@ -138,6 +154,9 @@ impl Table {
         if staged.is_empty() {
             return Ok(());
         }
+        let bytes =
+            staged.iter().map(|(key, value)| key.len() + value.as_deref().map_or(0, <[u8]>::len));
+        check_room(&self.path, bytes.sum()).map_err(self.failed_to("write to the store"))?;
         let before = staged.keys().map(|key| Ok((key.clone(), self.get(key)?)));
         let before = caught(|| before.collect::<Result<Changes, Error>>());
         let before = before.map_err(self.failed_to("read the store"))??;
@@ -146,7 +165,7 @@ impl Table {
         stored.map_err(Error::io("write to the store", &self.path)).inspect_err(|error| {
             tracing::error!(%error, "a commit failed; writes are refused until there is room");
             self.overlay = before;
-            self.failure = Some(error.clone());
+            self.failure = error.clone().into();
         })?;
         self.reserve.hold();
         Ok(())
@@ -173,6 +192,10 @@ fn end_of(prefix: &[u8]) -> Vec<u8> {
     end
 }
 
+fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), StorageFull | QuotaExceeded)
+}
+
 fn probe_for_room(directory: &Path) -> io::Result<()> {
     let path = directory.join("probe");
     let written = File::create(&path).and_then(|mut file| {
@@ -195,7 +218,7 @@ impl Database {
     /// If there is no room to open it, does without the spare copy and gives up the reserve.
     fn open_with_room(path: &Path, reserve: &mut Reserve) -> io::Result<Self> {
         match witness::keeping_spare(path, || caught(|| Self::open(path))?) {
-            Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
+            Err(error) if is_full(&error) => {
                 tracing::warn!(%error, "the store is opened in the room that was set aside");
                 reserve.release();
                 caught(|| Self::open(path))?
@@ -328,5 +351,17 @@ mod tests {
         assert_eq!(contents(&table), ["a/1=old", "a/2=old"]);
         drop(table);
         assert_eq!(contents(&Table::open(dir.path().into()).unwrap()), ["a/1=old", "a/2=old"]);
+    }
+
+    #[test]
+    fn a_read_that_found_the_disk_full_has_the_store_reopened() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut table = Table::open(dir.path().into()).unwrap();
+        table.unreadable(io::Error::other("a bad sector").into());
+        table.check().unwrap();
+        table.unreadable(io::Error::from(StorageFull).into());
+        table.check().unwrap_err();
+        table.revive();
+        table.check().unwrap();
     }
 }

@@ -16,7 +16,7 @@ fn small_world() -> (Volume, World) {
     (volume, world)
 }
 
-/// Launches until one is refused, since the store's last block may have room. Gives the others.
+/// Launches until one is refused. Gives the others.
 fn launch_until_refused(world: &World) -> Vec<String> {
     let mut launched = Vec::new();
     loop {
@@ -150,6 +150,8 @@ fn restarts_with_any_amount_of_room_lose_nothing_and_find_no_damage() {
 #[ignore = "needs root: run tests/disk"]
 fn a_disk_that_fills_again_and_again_loses_no_launch_and_keeps_no_refused_one() {
     let (volume, world) = small_world();
+    // So that sled itself runs out of room, at a different point each time.
+    Running::new(world.command(&["status"]).env("OUTLAST_BLIND_TO_ROOM", "1")).finish().exits(0);
     let (daemon, mut launched) = (world.daemon(), Vec::new());
     for spare in 0..12 {
         volume.fill(spare * (12 << 10));
