@@ -60,5 +60,9 @@ fn tools_lists_what_is_active() {
     let tools = world.json(&["tools"]);
     assert_eq!((tools[0]["name"].as_str(), tools.get(1)), (Some("jobs"), None));
     assert!(tools[0]["input_schema"]["properties"]["action"].is_object(), "{tools}");
-    assert!(world.run(&["tools"]).exits(0).stdout.contains("\njobs  action "));
+    let table = world.run(&["tools"]).exits(0).stdout;
+    assert!(
+        table.contains("\njobs  Looks at and controls your background jobs.  action "),
+        "{table}"
+    );
 }
