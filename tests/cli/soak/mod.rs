@@ -37,16 +37,16 @@ fn a_long_soak_loses_nothing_and_leaves_memory_descriptors_and_disk_flat() {
     let samples = soak(&Plan {
         seed: setting("SOAK_SEED", 1),
         rounds: 20,
-        jobs: setting("SOAK_JOBS", 20_000),
+        jobs: setting("SOAK_JOBS", 40_000),
         kills: setting("SOAK_KILLS", 1_000),
     });
-    // The first round without kills fills the caches and thread pools of the last daemon.
-    let (warm, last) = (&samples[16], &samples[19]);
+    // The last daemon takes about 10,000 jobs to fill its caches and its allocator's arenas.
+ let (warm, last) = (&samples[14], &samples[19]);
     assert!(last.descriptors <= warm.descriptors + 2, "descriptors grow: {warm} to {last}");
     assert!(last.memory <= warm.memory * 5 / 4, "memory grows: {warm} to {last}");
     let peak = |samples: &[Sample]| samples.iter().map(|sample| sample.disk).max().unwrap();
     // The store levels off at one size with kills and at another without, so each is checked apart.
-    for phase in [&samples[..16], &samples[16..]] {
+    for phase in [&samples[..10], &samples[10..]] {
         let (early, late) = phase.split_at(phase.len() / 2);
         let (early, late) = (peak(early), peak(late));
         assert!(late <= early * 3 / 2, "the directory grows: {early} to {late} KiB");
@@ -128,7 +128,7 @@ fn soak(plan: &Plan) -> Vec<Sample> {
         book: Book::default(),
         history: RwLock::default(),
     };
-    let (began, rough_rounds) = (Instant::now(), plan.rounds * 4 / 5);
+    let (began, rough_rounds) = (Instant::now(), plan.rounds.div_ceil(2));
     println!("{plan:?}");
     let samples = (0..plan.rounds).map(|round| {
         let share = |total: u64, parts: u64| {
