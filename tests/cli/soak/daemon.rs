@@ -93,6 +93,13 @@ impl Daemon {
             .collect()
     }
 
+    /// The daemon keeps 4 MiB of events from when someone first follows them, which under load a
+    /// slow `run` does at a random moment.
+    pub(super) fn start_keeping_events(&self) {
+        let socket = self.start()["socket"].as_str().unwrap().to_owned();
+        World::request_at(&socket, "GET /v1/events", "").read_exact(&mut [0]).unwrap();
+    }
+
     pub(super) fn sample(&self) -> Sample {
         let pid = self.pid();
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();

@@ -41,7 +41,7 @@ fn a_long_soak_loses_nothing_and_leaves_memory_descriptors_and_disk_flat() {
         kills: setting("SOAK_KILLS", 1_000),
     });
     // The last daemon takes about 10,000 jobs to fill its caches and its allocator's arenas.
- let (warm, last) = (&samples[14], &samples[19]);
+    let (warm, last) = (&samples[14], &samples[19]);
     assert!(last.descriptors <= warm.descriptors + 2, "descriptors grow: {warm} to {last}");
     assert!(last.memory <= warm.memory * 5 / 4, "memory grows: {warm} to {last}");
     let peak = |samples: &[Sample]| samples.iter().map(|sample| sample.disk).max().unwrap();
@@ -136,6 +136,7 @@ fn soak(plan: &Plan) -> Vec<Sample> {
         };
         soak.round(share(plan.jobs, plan.rounds), share(plan.kills, rough_rounds));
         let sample = soak.daemon.sample();
+        soak.daemon.start_keeping_events();
         println!("round {} at {:.0?}: {sample}\n  {}", round + 1, began.elapsed(), soak.book);
         sample
     });
