@@ -179,7 +179,9 @@ fn no_control_character_of_a_job_reaches_a_terminal() {
         assert_plain(&world, &["call", tool, &input.to_string()]);
         assert_plain(&world, &["wait", "--peek", &start(tool, input)]);
     }
-    assert_plain(&world, &["wait", "--peek", &start("shell", leaves)]);
+    let leaving = start("shell", leaves);
+    assert_plain(&world, &["wait", "--peek", &leaving]);
+    world.run(&["cancel", &leaving]).exits(0);
     let running = start("shell", shell("sleep 300"));
     until("it has progress", || {
         world.json(&["show", &running])["progress"].to_string().contains("visible")

@@ -68,8 +68,8 @@ impl State {
 
     pub(super) fn update(&mut self, job: Job) {
         // Events that queued up during a listing can be older than it.
-        let has_ended = self.jobs.get(&job.id).is_some_and(|known| known.state.is_final());
-        if job.state.is_final() || !has_ended {
+        let is_later = |known: &Job| known.state.is_final() || known.elapsed_ms > job.elapsed_ms;
+        if job.state.is_final() || !self.jobs.get(&job.id).is_some_and(is_later) {
             self.jobs.insert(job.id, job);
             self.tidy();
         }

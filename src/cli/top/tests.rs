@@ -171,3 +171,12 @@ fn a_late_event_does_not_revive_a_job_and_old_endings_are_forgotten() {
     let titles: Vec<_> = state.rows().iter().map(|(_, job)| job.title.clone()).collect();
     assert_eq!(titles, [vec!["server"], vec!["later"; ENDINGS]].concat());
 }
+
+#[test]
+fn an_event_from_before_the_listing_takes_no_question_away() {
+    let mut state = showing([asking(QuestionKind::Permission).0.at(second(3))]);
+    state.update(job(1, "deploy").at(second(2)));
+    assert_eq!(state.job().unwrap().questions.len(), 1);
+    state.update(job(1, "deploy").at(second(4)));
+    assert_eq!(state.job().unwrap().questions.len(), 0);
+}
