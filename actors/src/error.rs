@@ -133,12 +133,3 @@ impl From<actix::MailboxError> for Error {
 pub(crate) fn describe(error: &BoxError) -> String {
     outlast_protocol::text::with_causes(&**error)
 }
-
-/// What a panic said.
-pub(crate) fn describe_panic(payload: &(dyn std::any::Any + Send)) -> String {
-    let text = payload
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or(payload.downcast_ref::<&str>().copied());
-    format!("panicked: {}", text.unwrap_or("no message"))
-}

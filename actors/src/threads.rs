@@ -2,6 +2,7 @@
 
 use std::{io, time::Duration};
 
+use outlast_protocol::text::describe_panic;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -86,7 +87,7 @@ pub(crate) async fn guarded<T: Send + 'static>(
         Ok(Ok(outcome)) => outcome,
         Ok(Err(lost)) => Err(lost
             .try_into_panic()
-            .map_or_else(|_| "was dropped".into(), |panic| error::describe_panic(&*panic))),
+            .map_or_else(|_| "was dropped".into(), |panic| describe_panic(&*panic))),
         Err(_) => Err(format!(
             "did not finish within {}",
             outlast_protocol::units::format_duration(limit)

@@ -102,6 +102,13 @@ fn tail(text: &str, limit: Limit) -> &str {
     &text[text.len() - kept..]
 }
 
+/// What a panic said.
+pub fn describe_panic(payload: &(dyn std::any::Any + Send)) -> String {
+    let said = payload.downcast_ref::<String>().map(String::as_str);
+    let said = said.or(payload.downcast_ref::<&str>().copied());
+    format!("panicked: {}", said.unwrap_or("no message"))
+}
+
 /// All of `raw`, cleaned.
 pub fn clean(raw: &[u8]) -> String {
     Screen::showing(raw, usize::MAX).into_text()

@@ -7,7 +7,7 @@ use outlast::JobId;
 use rustix::fs::{FileType, fstat};
 use tokio::io::AsyncReadExt as _;
 
-use crate::{client::Client, http::wire::Failure};
+use crate::client::{Client, refusal};
 
 const NOT_TEXT: &str = "the input is not UTF-8 text; redirect it inside the command instead";
 
@@ -43,7 +43,7 @@ async fn send(client: &Client, job: JobId, text: String, eof: bool) -> Result<bo
     let mut pause = Duration::from_millis(5);
     loop {
         let Err(error) = client.send_input(job, text.clone(), eof).await else { return Ok(true) };
-        match error.downcast_ref::<Failure>().map(|failure| failure.code.as_str()) {
+        match refusal(&error) {
             Some("limit") => {}
             Some("conflict" | "ended") => return Ok(false),
             _ => return Err(error),

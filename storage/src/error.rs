@@ -7,6 +7,8 @@ use std::{
     sync::Arc,
 };
 
+use outlast_protocol::text::describe_panic;
+
 /// A storage failure. One failed commit fails many writes, so it can be cloned.
 #[derive(Debug, Clone, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say what the variants are")]
@@ -46,9 +48,6 @@ fn plain(error: io::Error) -> io::Error {
 /// Makes a panic an error. sled asserts even in release builds, and if that ended the storage
 /// thread, the directory would be unlocked while its runtime lived on.
 pub(crate) fn caught<T>(work: impl FnOnce() -> T) -> io::Result<T> {
-    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
-        let said = payload.downcast_ref::<String>().map(String::as_str);
-        let said = said.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
-        io::Error::other(format!("it panicked: {said}"))
-    })
+    panic::catch_unwind(AssertUnwindSafe(work))
+        .map_err(|payload| io::Error::other(format!("it {}", describe_panic(&*payload))))
 }

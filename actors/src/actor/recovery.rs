@@ -10,7 +10,6 @@ use outlast_protocol::{
     lifecycle::{Detached, Plan},
 };
 use outlast_storage::{CrashPoint, Marker, Unreadable};
-
 use tokio::sync::watch;
 
 use super::{

@@ -10,7 +10,6 @@ use outlast_protocol::{
     text::{self, Cleaned, Limit},
 };
 use outlast_storage::{Ledger, LogReader, Marker, Position};
-
 use tokio::sync::watch;
 
 use crate::{

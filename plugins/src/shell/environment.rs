@@ -40,9 +40,8 @@ const NO_PROMPTS: [(&str, &str); 4] = [
 /// process will run. Reading the umask changes it for an instant, so call this before other threads
 /// create files.
 pub fn current_caller() -> Caller {
-    let mut caller = Caller::default();
+    let mut caller = Caller::default().env(env::vars_os());
     caller.cwd = env::current_dir().ok();
-    caller.env = Some(env::vars_os().map(|(name, value)| (name.into(), value.into())).collect());
     caller.umask = Some(platform::umask());
     caller.open_files = platform::open_files();
     caller

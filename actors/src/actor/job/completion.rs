@@ -63,7 +63,8 @@ impl JobActor {
                 && sessions.get(&completed.job().session).send(completed.clone()).await.is_err()
             {
             }
-            if !has_marker && is_worth_storing(&completed) {
+            let is_stored = has_marker || is_worth_storing(&completed);
+            if is_stored && !has_marker {
                 let ending = completed.0.clone();
                 let store = link
                     .store
@@ -71,18 +72,17 @@ impl JobActor {
                 // The caller gets the whole result regardless, so a full disk must not hold it up.
                 let _ = store.await;
             }
-            Some(completed)
+            Some((completed, is_stored))
         };
         ctx.spawn(deliver.into_actor(self).map(|completed, actor, ctx| match completed {
-            Some(completed) => actor.show_ending(completed, ctx),
+            Some((completed, is_stored)) => actor.show_ending(completed, is_stored, ctx),
             None => actix::ActorContext::stop(ctx),
         }));
     }
 
-    fn show_ending(&mut self, completed: Completed, ctx: &mut Ctx) {
+    fn show_ending(&mut self, completed: Completed, is_stored: bool, ctx: &mut Ctx) {
         let job = completed.job();
         tracing::debug!(parent: &self.span, state = %job.state, "ended");
-        let is_stored = self.lifecycle.has_marker() || is_worth_storing(&completed);
         self.retire(is_stored.then(|| completed.clone()), ctx);
         self.link.emit(|| Event::Job { job: Box::new(job.clone()) });
         let receipt = std::mem::take(&mut self.receipt);

@@ -63,6 +63,12 @@ pub(super) enum Onset {
     Kept,
 }
 
+impl Onset {
+    fn is_new(&self) -> bool {
+        matches!(self, Self::Allowed | Self::Ask(_))
+    }
+}
+
 pub(crate) struct JobActor {
     link: Link,
     sessions: Sessions,
@@ -102,7 +108,7 @@ impl JobActor {
     ) -> Addr<Self> {
         let Birth { marker, plan, work, onset, caller } = birth;
         let Marker { job, key, durable, detached, stop, .. } = marker;
-        let is_new = matches!(onset, Onset::Allowed | Onset::Ask(_));
+        let is_new = onset.is_new();
         // A kept job cannot carry out its recorded stop, which stays in the marker for a later start.
         let stop = stop.filter(|_| !matches!(onset, Onset::Kept));
         let (mut lifecycle, effects) = match is_new {

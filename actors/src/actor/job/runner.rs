@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt as _;
-use outlast_protocol::{Answer, Ending, QuestionKind, lifecycle::Event};
+use outlast_protocol::{Answer, Ending, QuestionKind, lifecycle::Event, text};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument as _, Span};
 
@@ -22,7 +22,7 @@ pub(super) fn spawn(
         own => own.unwrap_or_else(|| executors.tools.clone()),
     };
     let reporter = Reporter(Some(cx.clone()));
-    let is_new = matches!(onset, Onset::Allowed | Onset::Ask(_));
+    let is_new = onset.is_new();
     // The task lasts as long as its job, so it holds only what it needs, and boxes what is rare.
     let permission = match onset {
         Onset::Lost(why) => {
@@ -52,7 +52,7 @@ pub(super) fn spawn(
         reporter.report(Event::Finished(match outcome {
             Ok(Ok(ending)) => ending,
             Ok(Err(failure)) => Ending::failed(error::describe(&failure)),
-            Err(panic) => Ending::failed(format!("the tool {}", error::describe_panic(&*panic))),
+            Err(panic) => Ending::failed(format!("the tool {}", text::describe_panic(&*panic))),
         }));
     });
     AbortOnDropHandle::new(executor.spawn(task.instrument(span)))

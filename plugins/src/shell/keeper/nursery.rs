@@ -1,7 +1,7 @@
 //! The nursery: the one small process that a host's keepers are forked from.
 //!
-//! Starting a large program takes a millisecond and leaves it with its own copy of every page that
-//! the loader relocated. A fork takes a tenth of that and shares those pages. The host cannot fork
+//! Starting a large program is slow, and leaves it with its own copy of every page that the loader
+//! relocated. A fork skips the loading and shares those pages. The host cannot fork
 //! itself, since it has threads and may hold gigabytes.
 //!
 //! The nursery knows nothing of a job, and no keeper needs it once forked. It exits with its host.
