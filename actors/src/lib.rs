@@ -64,7 +64,9 @@ pub use prune::Retention;
 /// Making a job's or a model's output safe to show on a terminal.
 pub mod text {
     #[doc(inline)]
-    pub use outlast_protocol::text::{clean, describe_panic, message, one_line, with_causes};
+    pub use outlast_protocol::text::{
+        clean, describe_panic, message, one_line, repair_json, with_causes,
+    };
 }
 
 /// Durations and sizes as the built-in tools read and show them.

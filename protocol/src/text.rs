@@ -3,7 +3,11 @@
 //! Cleaned text is valid UTF-8 with no control character but newline and tab. Lines that a program
 //! redrew hold their last frame, as they would on a screen.
 
+mod json;
+
 use std::{collections::VecDeque, error::Error};
+
+pub use json::repair_json;
 
 /// The most that a text may hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
