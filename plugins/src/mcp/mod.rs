@@ -13,7 +13,7 @@ mod task;
 mod tool;
 mod upkeep;
 
-use std::{ffi::OsString, fmt, path::PathBuf};
+use std::{ffi::OsString, fmt, path::PathBuf, time::Duration};
 
 use outlast_actors::{BoxError, Plugin, Scope};
 pub use task::McpTasks;
@@ -26,6 +26,7 @@ pub use task::McpTasks;
 pub struct McpServer {
     name: String,
     endpoint: Endpoint,
+    start_timeout: Duration,
     /// Why an option that it was given does not apply to it.
     misfit: Option<&'static str>,
 }
@@ -42,19 +43,29 @@ struct Program {
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
     cwd: Option<PathBuf>,
+    is_env_cleared: bool,
+    is_per_project: bool,
 }
 
 impl McpServer {
     /// A server that `command` starts, and that talks on its standard streams.
     pub fn stdio(name: impl Into<String>, command: impl Into<OsString>) -> Self {
         let program = Program { command: command.into(), ..Program::default() };
-        Self { name: name.into(), endpoint: Endpoint::Stdio(program), misfit: None }
+        Self::at(name.into(), Endpoint::Stdio(program))
     }
 
     /// A server that talks streamable HTTP at `url`.
     pub fn http(name: impl Into<String>, url: impl Into<String>) -> Self {
-        let endpoint = Endpoint::Http { url: url.into(), headers: Vec::new() };
-        Self { name: name.into(), endpoint, misfit: None }
+        Self::at(name.into(), Endpoint::Http { url: url.into(), headers: Vec::new() })
+    }
+
+    fn at(name: String, endpoint: Endpoint) -> Self {
+        Self { name, endpoint, start_timeout: Duration::from_secs(60), misfit: None }
+    }
+
+    /// Sets how long it may take to start and list its tools. The default is a minute.
+    pub fn start_timeout(self, limit: Duration) -> Self {
+        Self { start_timeout: limit, ..self }
     }
 
     /// Adds arguments to a stdio server's command.
@@ -65,6 +76,22 @@ impl McpServer {
     /// Adds a variable to the environment that a stdio server inherits.
     pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.with_program(|program| program.env.push((name.into(), value.into())))
+    }
+
+    /// Lets a stdio server inherit no variable. It has only those of [`env`](Self::env), whether they
+    /// are added before or after, and its command is looked up on their `PATH`.
+    pub fn env_clear(self) -> Self {
+        self.with_program(|program| program.is_env_cleared = true)
+    }
+
+    /// Runs one instance of a stdio server for each project that calls it. A project is the git root
+    /// of the [caller](outlast_actors::Caller)'s directory, or else that directory.
+    ///
+    /// An instance starts in its project, and a relative [`cwd`](Self::cwd) starts from there.
+    /// `${projectDir}` stands for the project in the command, the arguments, the variables' values and
+    /// `cwd`. A server with an absolute `cwd` and no `${projectDir}` still has only one instance.
+    pub fn per_project(self) -> Self {
+        self.with_program(|program| program.is_per_project = true)
     }
 
     /// Sets a stdio server's working directory.

@@ -52,6 +52,9 @@ pub(super) fn spawn(program: &Program) -> io::Result<Process> {
     let group = guard.id().expect("the guard has not been waited for");
 
     let mut command = Command::new(&program.command);
+    if program.is_env_cleared {
+        command.env_clear();
+    }
     command.args(&program.args).envs(program.env.iter().cloned());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     if let Some(cwd) = &program.cwd {
