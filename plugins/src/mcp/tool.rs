@@ -18,7 +18,20 @@ use super::{
 /// How often one call may be sent back for more input.
 const MAX_ROUNDS: usize = 100;
 
-pub(super) struct McpTool {
+/// Fetches a server's tools.
+pub(super) async fn of(
+    connection: &Connection,
+    latest: watch::Receiver<Latest>,
+) -> Result<Vec<Arc<dyn Tool>>, BoxError> {
+    if connection.peer.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
+        return Ok(Vec::new());
+    }
+    let listed = connection.check(connection.peer.list_all_tools().await).await?;
+    let adapt = |tool| Arc::new(McpTool::new(&connection.server, tool, latest.clone())) as _;
+    Ok(listed.into_iter().map(adapt).collect())
+}
+
+struct McpTool {
     info: ToolInfo,
     remote_name: String,
     /// `None` for a schema that cannot be compiled, which leaves the check to the server.
@@ -27,11 +40,7 @@ pub(super) struct McpTool {
 }
 
 impl McpTool {
-    pub(super) fn new(
-        server: &McpServer,
-        tool: model::Tool,
-        latest: watch::Receiver<Latest>,
-    ) -> Self {
+    fn new(server: &McpServer, tool: model::Tool, latest: watch::Receiver<Latest>) -> Self {
         let schema = Value::Object(Arc::unwrap_or_clone(tool.input_schema));
         let validator = jsonschema::validator_for(&schema).ok();
         let name = format!("{}_{}", server.name, tool.name);

@@ -12,7 +12,7 @@ use tokio::{
 use super::{
     McpServer,
     connection::{Connection, failure},
-    tool::McpTool,
+    tool,
 };
 
 /// How long connecting again, or listing the tools again, may take.
@@ -91,12 +91,8 @@ impl Upkeep {
     }
 
     async fn publish_tools(&self, connection: &Connection) -> Result<(), BoxError> {
-        if connection.peer.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
-            return Ok(self.scope.set_tools([])?);
-        }
-        let listed = connection.check(connection.peer.list_all_tools().await).await?;
-        let adapt = |tool| Arc::new(McpTool::new(&self.server, tool, self.latest.subscribe())) as _;
-        Ok(self.scope.set_tools(listed.into_iter().map(adapt))?)
+        let tools = tool::of(connection, self.latest.subscribe()).await?;
+        Ok(self.scope.set_tools(tools)?)
     }
 
     async fn follow_changes(&self, connection: &Connection) -> Infallible {
