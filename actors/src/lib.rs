@@ -39,8 +39,8 @@ pub use builder::Builder;
 pub use call::Call;
 pub use error::{BoxError, Error};
 pub use extend::{
-    Context, FnTool, Generation, Input, Origin, Permission, PermissionRequest, Plugin, Recoverer,
-    Recovery, Scope, Spec, Tool, Work, parse_input,
+    Context, Demand, FnTool, Generation, Input, Origin, Permission, PermissionRequest, Plugin,
+    Recoverer, Recovery, Scope, Spec, Tool, Work, parse_input,
 };
 pub use handle::{
     Batch, JobHandle, JobPage, JobQuery, Notices, Outcome, Outlook, Policies, Receipt, Runtime,
@@ -53,7 +53,7 @@ pub use outlast_protocol::{
     Report, SessionId, StopCause, Timestamp, ToolResult, WaitsFor,
     lifecycle::{GRACE, RecoveryAction},
     session::Wanted,
-    wire::{Activation, Event, PruneReport, ToolInfo},
+    wire::{Activation, Event, PruneReport, ToolInfo, Trouble, TroubleState},
 };
 #[doc(inline)]
 pub use outlast_protocol::{Line, LinePage, Search};

@@ -12,7 +12,7 @@ use outlast_protocol::{
     Job, JobId, Notice, NoticeId, SessionId, Stop, StopCause, ToolResult, lifecycle::Completion,
 };
 
-use crate::{Activation, Call, Error, Generation, JobHandle, Runtime, link::Link};
+use crate::{Activation, Call, Caller, Error, Generation, JobHandle, Runtime, link::Link};
 
 /// Launches a job. The answer comes once its marker is on disk and its work has started.
 pub struct Start {
@@ -111,12 +111,12 @@ impl Message for Acknowledge {
 }
 
 /// Makes a list of generations the active one. See [`Runtime::activate`].
-pub struct Activate(pub(crate) Vec<Generation>);
+pub struct Activate(pub(crate) Vec<Generation>, pub(crate) Caller);
 
 impl Activate {
     /// Activates these, in order.
     pub fn new(generations: impl IntoIterator<Item = Generation>) -> Self {
-        Self(generations.into_iter().collect())
+        Self(generations.into_iter().collect(), Caller::default())
     }
 }
 

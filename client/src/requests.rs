@@ -4,7 +4,8 @@ use outlast_protocol::{
     Answer, Job, JobId, LinePage, NoticeId, Report, Search, SessionId,
     wire::{
         Acting, Activation, AnswerRequest, Cancelled, Done, InputRequest, ListRequest, PruneReport,
-        PruneRequest, SessionsRequest, Status, StopRequest, Stopped, ToolInfo, claude_task,
+        PruneRequest, SessionsRequest, Status, StopRequest, Stopped, ToolInfo, ToolsRequest,
+        claude_task,
     },
 };
 
@@ -161,7 +162,9 @@ impl<M: Mode> Client<M> {
 
     /// The active tools.
     pub fn tools(&self) -> M::Output<'_, Vec<ToolInfo>> {
-        M::run(self.fetch(Request::get(&["tools"])))
+        let cwd = std::env::current_dir().ok().and_then(|cwd| cwd.to_str().map(Into::into));
+        let request = Request::get(&["tools"]);
+        M::run(async move { self.fetch(request.query(&ToolsRequest { cwd })?).await })
     }
 
     /// The sessions that have unacknowledged notices.

@@ -18,6 +18,7 @@ pub mod external;
 pub mod jobs;
 #[cfg(all(unix, feature = "mcp"))]
 pub mod mcp;
+pub mod project;
 #[cfg(unix)]
 pub mod shell;
 pub mod subagent;

@@ -27,7 +27,7 @@ pub(crate) fn program_beside(name: &str) -> Result<PathBuf> {
 /// The git root, else this directory.
 pub(crate) fn project_root() -> Result<PathBuf> {
     let here = env::current_dir().context("cannot find the current directory")?;
-    Ok(here.ancestors().find(|parent| parent.join(".git").exists()).unwrap_or(&here).into())
+    Ok(outlast_plugins::project::root_of(&here).into())
 }
 
 /// Where Claude Code names its conversation, to its commands, hooks and MCP servers.

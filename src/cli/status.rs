@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
-use outlast::{Job, JobState};
+use outlast::{Job, JobState, Trouble, TroubleState, text};
 use outlast_client::Client;
 use outlast_protocol::wire::ListRequest;
 
@@ -45,10 +45,19 @@ impl Status {
                 ("running", status.running.to_string()),
                 ("recovered", status.recovered.to_string()),
             ];
-            table(fields.map(|(name, value)| vec![name.into(), value]))
+            let fields = table(fields.map(|(name, value)| vec![name.into(), value]));
+            let troubles = status.troubles.iter().map(|it| format!("\n\n{}", describe(it)));
+            format!("{}{}", fields.trim_end(), troubles.collect::<String>())
         })?;
         Ok(Exit::OK)
     }
+}
+
+/// A plugin's trouble, with every line after the first indented.
+pub(super) fn describe(trouble: &Trouble) -> String {
+    let state = if trouble.state == TroubleState::Starting { "is starting" } else { "is failing" };
+    let words = format!("{} {state}: {}", trouble.plugin, trouble.message);
+    text::clean(words.as_bytes()).replace('\n', "\n  ")
 }
 
 /// What needs a person comes first, and in capitals, since a status bar may show no colour.

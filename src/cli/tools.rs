@@ -8,7 +8,7 @@ use outlast_client::Client;
 use serde_json::Value;
 
 use super::{
-    Exit, Output,
+    Exit, Output, remark, status,
     table::{Cell, layout, terminal_width},
 };
 
@@ -18,6 +18,7 @@ pub(super) struct Tools {}
 impl Tools {
     pub(super) fn run(self, client: &Client, out: Output) -> Result<Exit> {
         out.print(&client.tools()?, |tools| describe(tools))?;
+        client.status()?.troubles.iter().map(status::describe).for_each(remark);
         Ok(Exit::OK)
     }
 }

@@ -9,7 +9,9 @@ use std::{collections::BTreeMap, fs::File, io, os::fd::AsFd as _, path::Path, ti
 use anyhow::{Context as _, Result};
 use log::Log;
 use notify::Notifier;
-use outlast::{Activation, BoxError, Retention, Runtime, Shutdown, shell::Keeper};
+use outlast::{
+    Activation, BoxError, Retention, Runtime, Shutdown, Trouble, TroubleState, shell::Keeper,
+};
 use outlast_client::Home;
 use outlast_plugins::external::External;
 use outlast_protocol::wire::Rules;
@@ -62,14 +64,19 @@ impl Daemon {
         self.runtime.set_policies(config.policies());
         self.runtime.set_retention(retention(config, self.role));
         self.notifier.lock().configure(config.notify.clone());
+        let runtime = self.runtime.downgrade();
         let logged = tokio::spawn(async move {
             let activation = activation.await?;
             for (plugin, error) in &activation.errors {
                 tracing::error!(plugin, error, "a plugin did not start");
+            }
+            // One that tries again by itself keeps its revision, or a reload would restart it once healed.
+            let troubles = runtime.troubles().await?.into_iter();
+            for Trouble { plugin, .. } in troubles.filter(|it| it.state == TroubleState::Failed) {
                 // Counted from `before`, since overlapping activations report the same failure.
-                let count = before.get(plugin).map_or(1, |count| count + 1);
+                let count = before.get(&plugin).map_or(1, |count| count + 1);
                 failures.send_modify(|all| {
-                    let known = all.entry(plugin.clone()).or_default();
+                    let known = all.entry(plugin).or_default();
                     *known = count.max(*known);
                 });
             }

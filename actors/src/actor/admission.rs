@@ -122,7 +122,7 @@ async fn prepare(link: &Link, target: Target, origin: &Origin) -> Result<(Work, 
         }
         Target::Tool { name, input } => (name, input),
     };
-    let tool = plugin_host::find_tool(link, &name).await?;
+    let tool = plugin_host::find_tool(link, &name, &origin.caller).await?;
     let shown = if link.settings.hook.is_some() { input.clone() } else { Value::Null };
     let origin = origin.clone();
     let prepared =

@@ -7,8 +7,8 @@ use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Activation, Error, Event, Generation, Runtime, Scope, Tool,
-    extend::{Registry, plugin_thread},
+    Activation, Caller, Demand, Error, Event, Generation, Runtime, Scope, Tool,
+    extend::{Promise, Registry, plugin_thread},
     link::Link,
     messages::Activate,
     threads::guarded,
@@ -25,11 +25,27 @@ struct Slot {
     /// Why that revision is not the one running.
     failure: Option<String>,
     running: Option<(Generation, Scope)>,
+    /// An earlier revision that worked, in case the running one fails to bring its promised tools.
+    fallback: Option<Generation>,
+}
+
+impl Slot {
+    fn promise(&self) -> Option<Promise> {
+        self.running.as_ref()?.1.promise()
+    }
+
+    /// The latest of its generations that had its tools. Ask before it is closed.
+    fn last_working(&self) -> Option<Generation> {
+        match self.promise() {
+            Some(_) => self.fallback.clone(),
+            None => self.running.as_ref().map(|(generation, _)| generation.clone()),
+        }
+    }
 }
 
 pub(crate) struct PluginHost {
     builder: Rebuilder,
-    /// Locked for a whole activation, so that they happen one at a time and in order.
+    /// Locked for a whole rebuild, so that they happen one at a time and in order.
     slots: Rc<Mutex<Vec<Slot>>>,
 }
 
@@ -71,11 +87,14 @@ async fn announce_changes(link: Link, mut registry: watch::Receiver<Registry>) {
 impl Handler<Activate> for PluginHost {
     type Result = ResponseFuture<Result<Activation, Error>>;
 
-    fn handle(&mut self, Activate(wanted): Activate, _: &mut Context<Self>) -> Self::Result {
+    fn handle(
+        &mut self,
+        Activate(wanted, caller): Activate,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
         let (builder, slots) = (self.builder.clone(), self.slots.clone());
         let rebuilding = Rebuilding::begin(builder.registry.clone());
         Box::pin(async move {
-            let _rebuilding = rebuilding;
             let mut ids = HashSet::new();
             if let Some(repeated) = wanted.iter().find(|generation| !ids.insert(&generation.id)) {
                 return Err(Error::Invalid(format!(
@@ -83,7 +102,28 @@ impl Handler<Activate> for PluginHost {
                     repeated.id
                 )));
             }
-            Ok(builder.activate(&mut *slots.lock().await, wanted).await)
+            let mut locked = slots.lock().await;
+            let mut report = builder.activate(&mut locked, wanted).await;
+            let promised = locked.iter().filter(|slot| slot.failure.is_none()).filter_map(|slot| {
+                Some((slot.id.clone(), slot.running.as_ref()?.1.clone(), slot.promise()?))
+            });
+            let promised: Vec<_> = promised.collect();
+            // Promised tools can take long, and hold up no other call or activation.
+            drop((locked, rebuilding));
+            let demand = Demand { caller: Arc::new(caller), is_urgent: true };
+            let outcomes = promised
+                .iter()
+                .map(|(_, scope, promise)| builder.await_promised(&slots, scope, promise, &demand));
+            let outcomes = futures::future::join_all(outcomes).await;
+            for ((id, ..), outcome) in promised.into_iter().zip(outcomes) {
+                if let Err(failure) = outcome {
+                    report.kept.retain(|kept| *kept != id);
+                    report.started.retain(|started| *started != id);
+                    report.failed.push(id.clone());
+                    report.errors.insert(id, failure);
+                }
+            }
+            Ok(report)
         })
     }
 }
@@ -128,7 +168,8 @@ impl Rebuilder {
         let kept = slots.iter().zip(&wanted).take_while(unchanged).count();
 
         let mut closed = slots.split_off(kept);
-        for slot in closed.iter().rev() {
+        for slot in closed.iter_mut().rev() {
+            slot.fallback = slot.last_working();
             if let Some((_, scope)) = &slot.running {
                 self.close(&slot.id, scope).await;
                 report.stopped.push(slot.id.clone());
@@ -157,7 +198,51 @@ impl Rebuilder {
                 None => report.started.push(id.clone()),
             }
         }
+        self.show_failures(slots);
         report
+    }
+
+    fn show_failures(&self, slots: &[Slot]) {
+        let describe = |slot: &Slot| {
+            let meanwhile =
+                if slot.running.is_some() { "Its previous settings stay in use. " } else { "" };
+            let failure = slot.failure.as_ref()?;
+            Some((
+                slot.id.clone(),
+                format!("{failure}\n{meanwhile}It is tried again at the next reload."),
+            ))
+        };
+        self.registry.send_modify(|all| all.failures = slots.iter().filter_map(describe).collect());
+    }
+
+    /// Waits for one try at a generation's promised tools. If that fails, and an earlier revision
+    /// worked, the earlier one takes its place.
+    async fn await_promised(
+        &self,
+        slots: &Mutex<Vec<Slot>>,
+        scope: &Scope,
+        promise: &Promise,
+        demand: &Demand,
+    ) -> Result<(), String> {
+        let Err(failure) = promise.demand(&self.link, demand.clone()).await else { return Ok(()) };
+        let mut slots = slots.lock().await;
+        let runs_it = |slot: &&mut Slot| slot.running.as_ref().is_some_and(|(_, it)| it.is(scope));
+        if let Some(slot) = slots.iter_mut().find(runs_it)
+            && let Some(older) = slot.fallback.take()
+            && !self.link.closing.is_cancelled()
+        {
+            let rebuilding = Rebuilding::begin(self.registry.clone());
+            self.close(&slot.id, scope).await;
+            slot.failure = Some(failure.clone());
+            slot.running = self.start(older, &CancellationToken::new()).await.ok();
+            let promise = slot.promise();
+            self.show_failures(&slots);
+            drop((slots, rebuilding));
+            if let Some(promise) = promise {
+                drop(promise.demand(&self.link, demand.clone()).await);
+            }
+        }
+        Err(failure)
     }
 
     /// Starts `wanted`, or else the generation that ran before it.
@@ -168,23 +253,27 @@ impl Rebuilder {
         turn_over: CancellationToken,
     ) -> Slot {
         let _turn = turn_over.clone().drop_guard();
-        let mut slot =
-            Slot { id: wanted.id.clone(), revision: wanted.revision, failure: None, running: None };
+        let mut slot = Slot {
+            id: wanted.id.clone(),
+            revision: wanted.revision,
+            failure: None,
+            running: None,
+            fallback: None,
+        };
         let (known_failure, fallback) = previous.map_or((None, None), |previous| {
-            (previous.failure.filter(|_| previous.revision == wanted.revision), previous.running)
+            (previous.failure.filter(|_| previous.revision == wanted.revision), previous.fallback)
         });
+        let fallback = fallback.filter(|older| older.revision != slot.revision);
         let started = match known_failure {
             Some(failure) => Err(failure),
             None => self.start(wanted, &turn_over).await,
         };
-        match (started, fallback) {
-            (Ok(running), _) => slot.running = Some(running),
-            (Err(failure), fallback) => {
+        match started {
+            Ok(running) => (slot.running, slot.fallback) = (Some(running), fallback),
+            Err(failure) => {
                 tracing::warn!(plugin = slot.id, failure, "a plugin did not start");
                 slot.failure = Some(failure);
-                if let Some((older, _)) =
-                    fallback.filter(|(older, _)| older.revision != slot.revision)
-                {
+                if let Some(older) = fallback {
                     slot.running = self.start(older, &turn_over).await.ok();
                 }
             }
@@ -245,20 +334,43 @@ impl Handler<WatchRegistry> for PluginHost {
     }
 }
 
-/// The tool of this name. One that is missing during a rebuild is waited for.
-pub(super) async fn find_tool(link: &Link, name: &str) -> Result<Arc<dyn Tool>, Error> {
+/// The tool of this name. One that is missing during a rebuild is waited for, and one that is
+/// promised is asked for.
+pub(super) async fn find_tool(
+    link: &Link,
+    name: &str,
+    caller: &Arc<Caller>,
+) -> Result<Arc<dyn Tool>, Error> {
     let mut registry = link.plugins.send(WatchRegistry).await?;
-    let settled =
-        registry.wait_for(|registry| registry.rebuilds == 0 || registry.tools.contains_key(name));
-    let registry = settled.await.map_err(|_| Error::ShutDown)?;
-    // A shutdown withdraws every tool. The caller must hear the cause, and try the next runtime.
-    if link.closing.is_cancelled() {
-        return Err(Error::ShutDown);
+    let mut asked: Option<(Promise, Result<(), String>)> = None;
+    loop {
+        let promise = {
+            let settled = registry.wait_for(|it| it.rebuilds == 0 || it.tools.contains_key(name));
+            let registry = settled.await.map_err(|_| Error::ShutDown)?;
+            // A shutdown withdraws every tool. The caller must hear the cause, and try the next runtime.
+            if link.closing.is_cancelled() {
+                return Err(Error::ShutDown);
+            }
+            if let Some(published) = registry.tools.get(name) {
+                return Ok(published.tool.clone());
+            }
+            let promises = registry.promises.values().filter(|it| name.starts_with(&it.prefix));
+            let name = outlast_protocol::text::one_line(name, 200);
+            // A generation that closed while it was asked may have a successor.
+            let answered = asked.filter(|(promise, _)| !promise.is_withdrawn());
+            match (answered, promises.max_by_key(|promise| promise.prefix.len())) {
+                (None, Some(promise)) => promise.clone(),
+                (Some((_, Err(cause))), _) => {
+                    return Err(Error::Conflict(format!("{name:?} cannot be called: {cause}")));
+                }
+                _ => {
+                    let active = registry.tools.keys().cloned().collect();
+                    return Err(Error::UnknownTool { name, active });
+                }
+            }
+        };
+        let outcome =
+            promise.demand(link, Demand { caller: caller.clone(), is_urgent: true }).await;
+        asked = Some((promise, outcome));
     }
-    registry.tools.get(name).map(|published| published.tool.clone()).ok_or_else(|| {
-        Error::UnknownTool {
-            name: outlast_protocol::text::one_line(name, 200),
-            active: registry.tools.keys().cloned().collect(),
-        }
-    })
 }

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{BoxError, Error, Runtime, Tool, ToolInfo};
+use super::{Demand, Promise};
+use crate::{BoxError, Error, Runtime, Tool, ToolInfo, Trouble, TroubleState};
 
 /// Provides tools. It owns them, but never the jobs that they launch.
 ///
@@ -57,6 +58,27 @@ pub(crate) struct Registry {
     /// Activations that are under way or queued.
     pub(crate) rebuilds: usize,
     pub(crate) was_activated: bool,
+    /// By plugin, as are the next two.
+    pub(crate) promises: BTreeMap<String, Promise>,
+    /// What running generations say is wrong.
+    reported: BTreeMap<String, Vec<String>>,
+    /// Why the revision that was asked for is not the one running.
+    pub(crate) failures: BTreeMap<String, String>,
+}
+
+impl Registry {
+    pub(crate) fn troubles(&self) -> Vec<Trouble> {
+        let failed = (self.failures.iter())
+            .map(|(plugin, failure)| Trouble::new(plugin, TroubleState::Failed, failure));
+        let retrying = self.reported.iter().flat_map(|(plugin, all)| {
+            all.iter().map(move |message| Trouble::new(plugin, TroubleState::Retrying, message))
+        });
+        let is_silent = |plugin: &&String| self.reported.get(*plugin).is_none_or(Vec::is_empty);
+        let starting = (self.promises.keys().filter(is_silent)).map(|plugin| {
+            Trouble::new(plugin, TroubleState::Starting, "its tools are still to come")
+        });
+        failed.chain(retrying).chain(starting).collect()
+    }
 }
 
 #[derive(Clone)]
@@ -84,6 +106,8 @@ struct Inner {
 struct State {
     is_published: bool,
     tools: Vec<Published>,
+    promise: Option<Promise>,
+    troubles: Vec<String>,
     on_close: Vec<BoxFuture<'static, ()>>,
 }
 
@@ -105,6 +129,35 @@ impl Scope {
     pub fn set_tools(&self, tools: impl IntoIterator<Item = Arc<dyn Tool>>) -> Result<(), Error> {
         let tools = tools.into_iter().map(|tool| self.describe(tool)).collect();
         self.replace(&mut self.0.state.lock(), tools)
+    }
+
+    /// Says, during the start, that tools whose names begin with `prefix` are still to come. The
+    /// promise is kept when tools are next set or added.
+    ///
+    /// Until then, an activation, a list of tools and a call of such a name each await `fetch`, which
+    /// must bound its own wait. Its error is what the activation or the call reports. The generation
+    /// goes on all the same, unless an earlier revision had its tools: then that is started again.
+    pub fn promise_tools<R>(
+        &self,
+        prefix: impl Into<String>,
+        fetch: impl Fn(Demand) -> R + Send + Sync + 'static,
+    ) where
+        R: Future<Output = Result<(), BoxError>> + Send + 'static,
+    {
+        self.0.state.lock().promise = Some(Promise {
+            prefix: prefix.into(),
+            fetch: Arc::new(move |demand| fetch(demand).boxed()),
+            kept: CancellationToken::new(),
+            closing: self.0.closing.clone(),
+        });
+    }
+
+    /// Replaces what [`Runtime::troubles`] shows of this generation: what is wrong, and being retried.
+    pub fn set_troubles(&self, messages: impl IntoIterator<Item = String>) {
+        let messages = messages.into_iter().collect();
+        let mut state = self.0.state.lock();
+        state.troubles = messages;
+        self.show(&state);
     }
 
     /// Runs a task until it ends or the scope closes. Work that must outlast that is a job.
@@ -145,24 +198,47 @@ impl Scope {
         let mut state = self.0.state.lock();
         self.register(&state.tools)?;
         state.is_published = true;
+        self.show(&state);
         Ok(())
+    }
+
+    /// Its promise, until that is kept.
+    pub(crate) fn promise(&self) -> Option<Promise> {
+        self.0.state.lock().promise.clone()
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Brings the registry in step with the promise and the troubles.
+    fn show(&self, state: &State) {
+        if state.is_published {
+            self.0.registry.send_modify(|registry| {
+                registry.promises.remove(&self.0.id);
+                registry.promises.extend(state.promise.clone().map(|it| (self.0.id.clone(), it)));
+                registry.reported.insert(self.0.id.clone(), state.troubles.clone());
+            });
+        }
     }
 
     /// Withdraws the tools at once, and gives the steps that remain. Those run the plugin's code.
     pub(crate) fn close(&self) -> Vec<BoxFuture<'static, ()>> {
         let mut state = self.0.state.lock();
-        let State { is_published, tools, on_close } = std::mem::take(&mut *state);
+        let State { is_published, tools, promise, on_close, .. } = std::mem::take(&mut *state);
         if is_published {
-            self.0
-                .registry
-                .send_modify(|registry| registry.tools.retain(|_, tool| tool.owner != self.0.id));
+            self.0.registry.send_modify(|registry| {
+                registry.tools.retain(|_, tool| tool.owner != self.0.id);
+                registry.promises.remove(&self.0.id);
+                registry.reported.remove(&self.0.id);
+            });
         }
         self.0.closing.cancel();
         self.0.tasks.close();
         let tasks = self.0.tasks.clone();
         let wind_down = async move {
             tasks.wait().await;
-            drop(tools);
+            drop((tools, promise));
         };
         std::iter::once(wind_down.boxed()).chain(on_close.into_iter().rev()).collect()
     }
@@ -172,10 +248,18 @@ impl Scope {
     }
 
     fn replace(&self, state: &mut State, tools: Vec<Published>) -> Result<(), Error> {
+        // Nothing would ever drop them.
+        if self.0.closing.is_cancelled() {
+            return Ok(());
+        }
         if state.is_published {
             self.register(&tools)?;
         }
         state.tools = tools;
+        if let Some(promise) = state.promise.take() {
+            self.show(state);
+            promise.kept.cancel();
+        }
         Ok(())
     }
 

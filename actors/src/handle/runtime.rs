@@ -13,8 +13,8 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    Activation, Builder, Error, Event, Generation, Policies, PruneReport, RecoveryReport,
-    Retention, Session, ToolInfo,
+    Activation, Builder, Caller, Error, Event, Generation, Policies, PruneReport, RecoveryReport,
+    Retention, Session, ToolInfo, Trouble,
     actor::{WatchRegistry, mail::Command, session::Mail},
     link::Link,
     messages::{Activate, Request},
@@ -100,6 +100,8 @@ impl Runtime {
     /// started in order. A generation that fails, hangs or repeats a tool's name publishes nothing;
     /// its previous generation is started again, and it is retried at its next revision. Calls made
     /// from now on wait for a tool that is being rebuilt.
+    ///
+    /// It also waits for one try at the tools that are [promised](crate::Scope::promise_tools).
     pub fn activate<G>(
         &self,
         generations: G,
@@ -107,7 +109,20 @@ impl Runtime {
     where
         G: IntoIterator<Item = Generation>,
     {
-        self.link.plugins.send(Activate::new(generations)).map(|answer| answer?)
+        self.activate_for(Caller::default(), generations)
+    }
+
+    /// Like [`activate`](Self::activate), and tells the plugins that promise tools who is asking.
+    pub fn activate_for<G>(
+        &self,
+        caller: Caller,
+        generations: G,
+    ) -> impl Future<Output = Result<Activation, Error>> + Send + use<G>
+    where
+        G: IntoIterator<Item = Generation>,
+    {
+        let activate = Activate(generations.into_iter().collect(), caller);
+        self.link.plugins.send(activate).map(|answer| answer?)
     }
 
     /// Resolves once plugins have been activated. Recovered work that calls tools waits for this.
@@ -122,13 +137,26 @@ impl Runtime {
 
     /// The active tools, by name. It waits up to ten seconds for a rebuild to finish.
     pub async fn tools(&self) -> Result<Vec<ToolInfo>, Error> {
-        let mut registry = self.link.plugins.send(WatchRegistry).await?;
-        self.within(
-            Duration::from_secs(10),
-            registry.wait_for(|registry| registry.rebuilds == 0).map(drop),
-        )
-        .await;
+        self.tools_for(Caller::default()).await
+    }
+
+    /// Like [`tools`](Self::tools), and tells the plugins that promise tools who is asking.
+    pub async fn tools_for(&self, caller: Caller) -> Result<Vec<ToolInfo>, Error> {
+        let (mut registry, caller) =
+            (self.link.plugins.send(WatchRegistry).await?, Arc::new(caller));
+        let settled = async {
+            registry.wait_for(|registry| registry.rebuilds == 0).map(drop).await;
+            let promises: Vec<_> = registry.borrow().promises.values().cloned().collect();
+            let asking = promises.iter().map(|it| it.mention(&self.link, caller.clone()));
+            futures::future::join_all(asking).await;
+        };
+        self.within(Duration::from_secs(10), settled).await;
         Ok(registry.borrow().tools.values().map(|tool| tool.info.clone()).collect())
+    }
+
+    /// The plugins whose tools do not work at the moment, and why.
+    pub async fn troubles(&self) -> Result<Vec<Trouble>, Error> {
+        Ok(self.link.plugins.send(WatchRegistry).await?.borrow().troubles())
     }
 
     /// Replaces the clocks' config, for calls from now on.

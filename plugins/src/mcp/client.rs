@@ -1,5 +1,10 @@
 //! What a server sends unasked, taken to the job that it is about.
 
+#![expect(
+    deprecated,
+    reason = "the newest revision phases roots out, and servers still ask for them"
+)]
+
 use std::sync::Arc;
 
 use outlast_actors::{Answer, BoxError, Context, Progress};
@@ -9,7 +14,8 @@ use rmcp::{
     model::{
         ClientCapabilities, ClientConfig, ClientRequest, ElicitRequestParams, ElicitResult,
         ElicitationAction, Implementation, InputRequest, InputRequests, InputResponses,
-        ProgressNotificationParam, ProgressToken, ProtocolVersion, RequestId,
+        ListRootsResult, ProgressNotificationParam, ProgressToken, ProtocolVersion, RequestId,
+        Root,
     },
     service::{
         InboundStreamOrigin, NotificationContext, PeerRequestOptions, RequestContext, RequestHandle,
@@ -17,6 +23,9 @@ use rmcp::{
 };
 use serde_json::json;
 use tokio::sync::Notify;
+use url::Url;
+
+use super::{Endpoint, McpServer};
 
 /// Our side of one connection.
 #[derive(Clone, Default)]
@@ -25,6 +34,7 @@ pub(super) struct Client {
     /// Held from before a request is sent until it is in `calls`: the server can be quicker.
     sending: Arc<tokio::sync::Mutex<()>>,
     pub(super) tools_changed: Arc<Notify>,
+    root: Option<Root>,
 }
 
 struct Call {
@@ -43,6 +53,37 @@ impl Drop for Route<'_> {
 }
 
 impl Client {
+    pub(super) fn new(server: &McpServer) -> Self {
+        let root = match &server.endpoint {
+            Endpoint::Stdio(program) => program.root.as_ref(),
+            Endpoint::Http { .. } => None,
+        };
+        let root = root.and_then(|root| Url::from_file_path(root).ok()).map(Root::new);
+        Self { root, ..Self::default() }
+    }
+
+    fn roots(&self) -> ListRootsResult {
+        ListRootsResult::new(self.root.iter().cloned().collect())
+    }
+
+    /// Answers each of a server's requests. Its questions go to the job's session.
+    pub(super) async fn answer_all(
+        &self,
+        cx: &Context,
+        requests: InputRequests,
+    ) -> Result<InputResponses, BoxError> {
+        let mut answers = InputResponses::new();
+        for (key, request) in requests {
+            let answer = match request {
+                InputRequest::Elicitation(request) => json!(elicit(cx, request.params).await?),
+                InputRequest::ListRoots(_) => json!(self.roots()),
+                _ => return Err("the server asked for sampling, which is not offered".into()),
+            };
+            answers.insert(key, answer);
+        }
+        Ok(answers)
+    }
+
     pub(super) async fn send(
         &self,
         peer: &Peer<RoleClient>,
@@ -75,8 +116,9 @@ impl Client {
 
 impl ClientHandler for Client {
     fn get_info(&self) -> ClientConfig {
-        let capabilities =
+        let mut capabilities =
             ClientCapabilities::builder().enable_elicitation().enable_tasks().build();
+        capabilities.roots = self.root.is_some().then(Default::default);
         ClientConfig::new(capabilities, Implementation::new("outlast", env!("CARGO_PKG_VERSION")))
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
@@ -97,6 +139,13 @@ impl ClientHandler for Client {
         }
     }
 
+    async fn list_roots(
+        &self,
+        _: RequestContext<RoleClient>,
+    ) -> Result<ListRootsResult, ErrorData> {
+        Ok(self.roots())
+    }
+
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
         self.tools_changed.notify_one();
     }
@@ -114,21 +163,6 @@ impl ClientHandler for Client {
             Some(Err(_)) | None => Ok(ElicitResult::new(ElicitationAction::Cancel)),
         }
     }
-}
-
-/// Puts each of a server's questions to the job's session.
-pub(super) async fn answer_all(
-    cx: &Context,
-    requests: InputRequests,
-) -> Result<InputResponses, BoxError> {
-    let mut answers = InputResponses::new();
-    for (key, request) in requests {
-        let InputRequest::Elicitation(request) = request else {
-            return Err("the server asked for sampling or roots, which are not offered".into());
-        };
-        answers.insert(key, serde_json::to_value(elicit(cx, request.params).await?)?);
-    }
-    Ok(answers)
 }
 
 async fn elicit(cx: &Context, request: ElicitRequestParams) -> Result<ElicitResult, BoxError> {

@@ -75,7 +75,7 @@ impl Connection {
         lifecycle: ClientLifecycleMode,
     ) -> Result<Option<Self>, BoxError> {
         let is_probe = matches!(lifecycle, ClientLifecycleMode::Auto { .. });
-        let client = Client::default();
+        let client = Client::new(server);
         let garbage = broadcast::Sender::new(16);
         let (service, exit) = match &server.endpoint {
             Endpoint::Stdio(program) => {

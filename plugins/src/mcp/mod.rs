@@ -1,12 +1,14 @@
 //! The tools of MCP servers, over stdio or streamable HTTP.
 //!
-//! Each [`McpServer`] is a plugin of its own. Its generation keeps a connection up and the tool list
-//! fresh. A call borrows the connection, so a server exits only when its generation has closed and
-//! its last call has ended.
+//! Each [`McpServer`] is a plugin of its own. Its generation has one instance of the server, or one
+//! for each project (`pool`), and keeps those connected and the tool list fresh (`upkeep`). A call
+//! borrows a connection, so no server is stopped under a call.
 
 mod client;
 mod connection;
+mod pool;
 mod process;
+mod project;
 mod result;
 mod stdio;
 mod task;
@@ -27,6 +29,7 @@ pub struct McpServer {
     name: String,
     endpoint: Endpoint,
     start_timeout: Duration,
+    stop_when_idle: Duration,
     /// Why an option that it was given does not apply to it.
     misfit: Option<&'static str>,
 }
@@ -45,6 +48,8 @@ struct Program {
     cwd: Option<PathBuf>,
     is_env_cleared: bool,
     is_per_project: bool,
+    /// The directory that it is offered as its root.
+    root: Option<PathBuf>,
 }
 
 impl McpServer {
@@ -60,7 +65,8 @@ impl McpServer {
     }
 
     fn at(name: String, endpoint: Endpoint) -> Self {
-        Self { name, endpoint, start_timeout: Duration::from_secs(60), misfit: None }
+        let (start_timeout, stop_when_idle) = (Duration::from_mins(1), Duration::from_mins(30));
+        Self { name, endpoint, start_timeout, stop_when_idle, misfit: None }
     }
 
     /// Sets how long it may take to start and list its tools. The default is a minute.
@@ -92,6 +98,12 @@ impl McpServer {
     /// `cwd`. A server with an absolute `cwd` and no `${projectDir}` still has only one instance.
     pub fn per_project(self) -> Self {
         self.with_program(|program| program.is_per_project = true)
+    }
+
+    /// Sets how long a [project's](Self::per_project) instance stays after its last call. The default
+    /// is half an hour.
+    pub fn stop_when_idle(self, limit: Duration) -> Self {
+        Self { stop_when_idle: limit, ..self }
     }
 
     /// Sets a stdio server's working directory.
@@ -139,7 +151,7 @@ impl Plugin for McpServer {
         if let Some(misfit) = self.misfit {
             return Err(connection::failure(self, misfit));
         }
-        scope.step_aside();
-        upkeep::start(self.clone(), scope).await
+        upkeep::start(self.clone(), &scope);
+        Ok(())
     }
 }

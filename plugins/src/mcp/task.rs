@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    McpServer, client,
+    McpServer,
     connection::{Connection, TELLING, failure},
     result,
     upkeep::{Backoff, PATIENCE},
@@ -141,7 +141,7 @@ async fn poll(connection: &Connection, id: &str, cx: &Context) -> Result<Ending,
                 // A request can still be listed for a while after its answer was taken.
                 input_requests.retain(|key, _| answered.insert(key.clone()));
                 if !input_requests.is_empty() {
-                    let answers = client::answer_all(cx, input_requests).await?;
+                    let answers = connection.client.answer_all(cx, input_requests).await?;
                     let update = || peer.update_task(UpdateTaskParams::new(id, answers.clone()));
                     persist(connection, update).await?;
                 }

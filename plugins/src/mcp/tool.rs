@@ -6,13 +6,12 @@ use jsonschema::Validator;
 use outlast_actors::{BoxError, Context, Ending, Origin, Spec, Tool, ToolInfo, Work, text};
 use rmcp::model::{self, CallToolRequestParams, ServerResult};
 use serde_json::{Value, json};
-use tokio::sync::watch;
 
 use super::{
-    McpServer, client,
+    McpServer,
     connection::{Connection, failure},
+    pool::Pool,
     result, task,
-    upkeep::Latest,
 };
 
 /// How often one call may be sent back for more input.
@@ -21,13 +20,13 @@ const MAX_ROUNDS: usize = 100;
 /// Fetches a server's tools.
 pub(super) async fn of(
     connection: &Connection,
-    latest: watch::Receiver<Latest>,
+    pool: &Arc<Pool>,
 ) -> Result<Vec<Arc<dyn Tool>>, BoxError> {
     if connection.peer.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
         return Ok(Vec::new());
     }
     let listed = connection.check(connection.peer.list_all_tools().await).await?;
-    let adapt = |tool| Arc::new(McpTool::new(&connection.server, tool, latest.clone())) as _;
+    let adapt = |tool| Arc::new(McpTool::new(&connection.server, tool, pool.clone())) as _;
     Ok(listed.into_iter().map(adapt).collect())
 }
 
@@ -36,11 +35,11 @@ struct McpTool {
     remote_name: String,
     /// `None` for a schema that cannot be compiled, which leaves the check to the server.
     validator: Option<Validator>,
-    latest: watch::Receiver<Latest>,
+    pool: Arc<Pool>,
 }
 
 impl McpTool {
-    fn new(server: &McpServer, tool: model::Tool, latest: watch::Receiver<Latest>) -> Self {
+    fn new(server: &McpServer, tool: model::Tool, pool: Arc<Pool>) -> Self {
         let schema = Value::Object(Arc::unwrap_or_clone(tool.input_schema));
         let validator = jsonschema::validator_for(&schema).ok();
         let name = format!("{}_{}", server.name, tool.name);
@@ -50,7 +49,7 @@ impl McpTool {
             annotations.get_or_insert_default().title = tool.title;
         }
         info.annotations = annotations.map(|annotations| json!(annotations));
-        Self { info, remote_name: tool.name.into(), validator, latest }
+        Self { info, remote_name: tool.name.into(), validator, pool }
     }
 }
 
@@ -71,23 +70,15 @@ impl Tool for McpTool {
             return Err("the input must be a JSON object".into());
         };
         let params = CallToolRequestParams::new(self.remote_name.clone()).with_arguments(arguments);
-        let latest = self.latest.clone();
+        let pool = self.pool.clone();
         Ok(Work::new(Spec::new(&self.info.name).graceful(), async move |cx| {
-            let connection = tokio::select! {
-                connection = borrow(latest) => connection?,
+            let (connection, _lease) = tokio::select! {
+                borrowed = pool.borrow(cx.caller()) => borrowed?,
                 cause = cx.stop_requested() => return Ok(Ending::stopped(cause)),
             };
             call(connection, params, &cx).await
         }))
     }
-}
-
-/// The live connection. If the server has just died, this waits for one attempt to restart it.
-async fn borrow(mut latest: watch::Receiver<Latest>) -> Result<Arc<Connection>, BoxError> {
-    let is_settled =
-        |latest: &Latest| !latest.as_ref().is_ok_and(|known| known.peer.is_transport_closed());
-    let settled = latest.wait_for(is_settled).await;
-    Ok(settled.map_err(|_| "the MCP server is gone, and its plugin has closed")?.clone()?)
 }
 
 async fn call(
@@ -107,7 +98,7 @@ async fn call(
         };
         let answering = async {
             match wanted.input_requests {
-                Some(requests) => client::answer_all(cx, requests).await.map(Some),
+                Some(requests) => connection.client.answer_all(cx, requests).await.map(Some),
                 None => {
                     tokio::time::sleep(task::POLL).await;
                     Ok(None)

@@ -24,6 +24,52 @@ pub struct Activation {
     pub errors: BTreeMap<String, String>,
 }
 
+/// A plugin whose tools do not work at the moment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct Trouble {
+    /// Its id.
+    pub plugin: String,
+    /// What becomes of it.
+    pub state: TroubleState,
+    /// The cause, and the next step.
+    pub message: String,
+}
+
+impl Trouble {
+    /// The trouble of the plugin with this id.
+    pub fn new(plugin: impl Into<String>, state: TroubleState, message: impl Into<String>) -> Self {
+        Self { plugin: plugin.into(), state, message: message.into() }
+    }
+}
+
+/// What becomes of a plugin that is in [`Trouble`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TroubleState {
+    /// Nothing has failed, and its tools are still to come.
+    Starting,
+    /// It keeps trying by itself.
+    Retrying,
+    /// It is tried again only at its next revision.
+    Failed,
+}
+
+/// The parameters of `GET /v1/tools`.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams))]
+#[cfg_attr(feature = "openapi", into_params(parameter_in = Query))]
+#[serde(default)]
+pub struct ToolsRequest {
+    /// The caller's directory, in full. An MCP server that has not yet listed its tools is started
+    /// in that project.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+}
+
 /// What pruning removed and kept, in jobs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -74,6 +120,9 @@ pub struct Status {
     pub recovered: usize,
     /// Its version of Outlast.
     pub version: String,
+    /// The plugins whose tools do not work at the moment, such as an MCP server that is down.
+    #[serde(default)]
+    pub troubles: Vec<Trouble>,
 }
 
 /// The parameters of `POST /v1/stop`.

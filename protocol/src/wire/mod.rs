@@ -12,7 +12,10 @@ mod reply;
 mod session;
 mod tool;
 
-pub use admin::{Activation, PruneReport, PruneRequest, Status, StopRequest, Stopped};
+pub use admin::{
+    Activation, PruneReport, PruneRequest, Status, StopRequest, Stopped, ToolsRequest, Trouble,
+    TroubleState,
+};
 pub use call::{CallRequest, Delivery, NURSERY_PROTOCOL, NURSERY_TOKEN, RestartRequest, Settled};
 pub use event::Event;
 pub use external::{

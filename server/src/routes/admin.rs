@@ -1,14 +1,14 @@
 //! The daemon itself.
 
 use axum::{Json, extract::State, http::StatusCode};
-use outlast_actors::{Activation, Error, JobQuery, PruneReport, ToolInfo};
-use outlast_protocol::wire::{PruneRequest, Status};
+use outlast_actors::{Activation, Caller, Error, JobQuery, PruneReport, ToolInfo};
+use outlast_protocol::wire::{PruneRequest, Status, ToolsRequest};
 use tokio::sync::oneshot;
 
 use super::{
     Shared,
     error::{ApiError, Result},
-    extract::Params,
+    extract::{Params, Query},
 };
 use crate::Order;
 
@@ -26,6 +26,7 @@ pub(super) async fn status(State(server): Shared) -> Result<Json<Status>> {
         running: unfinished.jobs.len(),
         recovered: server.recovered,
         version: env!("CARGO_PKG_VERSION").into(),
+        troubles: server.runtime.troubles().await?,
     }))
 }
 
@@ -65,10 +66,15 @@ pub(super) async fn prune(
 
 /// Lists the active tools.
 #[utoipa::path(get, path = "/v1/tools", operation_id = "listTools",
+    params(ToolsRequest),
     responses(
         (status = 200, description = "The tools.", body = Vec<ToolInfo>),
     ),
 )]
-pub(super) async fn tools(State(server): Shared) -> Result<Json<Vec<ToolInfo>>> {
-    Ok(Json(server.runtime.tools().await?))
+pub(super) async fn tools(
+    State(server): Shared,
+    Query(request): Query<ToolsRequest>,
+) -> Result<Json<Vec<ToolInfo>>> {
+    let caller = request.cwd.into_iter().fold(Caller::default(), Caller::cwd);
+    Ok(Json(server.runtime.tools_for(caller).await?))
 }

@@ -1,0 +1,59 @@
+//! Tools that are still to come, as when a plugin gets them from a server that may be down.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::BoxFuture;
+use outlast_protocol::Caller;
+use tokio_util::sync::CancellationToken;
+
+use crate::{BoxError, link::Link, threads::guarded};
+
+/// A request for the tools that a plugin has [promised](crate::Scope::promise_tools).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Demand {
+    /// Who wants them.
+    pub caller: Arc<Caller>,
+    /// Whether a call or an activation waits for them, so that they are worth a try now. A list of
+    /// tools can do without them, and should not be kept long.
+    pub is_urgent: bool,
+}
+
+pub(super) type Fetch = dyn Fn(Demand) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct Promise {
+    /// What the tools' names will begin with.
+    pub(crate) prefix: String,
+    pub(super) fetch: Arc<Fetch>,
+    /// Cancelled once the tools have come.
+    pub(super) kept: CancellationToken,
+    /// Cancelled once the generation has closed.
+    pub(super) closing: CancellationToken,
+}
+
+impl Promise {
+    /// Asks for the tools, and gives the reason if they do not come.
+    pub(crate) async fn demand(&self, link: &Link, demand: Demand) -> Result<(), String> {
+        let fetch = self.fetch.clone();
+        let fetching = async move { fetch(demand).await };
+        tokio::select! {
+            biased;
+            () = self.kept.cancelled() => Ok(()),
+            () = link.closing.cancelled() => Err("the runtime shut down".into()),
+            () = self.closing.cancelled() => Err("it was closed before it had started".into()),
+            fetched = guarded(&link.executors.tools, Duration::MAX, fetching) => fetched,
+        }
+    }
+
+    /// Like [`demand`](Self::demand) for a list of tools, on any executor.
+    pub(crate) async fn mention(&self, link: &Link, caller: Arc<Caller>) {
+        let (promise, own) = (self.clone(), link.clone());
+        let demand = async move { promise.demand(&own, Demand { caller, is_urgent: false }).await };
+        drop(tokio_util::task::AbortOnDropHandle::new(link.executors.tools.spawn(demand)).await);
+    }
+
+    pub(crate) fn is_withdrawn(&self) -> bool {
+        self.closing.is_cancelled()
+    }
+}

@@ -1,0 +1,76 @@
+//! A stdio server's command, as it is run for one project.
+
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::{OsStrExt as _, OsStringExt as _},
+    path::{Path, PathBuf},
+};
+
+use outlast_actors::Caller;
+
+use super::{Endpoint, McpServer, Program};
+
+const PLACEHOLDER: &[u8] = b"${projectDir}";
+
+/// The caller's project. `/` is none: it is where a program stands that has no place of its own.
+pub(super) fn of(caller: &Caller) -> Option<PathBuf> {
+    let cwd = caller.cwd.as_ref().filter(|cwd| cwd.is_absolute())?;
+    let cwd = cwd.canonicalize().unwrap_or_else(|_| cwd.clone());
+    [crate::project::root_of(&cwd), &cwd]
+        .into_iter()
+        .find(|it| it.parent().is_some())
+        .map(Into::into)
+}
+
+impl McpServer {
+    /// Whether each project needs an instance of its own.
+    pub(super) fn depends_on_project(&self) -> bool {
+        let Endpoint::Stdio(program) = &self.endpoint else { return false };
+        let Some(cwd) = program.cwd.as_ref().filter(|cwd| cwd.is_absolute()) else {
+            return program.is_per_project;
+        };
+        let values = program.env.iter().map(|(_, value)| value);
+        let texts = program.args.iter().chain(values).chain([&program.command]);
+        let mut texts = texts.map(OsString::as_os_str).chain([cwd.as_os_str()]);
+        program.is_per_project && texts.any(|text| find(text.as_bytes()).is_some())
+    }
+
+    pub(super) fn in_project(&self, project: &Path) -> Self {
+        self.clone().with_program(|program| program.move_to(project))
+    }
+}
+
+impl Program {
+    fn move_to(&mut self, project: &Path) {
+        let values = self.env.iter_mut().map(|(_, value)| value);
+        for text in self.args.iter_mut().chain(values).chain([&mut self.command]) {
+            *text = fill(text, project);
+        }
+        let cwd = match &self.cwd {
+            Some(cwd) => project.join(fill(cwd.as_os_str(), project)),
+            None => project.into(),
+        };
+        // A server takes roots in place of the directories that its command ends with. So one that
+        // was given others is offered none: it would lose those, and gain the whole project.
+        let named = self.args.iter().rev().filter(|arg| !arg.is_empty());
+        let mut named =
+            named.map_while(|arg| cwd.join(arg).canonicalize().ok().filter(|it| it.is_dir()));
+        self.root = named.all(|directory| directory == project).then(|| project.into());
+        self.env.push(("PWD".into(), cwd.clone().into()));
+        self.cwd = Some(cwd);
+    }
+}
+
+fn find(text: &[u8]) -> Option<usize> {
+    text.windows(PLACEHOLDER.len()).position(|part| part == PLACEHOLDER)
+}
+
+fn fill(text: &OsStr, project: &Path) -> OsString {
+    let (mut filled, mut rest) = (Vec::new(), text.as_bytes());
+    while let Some(at) = find(rest) {
+        filled.extend([&rest[..at], project.as_os_str().as_bytes()].concat());
+        rest = &rest[at + PLACEHOLDER.len()..];
+    }
+    filled.extend(rest);
+    OsString::from_vec(filled)
+}
