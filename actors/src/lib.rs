@@ -58,7 +58,7 @@ pub use outlast_protocol::{
 #[doc(inline)]
 pub use outlast_protocol::{Line, LinePage, Search};
 #[doc(inline)]
-pub use outlast_storage::{Chunk, LogWriter};
+pub use outlast_storage::{Chunk, LogWriter, SavedScreen};
 pub use prune::Retention;
 
 /// Making a job's or a model's output safe to show on a terminal.

@@ -11,7 +11,7 @@ use outlast_protocol::{JobId, SessionId, Timestamp};
 use outlast_storage::{CrashPoint, Directory, Finished, Ledger};
 
 use crate::{
-    Error, PruneReport,
+    Error, PruneReport, SavedScreen,
     actor::mail::Select,
     link::{self, Link},
     messages::Completed,
@@ -123,7 +123,10 @@ impl Sweep {
         let mut expired: Vec<(JobId, Change)> = Vec::new();
         for (has_notices, Finished { job, kind, result_bytes, .. }) in jobs {
             let directory = self.link.store.directory().job(job.id);
-            let log_bytes = job.log_path.as_deref().map_or(0, size);
+            let log_bytes = job
+                .log_path
+                .as_deref()
+                .map_or(0, |log| size(log) + size(&SavedScreen::scrollback(log)));
             let age = link::now().since(job.ended_at.unwrap_or(job.started_at));
             let recoverer = kind.and_then(|kind| self.link.settings.recoverers.get(&kind));
             self.kept_bytes += log_bytes + result_bytes + RECORD_BYTES;

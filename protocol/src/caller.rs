@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Caller {
-    /// The working directory.
+    /// The working directory. One whose name is not UTF-8 travels as a variable's value does.
+    #[serde(with = "exact_path")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub cwd: Option<PathBuf>,
     /// The whole environment, as pairs of name and value.
@@ -73,10 +74,29 @@ impl fmt::Debug for Caller {
     }
 }
 
+mod exact_path {
+    use serde::{Deserializer, Serializer};
+
+    use super::{Deserialize as _, OsString, OsText, PathBuf, Serialize as _};
+
+    pub(super) fn serialize<S: Serializer>(
+        path: &Option<PathBuf>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        path.clone().map(|path| OsText::from(path.into_os_string())).serialize(to)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<PathBuf>, D::Error> {
+        Ok(Option::<OsText>::deserialize(from)?.map(|path| OsString::from(path).into()))
+    }
+}
+
 /// An operating-system string that is a plain JSON string whenever it can be.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[serde(untagged)]
+#[serde(untagged, expecting = "expected a string")]
 pub enum OsText {
     /// Valid UTF-8.
     Text(String),

@@ -130,6 +130,9 @@ pub struct Ending {
     pub leftovers: Vec<Leftover>,
     /// When the work ended, if that was before the runtime learned of it.
     pub at: Option<Timestamp>,
+    /// A next step to suggest. It follows the output in the result and the notice of work that gives
+    /// no result of its own.
+    pub advice: Option<String>,
 }
 
 impl Ending {
@@ -144,6 +147,7 @@ impl Ending {
             result: None,
             leftovers: Vec::new(),
             at: None,
+            advice: None,
         }
     }
 

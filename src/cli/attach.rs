@@ -2,7 +2,7 @@
 
 use std::{
     env,
-    io::{self, Write as _},
+    io::{self, IsTerminal as _, Write as _},
     sync::Arc,
     thread::sleep,
     time::Duration,
@@ -86,6 +86,9 @@ fn stay(attachment: Arc<Attachment>, job: JobId) -> Result<Exit> {
 
     // If an order fails the keeper is gone, which the thread that prints finds out.
     let _ = attachment.order(&Order::Join);
+    if io::stdout().is_terminal() {
+        let _ = attachment.order(&Order::Attend);
+    }
     let (for_size, for_keys) = (attachment.clone(), attachment.clone());
     race.start.enter(move || {
         resizes.forever().for_each(|_| fit(&for_size));

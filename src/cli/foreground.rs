@@ -101,6 +101,9 @@ fn link(showing: Showing, reader: Option<&Reader>) -> Link {
         (_, Some(Reader::Terminal(_))) => Vec::from_iter(terminal::size().map(Order::Resize)),
         _ => Vec::new(),
     };
+    if matches!(reader, Some(Reader::Terminal(_))) && io::stdout().is_terminal() {
+        orders.push(Order::Attend);
+    }
     orders.extend(reader.map(|_| Order::Follow));
     Link::offer(orders)
 }
@@ -172,6 +175,7 @@ fn conclude(
             if streams && !speaks_for_itself(&report.job) && !is_cut_off {
                 remark(standing(&report.job));
             }
+            advice(report).filter(|_| streams).into_iter().for_each(remark);
             Exit::of(&report.job).or(if call.has_gap() { Exit::ERROR } else { Exit::OK })
         }
         Settled::Detached(_) => {
@@ -193,6 +197,12 @@ fn conclude(
     };
     held.ack()?;
     Ok(Some(exit))
+}
+
+/// What the result of a shell job adds to its output.
+fn advice(report: &Report) -> Option<&str> {
+    let added = report.result.as_ref()?.text.strip_prefix(&report.output)?;
+    added.trim().strip_prefix('[')?.strip_suffix(']')
 }
 
 fn describe(report: &Report) -> String {

@@ -92,7 +92,7 @@ fn give(attachment: &Attachment, orders: &[Order]) -> bool {
     orders.iter().all(|order| attachment.order(order).is_ok())
 }
 
-fn directory(client: &Client, job: JobId) -> PathBuf {
+pub(super) fn directory(client: &Client, job: JobId) -> PathBuf {
     client.home().directory.join("jobs").join(job.to_string())
 }
 

@@ -6,13 +6,15 @@ use anyhow::Result;
 use clap::Args;
 use outlast::{JobId, Search};
 use outlast_client::{Client, LogFollower};
+use outlast_plugins::shell::attachment::{Screen, Size};
 use outlast_protocol::{
     text::{self, Cleaned},
     units::format_size,
 };
+use outlast_storage::SavedScreen;
 use unicode_width::UnicodeWidthStr as _;
 
-use super::{Exit, output::write, remark, several};
+use super::{Exit, link, output::write, remark, several};
 
 /// How long one request waits for a match.
 const POLL: Duration = Duration::from_secs(3600);
@@ -85,10 +87,17 @@ impl Logs {
 
 impl Wanted {
     fn print(&self, client: &Client, job: JobId, label: String) -> Result<()> {
-        let mut printer = Printer { raw: self.raw, label, unfinished: Vec::new() };
-        let is_empty = match &self.grep {
-            Some(pattern) => self.print_matches(client, job, pattern, &printer)?,
-            None => self.print_log(client.log(job), &mut printer)?,
+        let log = link::directory(client, job).join("output.log");
+        let saved = SavedScreen::read(&log).filter(|_| !self.raw);
+        let mut printer = Printer { raw: self.raw, label, unfinished: Vec::new(), screen: None };
+        let has_ended = || client.show(&job.to_string()).is_ok_and(|it| it.job.state.is_final());
+        let reads_screen = saved.is_some() && (!self.follow || has_ended());
+        let is_empty = if self.grep.is_some() || reads_screen {
+            self.print_matches(client, job, &printer)?
+        } else {
+            printer.screen =
+                saved.map(|it| Screen::new(Size { rows: it.rows, columns: it.columns }));
+            self.print_log(client.log(job), &mut printer)?
         };
         if is_empty && client.show(&job.to_string()).is_ok_and(|it| was_pruned(&it.job)) {
             remark(format_args!("the log of {job} is gone; `outlast show` has what is left"));
@@ -108,24 +117,22 @@ impl Wanted {
             printer.print_all(&mut log)?;
         }
         printer.flush(printer.unfinished.len())?;
+        if let Some(line) = printer.screen.as_ref().and_then(Screen::unfinished_line) {
+            printer.write_lines(line.as_bytes())?;
+        }
         Ok(log.is_at_start())
     }
 
-    /// Gives whether nothing matched.
-    fn print_matches(
-        &self,
-        client: &Client,
-        job: JobId,
-        pattern: &str,
-        printer: &Printer,
-    ) -> Result<bool> {
-        let mut search = Search::default().grep(pattern);
+    /// Gives whether nothing matched. Without a pattern, every line does.
+    fn print_matches(&self, client: &Client, job: JobId, printer: &Printer) -> Result<bool> {
+        let mut search = Search::default();
+        search.grep.clone_from(&self.grep);
         // No waiting until what is there already has been printed, since `--tail` counts from its end.
-        search.wait = self.follow.then_some(Duration::ZERO);
+        search.wait = (self.follow && self.grep.is_some()).then_some(Duration::ZERO);
         let (mut tail, mut held, mut is_empty) = (self.tail, VecDeque::new(), true);
         loop {
             let page = client.search(job, &search)?;
-            if page.dropped > 0 {
+            if page.dropped > 0 && self.grep.is_some() {
                 let size = format_size(page.dropped);
                 remark(format_args!("{size} of {job} was dropped at the log's cap, unsearched"));
             }
@@ -175,6 +182,8 @@ struct Printer {
     label: String,
     /// A line is cleaned when it is whole, since the job may still redraw it.
     unfinished: Vec<u8>,
+    /// Lays out what a job on a terminal prints, as it comes.
+    screen: Option<Screen>,
 }
 
 impl Printer {
@@ -188,6 +197,10 @@ impl Printer {
     fn print(&mut self, bytes: &[u8]) -> Result<()> {
         if self.raw && self.label.is_empty() {
             return write(bytes);
+        }
+        if let Some(screen) = &mut self.screen {
+            let lines: String = screen.read(bytes).lines.into_iter().map(|it| it + "\n").collect();
+            return self.write_lines(lines.as_bytes());
         }
         self.unfinished.extend_from_slice(bytes);
         match self.unfinished.iter().rposition(|&byte| byte == b'\n') {

@@ -1,10 +1,19 @@
 //! The options of a shell job, which `run` and `start` share.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt as _,
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Context as _, Result};
-use clap::Args;
+use clap::{
+    Args,
+    builder::{OsStringValueParser, TypedValueParser},
+};
 use outlast_protocol::{
+    OsText,
     units::{parse_duration, parse_size},
     wire::CallRequest,
 };
@@ -18,8 +27,8 @@ pub(super) struct JobOptions {
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
     /// Set a variable, on top of this environment
-    #[arg(long, value_name = "K=V", value_parser = parse_variable)]
-    env: Vec<(String, String)>,
+    #[arg(long, value_name = "K=V", value_parser = variable())]
+    env: Vec<(String, OsText)>,
     /// A name to use in place of its id. It is free again when the job ends
     #[arg(long)]
     name: Option<String>,
@@ -64,7 +73,7 @@ pub(super) struct JobOptions {
     grace: Option<Duration>,
     /// One word is a shell script; several are a program and its arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
-    command: Vec<String>,
+    command: Vec<OsString>,
 }
 
 impl JobOptions {
@@ -79,10 +88,11 @@ impl JobOptions {
     /// The call of the shell tool, in this process's surroundings.
     pub(super) fn into_call(self) -> Result<CallRequest> {
         let workdir = self.cwd.map(std::path::absolute).transpose().context("wrong --cwd")?;
-        let workdir = serde_json::to_value(workdir).context("wrong --cwd")?;
-        let env: Map<_, _> = self.env.into_iter().map(|(name, to)| (name, to.into())).collect();
+        let workdir = json!(workdir.map(|path| OsText::from(path.into_os_string())));
+        let command: Vec<_> = self.command.into_iter().map(OsText::from).collect();
+        let env: Map<_, _> = self.env.into_iter().map(|(name, to)| (name, json!(to))).collect();
         let fields = [
-            match &self.command[..] {
+            match &command[..] {
                 [script] => ("command", json!(script)),
                 argv => ("argv", json!(argv)),
             },
@@ -113,7 +123,16 @@ impl JobOptions {
     }
 }
 
-pub(super) fn parse_variable(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    pair.map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+/// Reads `NAME=VALUE`, whose value may be any bytes.
+pub(super) fn variable() -> impl TypedValueParser<Value = (String, OsText)> {
+    OsStringValueParser::new().try_map(|pair| {
+        let mut parts = pair.as_bytes().splitn(2, |&byte| byte == b'=');
+        match (parts.next().map(str::from_utf8), parts.next()) {
+            (Some(Ok(name)), Some(value)) if !name.is_empty() => {
+                Ok((name.to_owned(), OsText::from(OsStr::from_bytes(value).to_owned())))
+            }
+            (Some(Err(_)), _) => Err("its name is not UTF-8"),
+            _ => Err("write it as NAME=VALUE"),
+        }
+    })
 }

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use clap::Args;
 use outlast_client::Client;
-use outlast_protocol::wire::RestartRequest;
+use outlast_protocol::{OsText, wire::RestartRequest};
 
-use super::{Exit, Output, options::parse_variable, start::announce};
+use super::{Exit, Output, options::variable, start::announce};
 
 #[derive(Args)]
 pub(super) struct Restart {
@@ -15,8 +15,8 @@ pub(super) struct Restart {
     #[arg(long)]
     wait_ready: bool,
     /// Set a variable. Those that the job was given must be given again, since no value is stored
-    #[arg(long, value_name = "K=V", value_parser = parse_variable)]
-    env: Vec<(String, String)>,
+    #[arg(long, value_name = "K=V", value_parser = variable())]
+    env: Vec<(String, OsText)>,
 }
 
 impl Restart {

@@ -155,6 +155,7 @@ impl Session {
     pub async fn restart(&self, job: JobId, options: RestartOptions) -> Result<Job, Error> {
         let RestartOptions { env, wait_ready } = options;
         let caller = Some(Caller::default().env(env::vars_os()));
+        let env = env.into_iter().map(|(name, value)| (name, crate::OsText::Text(value))).collect();
         let request = RestartRequest { env, wait_ready, caller, ..RestartRequest::default() };
         self.client.request(async move |wire| wire.restart(job, request).await).await
     }

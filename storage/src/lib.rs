@@ -27,7 +27,7 @@ pub use crash::CrashPoint;
 pub use directory::{Directory, make_private};
 pub use error::Error;
 pub use ledger::{Finished, Keyed, Ledger, Page, Unreadable};
-pub use log::{Chunk, LogReader, LogWriter};
+pub use log::{Chunk, LogReader, LogWriter, SavedScreen};
 pub use outlast_protocol::{Durable, Key, Marker};
 pub use owner::{Owner, Role};
 pub use position::Position;

@@ -30,6 +30,7 @@ mod relaunch;
 mod restart;
 mod rust_client;
 mod sandboxes;
+mod screens;
 mod search;
 mod setup;
 mod shim;

@@ -11,7 +11,7 @@ use std::{io, path::PathBuf, pin::pin, time::Duration};
 
 use futures::StreamExt as _;
 use outlast_protocol::{LinePage, Report, Search, ToolResult};
-use outlast_storage::LogReader;
+use outlast_storage::{LogReader, SavedScreen};
 use scan::{LONGEST_LINE, Scan};
 use serde_json::Value;
 
@@ -28,7 +28,7 @@ pub(crate) async fn search(
     let mut changes = pin!(job.updates());
     let mut time_is_up = pin!(link.executors.sleep(wait.unwrap_or_default()));
     loop {
-        let output = Output::of(link, job).await?;
+        let output = Output::of(link, job, &mut scan).await?;
         let ended = output.has_ended;
         scan = output.read_into(link, scan).await?;
         if ended || scan.has_found() || wait.is_none_or(|wait| wait == Duration::ZERO) {
@@ -47,13 +47,25 @@ struct Output {
     log: PathBuf,
     log_end: u64,
     result: String,
+    /// What is on the job's screen, if `log` is the scrollback of that.
+    screen: Option<String>,
     has_ended: bool,
 }
 
 impl Output {
-    async fn of(link: &Link, job: &JobHandle) -> Result<Self, Error> {
+    async fn of(link: &Link, job: &JobHandle, scan: &mut Scan) -> Result<Self, Error> {
         // In this order, so that the log of a job that counts as ended is whole.
         let has_ended = job.job().state.is_final();
+        let log = link.store.directory().log(job.id());
+        if scan.may_read_screen() {
+            let path = log.clone();
+            if let Some(saved) = link.executors.blocking(move || SavedScreen::read(&path)).await? {
+                scan.choose_screen();
+                let (log, screen) = (SavedScreen::scrollback(&log), Some(saved.text));
+                let (log_end, result) = (saved.scrolled, String::new());
+                return Ok(Self { log, log_end, result, screen, has_ended });
+            }
+        }
         let log_end = job.log_end().await?;
         let result = match has_ended {
             true => {
@@ -62,7 +74,7 @@ impl Output {
             }
             false => String::new(),
         };
-        Ok(Self { log: link.store.directory().log(job.id()), log_end, result, has_ended })
+        Ok(Self { log, log_end, result, screen: None, has_ended })
     }
 
     async fn read_into(mut self, link: &Link, mut scan: Scan) -> Result<Scan, Error> {
@@ -82,6 +94,15 @@ impl Output {
     /// Gives the scan the next piece, and says whether it should have another.
     fn read_piece(&self, scan: &mut Scan) -> io::Result<bool> {
         let at = scan.position();
+        if let Some(screen) = &self.screen
+            && let left = self.log_end.saturating_sub(at)
+            && left < LONGEST_LINE as u64
+            && let last = LogReader::new(&self.log).read(at, left as usize)?
+            && (left == 0 || last.skipped == 0 && last.next() == self.log_end)
+        {
+            scan.read_with_screen(&last.bytes, screen);
+            return Ok(false);
+        }
         if let Some(within) = at.checked_sub(self.log_end) {
             let rest = self.result.as_bytes().get(within as usize..).unwrap_or_default();
             scan.read(&rest[..rest.len().min(LONGEST_LINE)], rest.len() <= LONGEST_LINE);

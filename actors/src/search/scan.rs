@@ -23,21 +23,26 @@ struct Place {
     lines: u64,
     /// No line up to this number is wanted. It can lie among the parts of a long line.
     skip: u64,
+    /// Whether these count in a terminal's scrollback, and not in the raw log.
+    is_on_screen: bool,
 }
 
 impl Place {
     fn parse(cursor: &str) -> Option<Self> {
+        let (is_on_screen, cursor) =
+            cursor.strip_prefix('s').map_or((false, cursor), |it| (true, it));
         // As signed numbers, so that counting on from one cannot overflow.
         let number = |part: &str| part.parse::<i64>().ok()?.try_into().ok();
         let numbers: Vec<u64> = cursor.split('-').map(number).collect::<Option<_>>()?;
         let [byte, lines, skip] = numbers.try_into().ok()?;
-        Some(Self { byte, lines, skip })
+        Some(Self { byte, lines, skip, is_on_screen })
     }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}-{}", self.byte, self.lines, self.skip)
+        let source = if self.is_on_screen { "s" } else { "" };
+        write!(f, "{source}{}-{}-{}", self.byte, self.lines, self.skip)
     }
 }
 
@@ -47,6 +52,7 @@ pub(super) struct Scan {
     width: usize,
     keeps_last: bool,
     is_following: bool,
+    is_first_page: bool,
     place: Place,
     found: VecDeque<Line>,
     found_bytes: usize,
@@ -73,6 +79,7 @@ impl Scan {
             width: search.width.unwrap_or(usize::MAX),
             keeps_last: search.last,
             is_following: search.wait.is_some(),
+            is_first_page: search.after.is_none(),
             place: Place { skip: place.skip.max(search.offset.min(i64::MAX as u64)), ..place },
             found: VecDeque::new(),
             found_bytes: 0,
@@ -84,6 +91,32 @@ impl Scan {
     /// The offset of the bytes that it wants next.
     pub(super) fn position(&self) -> u64 {
         self.place.byte
+    }
+
+    /// A follower reads the raw log, where it misses no line that a program erases or draws over.
+    /// A later page is read from wherever the first was.
+    pub(super) fn may_read_screen(&self) -> bool {
+        self.place.is_on_screen || self.is_first_page && !self.is_following
+    }
+
+    pub(super) fn choose_screen(&mut self) {
+        self.place.is_on_screen = true;
+    }
+
+    /// Reads the last piece of a scrollback, and the screen that follows it. That may yet be redrawn,
+    /// so the place moves through it only by the number of a line.
+    pub(super) fn read_with_screen(&mut self, piece: &[u8], screen: &str) {
+        let whole = piece.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+        self.read(&piece[..whole], true);
+        if self.is_full() {
+            return;
+        }
+        let before = self.place;
+        self.read(&[&piece[whole..], screen.as_bytes()].concat(), true);
+        // The last line may still grow, so a later page begins with it again.
+        let is_unfinished = !self.is_full() && !screen.is_empty() && !screen.ends_with('\n');
+        let passed = self.place.lines.saturating_sub(is_unfinished.into());
+        self.place = Place { skip: self.place.skip.max(passed), ..before };
     }
 
     pub(super) fn has_found(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use outlast_actors::{BoxError, Context, JobHandle, Placeholder, ToolResult};
+use outlast_actors::{BoxError, Context, JobHandle, OsText, Placeholder, ToolResult};
 
 /// How the call id of one of Claude Code's own Bash calls begins.
 const CLAUDE_BASH: &str = "claude-bash:";
@@ -19,6 +19,7 @@ pub(super) async fn restart(
             format!("{} is a Bash call; cancel it, and run it again with Bash", old.id).into()
         );
     }
+    let env = env.into_iter().map(|(name, value)| (name, OsText::Text(value))).collect();
     let call = crate::shell::restart(&old, session.id().clone(), env)?.caller(cx.caller().clone());
     let new = session.runtime().session(old.session)?.call(call).await?.job();
     let standing = match new.state.is_final() {

@@ -11,7 +11,7 @@ use outlast_actors::{Caller, Error, GRACE, LogWriter, Policy, Spec, Work};
 
 use super::{
     Keeper, Shell,
-    environment::{self, JOB_VARIABLE},
+    environment::{Environment, JOB_VARIABLE},
     follow::Follower,
     ground,
     keeper::watcher,
@@ -205,18 +205,19 @@ impl Shell {
             return Err("the cap on a log must be at least 1KiB".into());
         }
         let (keeper, limits) = ground::choose(caller, &self.keeper)?;
-        let mut env = environment::inherited(caller, &self.withheld, exec.stdin);
+        let mut env = Environment::inherited(caller, &self.withheld, exec.stdin);
         let starts_later = exec.is_successor || exec.queue.is_some() || !exec.after.is_empty();
-        let launcher = env.get(OsStr::new(JOB_VARIABLE)).and_then(|id| id.to_str()?.parse().ok());
+        let launcher =
+            env.variables.get(OsStr::new(JOB_VARIABLE)).and_then(|id| id.to_str()?.parse().ok());
         let found = keeper.survey(Survey {
             directory: exec.directory(caller, keeper)?.into_os_string().into(),
-            pwd: env.get(OsStr::new("PWD")).cloned().map(Into::into),
+            pwd: env.variables.get(OsStr::new("PWD")).cloned().map(Into::into),
             ready_port: exec.ready_port.filter(|_| !starts_later),
         })?;
         let cwd = OsString::from(found.directory);
         // The caller's own spelling may go through a symbolic link, and is kept if it means the same.
         if !found.is_pwd_right {
-            env.insert("PWD".into(), cwd.clone());
+            env.set("PWD".into(), cwd.clone());
         }
 
         let takes_input = exec.stdin != StdinMode::Empty;
@@ -229,14 +230,23 @@ impl Shell {
         let spec = exec.after.into_iter().fold(spec, Spec::after);
         let spec = launcher.into_iter().fold(spec, Spec::launched_by);
 
-        env.retain(|_, _| !exec.env_clear);
-        env.extend(exec.env);
+        if exec.env_clear {
+            env = Environment::default();
+        }
+        exec.env.into_iter().for_each(|(name, value)| env.set(name, value));
+        let recipe = exec.recipe.map(|recipe| recipe.within(&cwd));
         let mut arguments = exec.argv;
         let process = Process {
             program: arguments.remove(0).into(),
             arguments: arguments.into_iter().map(Into::into).collect(),
             cwd: cwd.into(),
-            env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            terminal_names: env.terminal_names,
+            if_attended: env.if_attended,
+            env: env
+                .variables
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
             umask: caller.umask,
             open_files: caller.open_files.or_else(super::platform::original_open_files),
             stdin: exec.stdin,
@@ -250,6 +260,6 @@ impl Shell {
             grace: exec.grace,
         };
         let keeper = keeper.clone();
-        Ok(Work::new(spec, |cx| launch::run(cx, keeper, process, exec.recipe)))
+        Ok(Work::new(spec, |cx| launch::run(cx, keeper, process, recipe)))
     }
 }

@@ -19,6 +19,7 @@ mod orphans;
 mod platform;
 mod recover;
 mod restart;
+mod screen;
 mod survey;
 mod takeover;
 mod tool;

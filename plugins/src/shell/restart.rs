@@ -1,8 +1,14 @@
 //! Launching a shell job again, from the options that it left in its directory.
 
-use std::{collections::BTreeMap, ffi::OsString, fs, io, path::Path, time::Duration};
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    fs, io,
+    path::Path,
+    time::Duration,
+};
 
-use outlast_actors::{Call, Caller, Clocks, Error, Job, SessionId, units::parse_duration};
+use outlast_actors::{Call, Caller, Clocks, Error, Job, OsText, SessionId, units::parse_duration};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -14,6 +20,9 @@ pub(super) struct Recipe {
     input: Map<String, Value>,
     /// The variables that were set to something else than its caller had.
     variables: Vec<String>,
+    /// Where it ran, exactly. The job's own record holds only text.
+    #[serde(default)]
+    directory: Option<OsText>,
 }
 
 impl Recipe {
@@ -21,12 +30,20 @@ impl Recipe {
         let mut input = input.as_object()?.clone();
         let env = input.remove("env").unwrap_or_default();
         let is_inherited = |name: &str, value: &Value| {
-            let pair = (OsString::from(name).into(), OsString::from(value.as_str()?).into());
+            let pair = (OsString::from(name).into(), OsText::deserialize(value).ok()?);
             Some(caller.env.as_ref()?.contains(&pair))
         };
         let own = env.as_object().into_iter().flatten();
         let own = own.filter(|(name, value)| is_inherited(name, value) != Some(true));
-        Some(Self { input, variables: own.map(|(name, _)| name.clone()).collect() })
+        Some(Self {
+            input,
+            variables: own.map(|(name, _)| name.clone()).collect(),
+            directory: None,
+        })
+    }
+
+    pub(super) fn within(self, directory: &OsStr) -> Self {
+        Self { directory: Some(directory.to_owned().into()), ..self }
     }
 
     /// The clocks are added here, since a call can set them outside its input.
@@ -56,12 +73,12 @@ impl Recipe {
 ///
 /// It is a call of the `shell` tool like any other, so the same permission rules judge it. No variable's
 /// value is ever stored, so `env` must give those that the job was given.
-pub fn restart(job: &Job, by: SessionId, env: BTreeMap<String, String>) -> Result<Call, Error> {
+pub fn restart(job: &Job, by: SessionId, env: BTreeMap<String, OsText>) -> Result<Call, Error> {
     let refuse = |why: &str| Error::Conflict(format!("cannot restart {}: {why}", job.id));
     if job.command.is_none() {
         return Err(refuse("it is no shell job"));
     }
-    let Some(Recipe { mut input, mut variables }) = Recipe::of(job) else {
+    let Some(Recipe { mut input, mut variables, directory }) = Recipe::of(job) else {
         return Err(refuse(
             "its options are not known. It was pruned, was never launched, or is of an older version",
         ));
@@ -77,8 +94,9 @@ pub fn restart(job: &Job, by: SessionId, env: BTreeMap<String, String>) -> Resul
     if !job.never_ran && job.waits_for.is_none() {
         input.remove("after");
     }
+    let directory = directory.map_or_else(|| json!(job.cwd), |exact| json!(exact));
     input.extend(
-        [("workdir", json!(job.cwd)), ("name", json!(job.name)), ("env", json!(env))]
+        [("workdir", directory), ("name", json!(job.name)), ("env", json!(env))]
             .map(|(field, value)| (field.to_owned(), value)),
     );
     Ok(Call::new("shell", input.into()).background().replacing(job.id, by))

@@ -1,8 +1,10 @@
 //! The `shell` tool, as a model sees it.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, ffi::OsString, time::Duration};
 
-use outlast_actors::{BoxError, Origin, Policy, Spec, Tool, ToolInfo, Work, parse_input, units};
+use outlast_actors::{
+    BoxError, Origin, OsText, Policy, Spec, Tool, ToolInfo, Work, parse_input, units,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::Value;
@@ -28,14 +30,15 @@ pagers, editors and password prompts fail at once; set `stdin` or `pty` to answe
 struct Input {
     /// The shell script to run.
     #[schemars(with = "String")]
-    command: Option<String>,
+    command: Option<OsText>,
     /// For programs: a program and its arguments, in place of `command`.
     #[schemars(skip)]
-    argv: Option<Vec<String>>,
+    argv: Option<Vec<OsText>>,
     /// A few words on what it does.
     description: Option<String>,
     /// The directory to run in. The default is the project's.
-    workdir: Option<PathBuf>,
+    #[schemars(with = "Option<String>")]
+    workdir: Option<OsText>,
     /// Return at once with a job id.
     #[serde(default, alias = "run_in_background")]
     background: bool,
@@ -50,7 +53,8 @@ struct Input {
     /// A name to use in place of its id.
     name: Option<String>,
     /// Environment variables to add.
-    env: Option<BTreeMap<String, String>>,
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
+    env: Option<BTreeMap<String, OsText>>,
     /// Keep stdin open. A notice tells you if it seems to wait for input.
     #[serde(default)]
     stdin: bool,
@@ -98,20 +102,20 @@ impl Tool for Shell {
     fn prepare(&self, input: Value, origin: &Origin) -> Result<Work, BoxError> {
         let recipe = Recipe::new(&input, &origin.caller);
         let input: Input = parse_input(input)?;
-        let mut exec = match (input.command, input.argv) {
-            (Some(script), None) if script.trim().is_empty() => {
+        let mut exec = match (input.command.map(OsString::from), input.argv) {
+            (Some(script), None) if script.to_string_lossy().trim().is_empty() => {
                 return Err("the command is empty".into());
             }
             (Some(script), None) => {
-                let mut exec = Exec::new(&self.program).args(["-c", &script]);
-                exec.script = Some(script);
+                let mut exec = Exec::new(&self.program).arg("-c").arg(&script);
+                exec.script = Some(script.to_string_lossy().into());
                 exec
             }
             (None, Some(argv)) => Exec::default().args(argv),
             (None, None) => return Err("missing field `command`".into()),
             (Some(_), Some(_)) => return Err("give `command` or `argv`, not both".into()),
         };
-        exec.cwd = input.workdir;
+        exec.cwd = input.workdir.map(|path| OsString::from(path).into());
         exec.stdin = match (input.pty, input.stdin) {
             (true, _) => StdinMode::Terminal,
             (false, true) => StdinMode::Pipe,

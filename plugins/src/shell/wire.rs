@@ -19,6 +19,9 @@ pub(super) const VERSION: u32 = 1;
 /// have run the job at once.
 pub(super) const HELD_VERSION: u32 = 2;
 
+const NEEDS_STDIN: &str = "It ended at once. If it was meant to keep running, start it with `stdin` \
+                           (--stdin): many watchers and servers exit when their stdin is empty.";
+
 /// The first line that a keeper reads. It holds the environment, so it is never written to disk.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Launch {
@@ -55,6 +58,12 @@ pub(super) struct Process {
     /// The time between TERM and KILL, if it is not the usual.
     #[serde(default)]
     pub(super) grace: Option<Duration>,
+    /// The variables to set to the path of the job's terminal.
+    #[serde(default)]
+    pub(super) terminal_names: Vec<String>,
+    /// The variables to set, or to remove, if a person's terminal shows the job from its start.
+    #[serde(default)]
+    pub(super) if_attended: Vec<(String, Option<OsText>)>,
 }
 
 /// A caller's limits, where they differ from those that the keeper inherits from its host.
@@ -209,6 +218,9 @@ pub(super) struct Exit {
     pub(super) leftovers: Vec<LeftoverRecord>,
     #[serde(default, rename = "signs")]
     pub(super) notices: Vec<InterimNotice>,
+    /// Whether it was meant to stay, had an empty stdin, and succeeded at once.
+    #[serde(default)]
+    pub(super) may_need_stdin: bool,
 }
 
 /// Apart from [`Leftover`], so that no change to that can reach the file.
@@ -242,6 +254,7 @@ impl Exit {
             lost_bytes: 0,
             leftovers: Vec::new(),
             notices: Vec::new(),
+            may_need_stdin: false,
         }
     }
 }
@@ -272,6 +285,7 @@ impl From<Exit> for Ending {
         ending.leftovers = exit.leftovers.into_iter().map(Into::into).collect();
         ending.never_ran = exit.cause == Cause::NotStarted;
         ending.at = Some(exit.at);
+        ending.advice = exit.may_need_stdin.then(|| NEEDS_STDIN.into());
         ending
     }
 }

@@ -74,17 +74,24 @@ impl Delivery {
         let nothing = Cleaned::default();
         let shown = logged.as_ref().or(returned.as_ref()).unwrap_or(&nothing);
         let output = shown.bounded(Limit::RESULT, &job.whereabouts());
+        let advise = |text: &str| match &ending.advice {
+            Some(advice) if text.is_empty() || text.ends_with('\n') => {
+                format!("{text}[{advice}]\n")
+            }
+            Some(advice) => format!("{text}\n[{advice}]\n"),
+            None => text.to_owned(),
+        };
         let notice = self.has_notice.then(|| {
             let notice = match (&returned, &ending.result) {
                 (Some(text), Some(result)) => Notice::returned(job, text, result.files.len()),
-                _ => Notice::completed(job, shown),
+                _ => Notice::completed(job, &shown.map(advise)),
             };
             // Nobody chose to cancel a job that can never run, so its session may be waiting for it.
             let wake = notice.wake || ended.why_cancelled.is_some();
             Notice { by_task: ended.by_task && ended.is_detached_deliberately(), wake, ..notice }
         });
         Completion {
-            result: ending.result.clone().unwrap_or_else(|| ToolResult::text(&output)),
+            result: ending.result.clone().unwrap_or_else(|| ToolResult::text(advise(&output))),
             disk_bytes: size.max(output.len()) as u64,
             has_marker: self.has_marker,
             is_answer: is_answer(ending),

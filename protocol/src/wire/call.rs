@@ -83,7 +83,8 @@ pub struct RestartRequest {
     /// The session that asks. Any other than the job's own leaves that session a notice of the stop.
     pub session: Option<SessionId>,
     /// Variables to add. Those that the job was given must be given again.
-    pub env: BTreeMap<String, String>,
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+    pub env: BTreeMap<String, crate::OsText>,
     /// Answer only once the new job is ready or has ended. It is refused if it cannot become ready.
     pub wait_ready: bool,
     /// A repeat with the same key gets the first one's job, and restarts nothing.

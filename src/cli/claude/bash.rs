@@ -93,9 +93,9 @@ impl Bash {
     }
 
     fn request(&self, output: Option<&Path>) -> CallRequest {
-        let argv: Vec<_> = self.argv.iter().map(|word| word.to_string_lossy()).collect();
-        let title =
-            argv.last().map(|script| command_in(script).unwrap_or_else(|| script.to_string()));
+        let argv: Vec<_> = self.argv.iter().cloned().map(outlast::OsText::from).collect();
+        let script = self.argv.last().map(|script| script.to_string_lossy());
+        let title = script.map(|script| command_in(&script).unwrap_or_else(|| script.to_string()));
         let mut input = json!({"argv": argv, "description": title});
         // Claude Code's own choice, which Outlast would replace.
         if let Ok(editor) = env::var("GIT_EDITOR") {

@@ -9,6 +9,7 @@
 //! So readers take no lock, never slow the writer, and never see bytes out of place.
 
 mod reader;
+mod screen;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -16,6 +17,7 @@ mod writer;
 use std::path::{Path, PathBuf};
 
 pub use reader::{Chunk, LogReader};
+pub use screen::SavedScreen;
 pub use writer::LogWriter;
 
 /// Where the two parts of a compacted log are. Stored as four little-endian `u64`s.

@@ -3,12 +3,13 @@
 use std::{
     fs::{self, File},
     io::{self, Read as _, Seek as _, SeekFrom},
+    ops::Range,
     path::Path,
 };
 
 use outlast_protocol::text::Cleaned;
 
-use super::Index;
+use super::{Index, SavedScreen};
 
 /// A run of a job's raw output.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -65,17 +66,28 @@ impl<'a> LogReader<'a> {
         self.consistently(|_, _, end| Ok(end)).map(Option::unwrap_or_default)
     }
 
-    /// The cleaned end of the output.
+    /// The cleaned end of the output or, for a job on a terminal, of what that shows.
     pub fn tail(&self) -> io::Result<Cleaned> {
-        let tail = self.consistently(|file, index, end| {
-            let start = end.saturating_sub(Cleaned::WINDOW as u64).max(index.tail_offset);
-            let mut bytes = Vec::with_capacity((end - start) as usize);
+        if let Some(screen) = SavedScreen::read(self.0) {
+            return screen.tail(self.0);
+        }
+        let (bytes, start) = self.last_of(0..u64::MAX)?;
+        Ok(Cleaned::from_raw(&bytes, start > 0))
+    }
+
+    /// As much of the end of these offsets as is cleaned, and the offset at which that starts.
+    pub(super) fn last_of(&self, offsets: Range<u64>) -> io::Result<(Vec<u8>, u64)> {
+        let last = self.consistently(|file, index, end| {
+            let end = end.min(offsets.end);
+            let start = end.saturating_sub(Cleaned::WINDOW as u64);
+            let start = start.max(index.tail_offset).max(offsets.start);
+            let length = end.saturating_sub(start);
+            let mut bytes = Vec::with_capacity(length as usize);
             file.seek(SeekFrom::Start(index.tail_position + (start - index.tail_offset)))?;
-            file.take(end - start).read_to_end(&mut bytes)?;
-            Ok((bytes, start > 0))
+            file.take(length).read_to_end(&mut bytes)?;
+            Ok((bytes, start))
         })?;
-        let (bytes, partial) = tail.unwrap_or_default();
-        Ok(Cleaned::from_raw(&bytes, partial))
+        Ok(last.unwrap_or_default())
     }
 
     pub(super) fn index(&self) -> io::Result<Index> {

@@ -25,6 +25,9 @@ pub enum Order {
     EofOnLeaving,
     /// Close the job's stdout, so that its next write brings it SIGPIPE.
     CloseStdout,
+    /// The output goes to a person's terminal, which answers the job's queries by itself. If this
+    /// comes before the job starts, the job keeps its caller's pager and editor.
+    Attend,
 }
 
 /// The size of a terminal, in characters.
@@ -34,6 +37,11 @@ pub struct Size {
     pub rows: u16,
     /// Its width.
     pub columns: u16,
+}
+
+impl Size {
+    /// That of a job's terminal, when there is no other to take it from.
+    pub const DEFAULT: Self = Self { rows: 40, columns: 120 };
 }
 
 /// Where a job wrote something. It is `Stdout` for both, unless stderr is kept apart.
@@ -73,6 +81,7 @@ impl Order {
             Self::Eof => frame(5, &[]),
             Self::EofOnLeaving => frame(6, &[]),
             Self::CloseStdout => frame(7, &[]),
+            Self::Attend => frame(8, &[]),
         }
     }
 
@@ -89,6 +98,7 @@ impl Order {
             (5, _) => Self::Eof,
             (6, _) => Self::EofOnLeaving,
             (7, _) => Self::CloseStdout,
+            (8, _) => Self::Attend,
             _ => return None,
         })
     }
@@ -147,6 +157,7 @@ mod tests {
             (Order::Eof, b"\x05\0\0\0\0"),
             (Order::EofOnLeaving, b"\x06\0\0\0\0"),
             (Order::CloseStdout, b"\x07\0\0\0\0"),
+            (Order::Attend, b"\x08\0\0\0\0"),
         ];
         for (order, bytes) in orders {
             assert_eq!(order.frame(), bytes);

@@ -22,6 +22,7 @@ pub use modes::Modes;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::files::JobFiles;
+pub use super::screen::{News, Screen};
 
 /// The client's ends of the connections.
 #[derive(Debug)]

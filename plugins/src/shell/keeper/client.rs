@@ -25,6 +25,8 @@ pub(super) struct Client {
     is_following: bool,
     pub(super) sends_input: bool,
     pub(super) ends_input: bool,
+    /// Whether it shows the output on a person's terminal.
+    pub(super) attends: bool,
     pub(super) is_gone: bool,
 }
 
@@ -45,6 +47,7 @@ impl Client {
             unread: VecDeque::new(),
             is_following: false,
             sends_input: false,
+            attends: false,
             ends_input: false,
         };
         client.write();

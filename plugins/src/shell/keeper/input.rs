@@ -99,6 +99,17 @@ impl Stdin {
         self.is_open() && self.queue(bytes, eof).is_ok()
     }
 
+    /// Sends the terminal's replies to queries. Gives `false` in line mode, where the job could not
+    /// read them, and they would be echoed and spoil the next line that is typed.
+    pub(super) fn reply(&mut self, replies: &str) -> bool {
+        if self.is_backed_up() || self.settings().as_ref().is_none_or(is_in_line_mode) {
+            return false;
+        }
+        self.backlog.extend(replies.as_bytes());
+        let _ = self.flush();
+        true
+    }
+
     fn settings(&self) -> Option<Termios> {
         self.terminal.as_ref().and_then(|slave| termios::tcgetattr(slave).ok())
     }

@@ -4,6 +4,7 @@
 //! the job's exit, a cancel and a deadline, it alone decides which came first.
 
 mod client;
+mod display;
 mod holding;
 mod input;
 mod nursery;

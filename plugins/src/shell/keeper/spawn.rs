@@ -33,8 +33,10 @@ pub(super) struct Spawned {
 pub(super) struct Streams {
     pub(super) stdin: StdinMode,
     pub(super) is_stderr_apart: bool,
-    /// That of its terminal, if not the default.
-    pub(super) size: Option<Size>,
+    /// That of its terminal.
+    pub(super) size: Size,
+    /// Whether a person's terminal shows it from its start.
+    pub(super) is_attended: bool,
 }
 
 impl Streams {
@@ -77,7 +79,13 @@ pub(super) fn spawn(
         .env(JOB_VARIABLE, job.to_string())
         // A group of its own, so that its `kill 0` does not reach the keeper.
         .process_group(0);
-    let (output, stdin) = connect(&mut command, streams)
+    for (name, value) in process.if_attended.drain(..).filter(|_| streams.is_attended) {
+        match value {
+            Some(value) => command.env(name, OsString::from(value)),
+            None => command.env_remove(name),
+        };
+    }
+    let (output, stdin) = connect(&mut command, streams, &process.terminal_names)
         .map_err(NotStarted::while_trying("open its input and output"))?;
 
     platform::take_on(&process.limits).map_err(NotStarted::while_trying(
@@ -102,15 +110,20 @@ pub(super) fn spawn(
 }
 
 /// Gives the command its standard streams, and gives the keeper's ends of them.
-fn connect(command: &mut Command, streams: &Streams) -> io::Result<(Vec<(Stream, File)>, Stdin)> {
+fn connect(
+    command: &mut Command,
+    streams: &Streams,
+    terminal_names: &[String],
+) -> io::Result<(Vec<(Stream, File)>, Stdin)> {
     let file = |end: OwnedFd| rustix::io::ioctl_fionbio(&end, true).map(|()| File::from(end));
     if streams.has_terminal() {
-        let (master, slave) = platform::open_terminal()?;
+        let (master, slave, path) = platform::open_terminal()?;
+        command.envs(terminal_names.iter().map(|name| (name, &path)));
         command.stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave.try_clone()?);
         platform::take_foreground(command);
         let output = vec![(Stream::Stdout, master.try_clone()?)];
         let stdin = Stdin::terminal(file(master.into())?, slave);
-        streams.size.into_iter().for_each(|size| stdin.resize(size));
+        stdin.resize(streams.size);
         return Ok((output, stdin));
     }
     let (reader, writer) = io::pipe()?;

@@ -100,8 +100,12 @@ impl Watcher {
 
     fn end_line(&mut self, now: Instant) {
         let line = text::clean(&self.line);
-        let line = line.trim_end_matches('\n');
         self.line.clear();
+        self.read_line(line.trim_end_matches('\n'), now);
+    }
+
+    /// Takes a whole line of plain text.
+    pub(super) fn read_line(&mut self, line: &str, now: Instant) {
         self.check_ready(line);
         if !line.is_empty() && self.watch.as_ref().is_some_and(|watch| watch.is_match(line)) {
             let due = self.quiet_until.unwrap_or(now).max(now + GATHER);
@@ -113,7 +117,7 @@ impl Watcher {
         }
     }
 
-    fn check_ready(&mut self, line: &str) {
+    pub(super) fn check_ready(&mut self, line: &str) {
         if !line.is_empty()
             && self.ready_pattern.as_ref().is_some_and(|pattern| pattern.is_match(line))
         {

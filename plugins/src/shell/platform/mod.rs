@@ -12,9 +12,11 @@ mod portable;
 mod processes;
 
 use std::{
+    ffi::OsString,
     fs::{self, File},
     io,
     mem::MaybeUninit,
+    os::unix::ffi::OsStringExt as _,
     os::{
         fd::{AsFd as _, OwnedFd},
         unix::process::CommandExt as _,
@@ -31,7 +33,6 @@ use rustix::{
     fs::{Mode, OFlags},
     process::{self, Pid, Resource, Rlimit, Signal},
     pty::{self, OpenptFlags},
-    termios::{self, Winsize},
 };
 #[cfg(target_os = "linux")]
 pub(super) use {limits::*, linux::*};
@@ -168,19 +169,19 @@ pub(super) fn signal(pid: i32, signal: Signal) {
     }
 }
 
-/// Opens a terminal and makes it this session's. Gives its master and slave ends.
+/// Opens a terminal and makes it this session's. Gives its master and slave ends, and its name.
 ///
 /// The keeper leads the session, not the job, so the job's exit sends its leftovers no SIGHUP.
-pub(super) fn open_terminal() -> io::Result<(File, File)> {
+pub(super) fn open_terminal() -> io::Result<(File, File, OsString)> {
     let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
     rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
     pty::grantpt(&master)?;
     pty::unlockpt(&master)?;
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let slave = rustix::fs::open(pty::ptsname(&master, Vec::new())?, flags, Mode::empty())?;
-    termios::tcsetwinsize(&slave, Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 })?;
+    let name = OsString::from_vec(pty::ptsname(&master, Vec::new())?.into_bytes());
+    let slave = rustix::fs::open(&name, flags, Mode::empty())?;
     process::ioctl_tiocsctty(&slave)?;
-    Ok((master.into(), slave.into()))
+    Ok((master.into(), slave.into(), name))
 }
 
 /// Makes the command's process group the foreground of the terminal on its stdin, before it runs.

@@ -109,7 +109,7 @@ async def restart(
 def _caller() -> dict[str, object]:
     """This process's surroundings, as they are now."""
     caller: dict[str, object] = {
-        "cwd": os.getcwd(),
+        "cwd": _os_text(os.getcwdb()),
         "env": [[_os_text(name), _os_text(value)] for name, value in os.environb.items()],
         "umask": _umask(),
     }

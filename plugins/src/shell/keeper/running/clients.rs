@@ -19,7 +19,8 @@ pub(super) fn greet(sockets: Vec<UnixStream>, streams: &mut Streams) -> Vec<(Cli
         for order in &orders {
             match order {
                 Order::KeepStderrApart => streams.is_stderr_apart = true,
-                Order::Resize(size) => streams.size = Some(*size),
+                Order::Resize(size) => streams.size = *size,
+                Order::Attend => streams.is_attended = true,
                 _ => {}
             }
         }
@@ -76,7 +77,11 @@ impl RunningJob {
         match order {
             Order::Follow => client.follow(self.output.log()),
             Order::Join => client.join(self.output.screen().as_bytes()),
-            Order::Resize(size) => self.stdin.resize(size),
+            Order::Resize(size) => {
+                self.display.iter_mut().for_each(|display| display.resize(size));
+                self.stdin.resize(size);
+            }
+            Order::Attend => client.attends = true,
             Order::Input(bytes) => {
                 client.sends_input = true;
                 // Closing the connection tells the client to send no more.

@@ -55,6 +55,7 @@ impl RunningJob {
             if waits { Some(now + STOP_PERIOD) } else { needs_looks.then(|| now + SLOW_PERIOD) };
         if is_empty {
             self.drain(now);
+            self.display.iter_mut().for_each(|display| display.save());
         }
         is_empty && self.is_saved
     }
@@ -70,11 +71,18 @@ impl RunningJob {
     fn end(&mut self, cause: Cause, leftovers: Vec<Leftover>, now: Instant) {
         self.drain(now);
         self.output.close();
+        if let Some(display) = &mut self.display {
+            display.save();
+            display.screen.unfinished_frame().iter().for_each(|it| self.watcher.read_line(it, now));
+        }
         self.watcher.finish(now);
         self.tree.reap();
         let lost = self.output.lost.as_ref();
+        let code = self.tree.status.and_then(|status| status.exit_status());
+        let gave_up = cause == Cause::Exited && code == Some(0) && leftovers.is_empty();
         let exit = Exit {
-            code: self.tree.status.and_then(|status| status.exit_status()),
+            code,
+            may_need_stdin: gave_up && self.early_until.is_some_and(|until| now < until),
             signal: self.tree.status.and_then(|status| status.terminating_signal()),
             error: lost.map(|(_, error)| error.to_string()),
             lost_bytes: lost.map_or(0, |&(bytes, _)| bytes),

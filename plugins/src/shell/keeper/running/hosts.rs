@@ -58,9 +58,17 @@ impl RunningJob {
     pub(super) fn tell_peers(&mut self, now: Instant) {
         let mut output = None;
         if self.news_due().is_some_and(|due| due <= now) {
-            output = self.output.last_line().map(|last_line| News::Output { last_line });
+            let shown = self.display.as_ref().and_then(|display| display.last_line());
+            output = shown
+                .or_else(|| self.output.last_line())
+                .map(|last_line| News::Output { last_line });
             self.told_at = output.is_some().then_some(now);
             self.has_untold_output = false;
+        }
+        // Whoever is told will look at the screen.
+        let notices = self.watcher.notices.len();
+        if output.is_some() || self.peers.iter().any(|peer| peer.notices_told < notices) {
+            self.display.iter_mut().for_each(|display| display.save());
         }
         for peer in &mut self.peers {
             peer.flush();

@@ -18,6 +18,7 @@ use outlast_actors::{GRACE, LogWriter};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::{
+    display::Display,
     holding::hold,
     input::Stdin,
     output::{Output, Pace},
@@ -28,12 +29,15 @@ use super::{
     watcher::{self, Watcher},
 };
 use crate::shell::{
+    attachment::Size,
     files::{JobFiles, MainProcess},
     platform,
-    wire::{self, Cause, Exit, Launch, News},
+    wire::{self, Cause, Exit, Launch, News, StdinMode},
 };
 
 const STALL: Duration = Duration::from_secs(10);
+/// A server or a watcher that succeeds within this time has most likely seen the end of its stdin.
+const EARLY: Duration = Duration::from_secs(10);
 
 /// The whole life of a keeper, which holds the job's lock throughout.
 ///
@@ -85,9 +89,13 @@ struct RunningJob {
     peers: Vec<Peer>,
     tree: Tree,
     output: Output,
+    /// Only for a job on a terminal.
+    display: Option<Box<Display>>,
     stdin: Stdin,
     watcher: Watcher,
     kill_leftovers: bool,
+    /// For a job with an empty stdin that is meant to stay: until when its exit counts as early.
+    early_until: Option<Instant>,
     /// The time between TERM and KILL.
     grace: Duration,
     timeout: Option<Instant>,
@@ -130,11 +138,9 @@ impl RunningJob {
         let listener =
             files.listen().and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
         let listener = listener.map_err(NotStarted::while_trying("open its control socket"))?;
-        let log = LogWriter::open(
-            &files.0.join(launch.log.file_name().unwrap_or_default()),
-            process.max_log,
-        )
-        .map_err(NotStarted::while_trying("create its log"))?;
+        let log_path = files.0.join(launch.log.file_name().unwrap_or_default());
+        let log = LogWriter::open(&log_path, process.max_log)
+            .map_err(NotStarted::while_trying("create its log"))?;
         // In a sandbox with no /proc of its own, the process group is all that there is to go by.
         process.groups_only |= !platform::sees_own_processes();
         if !process.groups_only {
@@ -143,7 +149,12 @@ impl RunningJob {
 
         // The job runs without it, as it must on a disk with no room for a socket.
         let client_listener = files.listen_for_clients().ok();
-        let mut streams = Streams { stdin: process.stdin, is_stderr_apart: false, size: None };
+        let mut streams = Streams {
+            stdin: process.stdin,
+            is_stderr_apart: false,
+            size: Size::DEFAULT,
+            is_attended: false,
+        };
         let attached = clients::greet(attached, &mut streams);
 
         let job = spawn::spawn(launch.job, process, &streams, umask, directory)?;
@@ -161,7 +172,11 @@ impl RunningJob {
         // It only helps to clean up after a killed keeper, so the job runs without it.
         let _ = files.save_main_process(&main);
         let now = Instant::now();
+        let display = || Box::new(Display::new(streams.size, &log_path, process.max_log, now));
+        let should_stay = ready.is_some() || watch.is_some() || process.ready_port.is_some();
         let mut running = Self {
+            display: streams.has_terminal().then(display),
+            early_until: (should_stay && process.stdin == StdinMode::Empty).then(|| now + EARLY),
             files,
             signals,
             listener,
@@ -223,9 +238,20 @@ impl RunningJob {
     }
 
     fn pump(&mut self, pace: Pace, now: Instant) -> usize {
+        let is_attended = self.output.clients.iter().any(|client| client.attends);
         let bytes = self.output.pump(pace);
         if !bytes.is_empty() {
-            self.watcher.read(bytes, now);
+            if let Some(display) = &mut self.display {
+                let lines = display.read(bytes, !is_attended, now);
+                lines.iter().for_each(|line| self.watcher.read_line(line, now));
+                display
+                    .screen
+                    .unfinished_frame()
+                    .iter()
+                    .for_each(|it| self.watcher.check_ready(it));
+            } else {
+                self.watcher.read(bytes, now);
+            }
             self.last_output = now;
             self.stall = self.stdin.is_open().then(|| now + STALL);
             self.has_untold_output = true;
@@ -253,11 +279,13 @@ impl RunningJob {
         }
         if self.stall.take_if(|at| *at <= now).is_some()
             && self.decided.is_none()
-            && let Some(prompt) = self.output.prompt()
+            && let Some(prompt) =
+                self.display.as_ref().map_or_else(|| self.output.prompt(), |it| it.prompt())
         {
             self.watcher.stalled(prompt);
         }
         self.watcher.tick(now);
+        self.display.iter_mut().for_each(|display| display.tick(&mut self.stdin, now));
     }
 
     /// Sleeps until there is something to do. Gives whether a host or a client is at its socket.
@@ -277,7 +305,9 @@ impl RunningJob {
                 if peer.is_behind() { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN },
             )
         }));
-        let deadlines = [self.next_look, self.stall, self.news_due(), self.watcher.next_deadline()];
+        let display = self.display.as_ref().and_then(|display| display.next_deadline());
+        let deadlines =
+            [display, self.next_look, self.stall, self.news_due(), self.watcher.next_deadline()];
         let next = deadlines.into_iter().flatten().chain(self.limits().map(|(at, _)| at)).min();
         let timeout = next
             .and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
