@@ -19,6 +19,7 @@ mod jobs_tool;
 mod lifetime;
 mod limits;
 mod mcp;
+mod mcp_faults;
 mod mcp_life;
 mod mcp_server;
 mod processes;

@@ -129,7 +129,9 @@ impl ClientHandler for Client {
         _: NotificationContext<RoleClient>,
     ) {
         let _sent = self.sending.lock().await;
-        if let Some(call) = self.calls.lock().iter().find(|call| call.token == told.progress_token)
+        // Our tokens are numbers, which some servers give back as strings.
+        let token = told.progress_token.0.to_string();
+        if let Some(call) = self.calls.lock().iter().find(|call| call.token.0.to_string() == token)
         {
             let steps = Progress::steps(told.progress, told.total);
             call.cx.progress(match &told.message {

@@ -14,34 +14,33 @@ use rmcp::{
         ClientInitializeError, ClientLifecycleMode, ClientServiceExt as _,
         RunningServiceCancellationToken,
     },
-    transport::{
-        StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
-    },
 };
-use tokio::{
-    sync::broadcast,
-    time::{Instant, timeout, timeout_at},
-};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
     Endpoint, McpServer,
     client::Client,
-    process,
-    stdio::{Garbage, Lines},
+    fault::{self, Kind},
+    health::Health,
+    http, process,
+    stdio::Lines,
 };
 
 /// How long a stopped job spends on telling the server. It is less than a graceful stop allows.
 pub(super) const TELLING: Duration = Duration::from_secs(2);
 /// How long after a call its task is expected. A graceful stop allows a little more.
 const TASK_DUE: Duration = Duration::from_secs(2);
+/// How long a failed call waits to learn whether its connection is still good.
+const EXAMINING: Duration = Duration::from_secs(1);
 
 pub(super) struct Connection {
     pub(super) server: McpServer,
     pub(super) peer: Peer<RoleClient>,
     pub(super) client: Client,
-    /// Resolves with the reason once the connection has closed and its process is gone.
+    /// Resolves with the reason once the connection takes no more calls, and its process is gone.
+    /// Over HTTP, the calls that are under way go on.
     pub(super) closed: Shared<BoxFuture<'static, String>>,
-    garbage: broadcast::Sender<Garbage>,
+    health: Health,
     close: Option<RunningServiceCancellationToken>,
 }
 
@@ -76,61 +75,64 @@ impl Connection {
     ) -> Result<Option<Self>, BoxError> {
         let is_probe = matches!(lifecycle, ClientLifecycleMode::Auto { .. });
         let client = Client::new(server);
-        let garbage = broadcast::Sender::new(16);
+        let health = Health::default();
         let (service, exit) = match &server.endpoint {
             Endpoint::Stdio(program) => {
-                let process = process::spawn(program).map_err(|error| {
-                    let place = program.cwd.as_ref().map(|cwd| format!(" in {}", cwd.display()));
-                    format!(
-                        "cannot run {:?}{}: {error}",
-                        program.command,
-                        place.unwrap_or_default()
-                    )
-                })?;
+                let process = process::spawn(program)
+                    .map_err(|error| failure(server, &process::explain(program, &error)))?;
                 let exit = process.exit.clone();
-                let lines = Lines::new(process, garbage.clone());
+                let lines = Lines::new(process, health.clone())?;
                 (client.clone().serve_with_lifecycle(lines, lifecycle).await, Some(exit))
             }
             Endpoint::Http { url, headers } => {
-                // Calls are long, and the runtime already limits how many there are.
-                let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-                    .max_concurrent_requests(1 << 16);
-                for (name, value) in headers {
-                    let (Ok(key), Ok(value)) = (name.parse(), value.parse()) else {
-                        return Err(format!("the header {name:?} has a bad name or value").into());
-                    };
-                    config.custom_headers.insert(key, value);
-                }
-                let http = StreamableHttpClientTransport::from_config(config);
+                let http =
+                    http::transport(url, headers, health.clone(), client.tools_changed.clone())
+                        .map_err(|cause| failure(server, &cause))?;
                 (client.clone().serve_with_lifecycle(http, lifecycle).await, None)
             }
         };
         let service = match (service, &exit) {
             (Ok(service), _) => service,
-            (Err(ClientInitializeError::NoCompatibleProtocolVersion { .. }), None) => {
+            (Err(ClientInitializeError::NoCompatibleProtocolVersion { .. }), None) if is_probe => {
                 return Ok(None);
             }
-            (Err(error), None) => return Err(failure(server, &text::with_causes(&error))),
+            (Err(error), None) => return Err(failure(server, &fault::describe_handshake(&error))),
             (Err(error), Some(exit)) => {
                 let last_words = exit.describe().await;
                 if is_probe {
                     return Ok(None);
                 }
-                return Err(failure(server, &format!("{error}; {last_words}")));
+                let cause = health.loss().unwrap_or_else(|| fault::describe_handshake(&error));
+                let step = "Check its `command`, `args` and `env` by running it in a terminal.";
+                return Err(failure(server, &format!("{cause}; {last_words}\n{step}")));
             }
         };
         let peer = service.peer().clone();
         let close = Some(service.cancellation_token());
         let serving = tokio::spawn(service.waiting());
+        let (watched, asked, named) = (health.clone(), peer.clone(), server.clone());
         let closed = async move {
+            let Some(exit) = exit else {
+                return tokio::select! {
+                    _ = serving => "the connection closed".into(),
+                    cause = watched.lost() => without_secrets(&named, &cause),
+                    never = watched.settle_doubts(&asked) => match never {},
+                };
+            };
             let _ = serving.await;
-            match exit {
-                Some(exit) => exit.describe().await,
-                None => "the connection closed".into(),
+            let last_words = exit.describe().await;
+            match watched.loss() {
+                Some(cause) => format!("{cause}, so it was stopped: {last_words}"),
+                None => last_words,
             }
         };
         let closed = closed.boxed().shared();
-        Ok(Some(Self { server: server.clone(), peer, client, closed, garbage, close }))
+        Ok(Some(Self { server: server.clone(), peer, client, closed, health, close }))
+    }
+
+    /// Whether a new call should wait for the next connection.
+    pub(super) fn is_closed(&self) -> bool {
+        self.peer.is_transport_closed() || self.health.loss().is_some()
     }
 
     /// Sends one `tools/call`. If the job is stopped first, tells the server and gives `None`,
@@ -140,64 +142,61 @@ impl Connection {
         params: CallToolRequestParams,
         cx: &Context,
     ) -> Result<Option<ServerResult>, BoxError> {
-        let mut garbage = self.garbage.subscribe();
         let request = CallToolRequest::new(params).into();
         let (mut sent, _route) =
             self.check(self.client.send(&self.peer, request, cx).await).await?;
         let task_due = Instant::now() + TASK_DUE;
-        let garbled = async {
-            loop {
-                if let Ok(Garbage { request, cause }) = garbage.recv().await
-                    && request.is_none_or(|request| request == sent.id)
-                {
-                    return cause;
-                }
-            }
-        };
-        let outcome = tokio::select! {
+        tokio::select! {
             biased;
             reply = &mut sent.rx => {
                 let reply = reply.unwrap_or(Err(ServiceError::TransportClosed));
                 return self.check(reply).await.map(Some);
             }
-            cause = garbled => Err(failure(&self.server, &cause)),
-            _ = cx.stop_requested() => Ok(None),
-        };
+            _ = cx.stop_requested() => {}
+        }
         // Cancelling a request does not stop a task that it has made, and loses the task's id.
-        if outcome.is_ok()
-            && self.peer.peer_info().is_some_and(|info| info.capabilities.supports_tasks())
+        if self.peer.peer_info().is_some_and(|info| info.capabilities.supports_tasks())
             && let Ok(Ok(Ok(reply))) = timeout_at(task_due, &mut sent.rx).await
         {
             return Ok(matches!(reply, ServerResult::CreateTaskResult(_)).then_some(reply));
         }
         let _ = timeout(TELLING, sent.cancel(None)).await;
-        outcome
+        Ok(None)
     }
 
-    /// Puts an error in words, which for a server that died are its last ones.
+    /// Puts an error in words, which for a server that died are its last ones. If the error shows
+    /// that the connection is no longer good, it is closed before the next call can take it.
     pub(super) async fn check<T>(&self, outcome: Result<T, ServiceError>) -> Result<T, BoxError> {
-        let is_child = matches!(self.server.endpoint, Endpoint::Stdio(_));
-        let cause = match outcome {
+        let error = match outcome {
             Ok(value) => return Ok(value),
-            Err(ServiceError::McpError(error)) => error.to_string(),
-            Err(error @ (ServiceError::TransportClosed | ServiceError::TransportSend(_)))
-                if is_child =>
-            {
-                let last_words = timeout(Duration::from_secs(5), self.closed.clone()).await;
-                last_words.unwrap_or_else(|_| text::with_causes(&error))
-            }
-            Err(error) => text::with_causes(&error),
+            Err(error) => error,
         };
+        let mut cause = fault::describe_request(&error);
+        match (&self.server.endpoint, Kind::of(&error)) {
+            (Endpoint::Stdio(_), Some(Kind::Outage)) => {
+                if let Ok(last_words) = timeout(Duration::from_secs(5), self.closed.clone()).await {
+                    let step = "The call may have run. The next one gets a new server.";
+                    cause = format!("{last_words}\n{step}");
+                }
+            }
+            (Endpoint::Http { .. }, Some(Kind::Outage | Kind::Refusal)) => {
+                if timeout(EXAMINING, self.health.examine(&self.peer)).await.is_err() {
+                    self.health.doubt();
+                }
+            }
+            _ => {}
+        }
         Err(failure(&self.server, &cause))
     }
 }
 
 pub(super) fn failure(server: &McpServer, cause: &str) -> BoxError {
-    // An HTTP error quotes the URL, whose query can hold a key.
-    let query = match &server.endpoint {
-        Endpoint::Http { url, .. } => url.find('?').map(|start| &url[start..]),
-        Endpoint::Stdio(_) => None,
-    };
-    let cause = query.map_or_else(|| cause.into(), |query| cause.replace(query, ""));
-    format!("the MCP server {:?} failed: {}", server.name, text::message(&cause, 4096)).into()
+    format!("the MCP server {:?} failed: {}", server.name, without_secrets(server, cause)).into()
+}
+
+fn without_secrets(server: &McpServer, cause: &str) -> String {
+    match &server.endpoint {
+        Endpoint::Http { url, headers } => text::message(&http::redact(cause, url, headers), 4096),
+        Endpoint::Stdio(_) => text::message(cause, 4096),
+    }
 }

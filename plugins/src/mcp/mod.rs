@@ -6,6 +6,10 @@
 
 mod client;
 mod connection;
+mod fault;
+mod health;
+mod http;
+mod message;
 mod pool;
 mod process;
 mod project;

@@ -171,7 +171,7 @@ impl Instance {
                     failure.attempt >= asked || (has_joined && asked.elapsed() > SHORT_WAIT)
                 };
                 match (&state.connection, state.failure.as_ref().filter(is_news)) {
-                    (Some(live), _) if !live.peer.is_transport_closed() => {
+                    (Some(live), _) if !live.is_closed() => {
                         return Some(Ok(live.clone()));
                     }
                     // It has just died, and the upkeep is about to say so.

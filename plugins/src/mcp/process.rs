@@ -75,6 +75,38 @@ pub(super) fn spawn(program: &Program) -> io::Result<Process> {
     Ok(Process { stdin, stdout, lease, exit: Exit(exit) })
 }
 
+/// Why `program` could not be run, and what to do about it.
+pub(super) fn explain(program: &Program, error: &io::Error) -> String {
+    let command = program.command.to_string_lossy();
+    let place = program.cwd.clone().unwrap_or_default();
+    let is_path = command.contains('/');
+    let why = match error.kind() {
+        _ if program.cwd.is_some() && !place.is_dir() => {
+            format!("{} is not a directory. Check `cwd`", place.display())
+        }
+        io::ErrorKind::NotFound if is_path && place.join(&program.command).exists() => {
+            "its interpreter was not found. Check its first line, which must not end in CRLF".into()
+        }
+        io::ErrorKind::NotFound if command.contains(' ') => {
+            "it was not found. `command` is only the program, and the rest goes in `args`".into()
+        }
+        io::ErrorKind::NotFound if is_path => "it was not found. Check `command`".into(),
+        io::ErrorKind::NotFound => {
+            "it was not found on PATH. Install it, or give its full path as `command`".into()
+        }
+        io::ErrorKind::PermissionDenied => {
+            "it is not executable. Run `chmod +x` on it, or make its interpreter the `command`"
+                .into()
+        }
+        _ if error.raw_os_error() == Some(libc::ENOEXEC) => {
+            "it is no program for this machine. If it is a script, give it a `#!` line".into()
+        }
+        _ => error.to_string(),
+    };
+    let place = program.cwd.as_ref().map(|cwd| format!(" in {}", cwd.display()));
+    format!("cannot run {command:?}{}: {why}", place.unwrap_or_default())
+}
+
 /// Sees the server and its group to their end, and describes that.
 async fn attend(
     mut server: Child,

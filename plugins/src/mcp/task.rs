@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     McpServer,
     connection::{Connection, TELLING, failure},
+    fault::Kind,
     result,
     upkeep::{Backoff, PATIENCE},
 };
@@ -160,9 +161,10 @@ where
 {
     let (since, mut backoff) = (Instant::now(), Backoff::default());
     let is_remote = connection.server.address().is_some();
+    let may_pass = |error: &_| matches!(Kind::of(error), Some(Kind::Outage | Kind::Busy));
     loop {
         match request().await {
-            Err(ServiceError::TransportSend(_)) if is_remote && since.elapsed() < OUTAGE => {}
+            Err(error) if is_remote && may_pass(&error) && since.elapsed() < OUTAGE => {}
             outcome => return connection.check(outcome).await,
         }
         backoff.pause().await;
