@@ -34,7 +34,7 @@ use rmcp::{
         StreamableHttpClientTransportConfig, StreamableHttpError, StreamableHttpPostResponse,
     },
 };
-use serde::Serialize;
+use serde::{Serialize, de::IgnoredAny};
 use serde_json::Value;
 use sse_stream::Sse;
 use tokio::{sync::Notify, time::sleep};
@@ -362,7 +362,10 @@ async fn body(mut response: Response) -> Result<Vec<u8>, Fault> {
         };
         match chunk {
             Ok(Some(chunk)) => body.extend_from_slice(&chunk),
-            Err(_) if !is_error => return Err(Kind::Outage.because(words::CUT_OFF)),
+            // Some servers end a body by closing the socket, without the goodbye that TLS wants.
+            Err(_) if !is_error && serde_json::from_slice::<IgnoredAny>(&body).is_err() => {
+                return Err(Kind::Outage.because(words::CUT_OFF));
+            }
             Ok(None) | Err(_) => return Ok(body),
         }
     }

@@ -8,10 +8,10 @@ use reqwest::{
 
 use crate::mcp::fault::{Fault, Kind};
 
-pub(super) const CUT_OFF: &str = "the connection ended before its answer. The call may have run, \
-    so check for its effects before you try again";
-pub(super) const NO_ANSWER: &str = "it took the request and sent no answer. The call may have \
-    run, so check for its effects before you try again";
+pub(super) const CUT_OFF: &str = "the connection ended before its answer. Look at its log before \
+    you try again, since it may have acted on the request";
+pub(super) const NO_ANSWER: &str = "it took the request and sent no answer. Look at its log before \
+    you try again, since it may have acted on the request";
 pub(super) const OLD_SSE: &str = "it speaks the old SSE transport, which Outlast does not offer. \
     Set `url` to its streamable HTTP address, which often ends in /mcp, or run `npx mcp-remote URL` \
     as a stdio server";
@@ -122,7 +122,7 @@ pub(super) fn refused(
             (Kind::Busy, format!("Try again {when}"))
         }
         408 | 500.. => {
-            let step = "Look at its log, or try again later. The call may have run";
+            let step = "Look at its log, or try again later. It may have acted on the request";
             (Kind::Outage, step.into())
         }
         _ => (Kind::Refusal, "Check `url` and `headers`".into()),
