@@ -65,7 +65,7 @@ pub use prune::Retention;
 pub mod text {
     #[doc(inline)]
     pub use outlast_protocol::text::{
-        clean, describe_panic, message, one_line, repair_json, with_causes,
+        clean, describe_panic, message, one_line, plain, repair_json, with_causes,
     };
 }
 

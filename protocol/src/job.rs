@@ -12,6 +12,9 @@ use crate::{
     Ending, JobId, Leftover, Question, SessionId, Timestamp, WaitsFor, text, units::format_duration,
 };
 
+/// Follows the mention of a text that a model was shown only a part of.
+pub(crate) const HOW_TO_PAGE: &str = "which `jobs` pages through with `output` and `offset` 0";
+
 /// Where a job stands. The last five states are final. Version 1 of the HTTP API will have no others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -229,7 +232,7 @@ impl Job {
     }
 
     pub(crate) fn its_result(&self) -> String {
-        format!("the result of {}", self.id)
+        format!("the result of {}, {HOW_TO_PAGE}", self.id)
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Job, JobId, JobState, NoticeId, Question, SessionId, Timestamp,
     internal::{JobInternals as _, NoticeIdInternals as _},
+    job::HOW_TO_PAGE,
     text::{self, Cleaned, Limit},
     units::format_duration,
 };
@@ -119,7 +120,7 @@ impl Notice {
     fn shorten(&mut self, limit: Limit) {
         let (head, body) = self.halves();
         let body = Cleaned::from_text(body);
-        let whereabouts = format!("the output of {}", self.job);
+        let whereabouts = format!("the output of {}, {HOW_TO_PAGE}", self.job);
         let body = body.bounded(limit.less(head).less(CLOSE).less(""), &whereabouts);
         self.text = format!("{head}\n{}\n{CLOSE}", body.trim_end());
     }
@@ -226,7 +227,7 @@ pub impl Notice {
         let news = "is waiting for an answer that only a person can give";
         let schema =
             question.schema.iter().map(|schema| format!("\nThe answer's schema: {schema}"));
-        let body = Cleaned::from_text(&(question.prompt.clone() + &schema.collect::<String>()));
+        let body = Cleaned::from_result(&(question.prompt.clone() + &schema.collect::<String>()));
         Self {
             session: job.session.root(),
             ..Self::about(job, question.id, NoticeKind::Question, news, &body)

@@ -124,7 +124,7 @@ proptest! {
         let job = job.ended(&Ending::failed(error), now);
         let notice = match kind {
             0 => Notice::completed(&job, &Cleaned::from_text(&body)),
-            1 => Notice::returned(&job, &Cleaned::from_text(&body), 2),
+            1 => Notice::returned(&job, &Cleaned::from_result(&body), 2),
             2 => Notice::interim(&job, 1, NoticeKind::Matched, &body),
             _ => {
                 let (id, schema) = (NoticeId::question(id, 1), Some(body.clone().into()));

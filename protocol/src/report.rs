@@ -43,7 +43,8 @@ impl Report {
         };
     }
 
-    /// What to show a model: the bounded result and, unless all went well, how the job stands.
+    /// What to show a model: the bounded result and, unless all went well, how the job stands. A
+    /// tool's own text is as it was given, so make it `text::plain` for a terminal.
     pub fn text(&self) -> String {
         self.text_within(Limit::RESULT)
     }
@@ -66,7 +67,7 @@ pub impl Report {
         // A job can both log and give back a text, and the rest of that is not in the log.
         let rest =
             if *text == self.output { self.job.whereabouts() } else { self.job.its_result() };
-        let body = text::Cleaned::from_text(text).bounded(limit, &rest);
+        let body = text::bounded(text, limit, &rest);
         match (body.trim_end(), all_went_well) {
             ("", _) => status,
             (_, true) => body,

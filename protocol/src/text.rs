@@ -1,13 +1,16 @@
 //! Raw terminal output in, bounded plain text out.
 //!
 //! Cleaned text is valid UTF-8 with no control character but newline and tab. Lines that a program
-//! redrew hold their last frame, as they would on a screen.
+//! redrew hold their last frame, as they would on a screen. A tool's result is not terminal
+//! output, and is only made [`plain`].
 
 mod json;
+mod plain;
 
 use std::{collections::VecDeque, error::Error};
 
 pub use json::repair_json;
+pub use plain::plain;
 
 /// The most that a text may hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,7 +35,8 @@ impl Limit {
         }
     }
 
-    pub(crate) fn admits(self, text: &str) -> bool {
+    /// Whether `text` is within it.
+    pub fn admits(self, text: &str) -> bool {
         text.len() <= self.bytes && text.lines().count() <= self.lines
     }
 }
@@ -71,6 +75,12 @@ impl Cleaned {
         Self::from_raw(text.as_bytes(), false)
     }
 
+    /// The end of a text that was not written for a terminal, made [`plain`].
+    pub fn from_result(text: &str) -> Self {
+        let skipped = text.ceil_char_boundary(text.len().saturating_sub(Self::WINDOW));
+        Self { text: plain(&text[skipped..]), partial: skipped > 0 }
+    }
+
     pub(crate) fn map(&self, change: impl FnOnce(&str) -> String) -> Self {
         Self { text: change(&self.text), partial: self.partial }
     }
@@ -78,17 +88,25 @@ impl Cleaned {
     /// As much of the end as fits `limit`. If that is not all, a first line says so and names the
     /// `whereabouts` of the rest.
     pub fn bounded(&self, limit: Limit, whereabouts: &str) -> String {
-        if !self.partial && limit.admits(&self.text) {
-            return self.text.clone();
+        match self.partial {
+            true => marked_end(&self.text, limit, whereabouts),
+            false => bounded(&self.text, limit, whereabouts),
         }
-        let note = |lines| {
-            let kept =
-                if lines == 1 { "line follows".into() } else { format!("{lines} lines follow") };
-            format!("[Earlier output is cut; the last {kept}. The rest is in {whereabouts}]")
-        };
-        let tail = tail(&self.text, limit.less(&note(limit.lines)));
-        format!("{}\n{tail}", note(tail.lines().count()))
     }
+}
+
+/// As [`Cleaned::bounded`], for a text that is to stay exactly as it is.
+pub(crate) fn bounded(text: &str, limit: Limit, whereabouts: &str) -> String {
+    if limit.admits(text) { text.into() } else { marked_end(text, limit, whereabouts) }
+}
+
+fn marked_end(text: &str, limit: Limit, whereabouts: &str) -> String {
+    let note = |lines| {
+        let kept = if lines == 1 { "line follows".into() } else { format!("{lines} lines follow") };
+        format!("[Earlier output is cut; the last {kept}. The rest is in {whereabouts}]")
+    };
+    let tail = tail(text, limit.less(&note(limit.lines)));
+    format!("{}\n{tail}", note(tail.lines().count()))
 }
 
 /// The whole last lines that fit, or the end of the last line if it alone is too long.

@@ -206,7 +206,7 @@ fn advice(report: &Report) -> Option<&str> {
 }
 
 fn describe(report: &Report) -> String {
-    let text = report.text();
+    let text = outlast_protocol::text::plain(&report.text());
     match report.result.as_ref().map_or(0, |result| result.files.len()) {
         0 => text,
         files => format!(

@@ -99,8 +99,14 @@ impl Wanted {
                 saved.map(|it| Screen::new(Size { rows: it.rows, columns: it.columns }));
             self.print_log(client.log(job), &mut printer)?
         };
-        if is_empty && client.show(&job.to_string()).is_ok_and(|it| was_pruned(&it.job)) {
+        let Some(Ok(report)) = is_empty.then(|| client.show(&job.to_string())) else {
+            return Ok(());
+        };
+        if was_pruned(&report.job) {
             remark(format_args!("the log of {job} is gone; `outlast show` has what is left"));
+        } else if self.grep.is_none() && report.job.command.is_none() && report.result.is_some() {
+            // All the output of a tool that logs nothing is its result.
+            self.print_matches(client, job, &printer)?;
         }
         Ok(())
     }

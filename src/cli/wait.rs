@@ -39,7 +39,7 @@ impl Wait {
         }
         let count = jobs.len();
         let words = |report: &Report| match count {
-            1 => report.text(),
+            1 => outlast_protocol::text::plain(&report.text()),
             _ => format!("==> {} <==\n{}", standing(&report.job), report.output),
         };
         let wait = |job| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use outlast::Permission;
+use outlast::{Permission, PermissionRequest};
 use outlast_protocol::wire::Rules;
 
 /// The `permission` keys of a config.
@@ -12,7 +12,15 @@ pub(crate) struct Permissions {
 }
 
 impl Permissions {
-    pub(crate) fn of(&self, tool: &str) -> Permission {
+    /// The strictest rule about any name of the call's tool.
+    pub(crate) fn judge(&self, call: &PermissionRequest) -> Permission {
+        let names = call.aliases.iter().chain([&call.job.tool]);
+        let strictness = |rule: &Permission| (*rule == Permission::Deny, *rule == Permission::Ask);
+        let rules = names.filter_map(|name| self.tools.get(name).copied());
+        rules.max_by_key(strictness).unwrap_or(self.default)
+    }
+
+    fn of(&self, tool: &str) -> Permission {
         self.tools.get(tool).copied().unwrap_or(self.default)
     }
 

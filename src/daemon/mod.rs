@@ -141,8 +141,7 @@ async fn run(home: Home, detached: Option<Log>, starting: File) -> Result<()> {
     // Set before opening, or a first pruning could go by the default.
     let builder = builder.retention(retention(&config, role));
     let (permissions, current) = watch::channel(config.permissions());
-    let builder =
-        builder.permission(move |call| std::future::ready(current.borrow().of(&call.job.tool)));
+    let builder = builder.permission(move |call| std::future::ready(current.borrow().judge(&call)));
     let external = External::default();
     let builder = builder.recoverer(external.clone());
     let runtime =

@@ -4,6 +4,7 @@
 //! notice is acknowledged only after the response that tells its news has been written.
 
 mod call;
+mod incoming;
 mod outbox;
 mod question;
 mod result;
@@ -22,12 +23,14 @@ use anyhow::{Context as _, Result};
 use outbox::Outbox;
 use outlast::Caller;
 use outlast_client::{Async, Client};
+use parking_lot::Mutex;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt as _,
     model::{
-        CallToolRequestParams, CallToolResponse, CancelTaskParams, GetTaskParams, GetTaskResult,
-        Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
-        SubscriptionFilter, UpdateTaskParams,
+        CallToolRequestParams, CallToolResponse, CancelTaskParams, DiscoverResult, GetTaskParams,
+        GetTaskResult, Implementation, InitializeRequestParams, InitializeResult, ListToolsResult,
+        PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter,
+        UpdateTaskParams,
     },
     service::{NotificationContext, RequestContext, ServerInitializeError, SubscriptionContext},
 };
@@ -43,12 +46,6 @@ type Request = RequestContext<RoleServer>;
 /// Where opencode and Codex name the conversation, in a request's `_meta`.
 const SESSION_KEYS: [&str; 2] = ["ai.opencode/sessionID", "threadId"];
 
-const INSTRUCTIONS: &str = "\
-These tools run as jobs that outlast this conversation's process. A slow call moves to the \
-background. Its result then comes once: as its task's result, or as an outlast-notice element \
-before a later result from this server. If you can do nothing else without it, call `jobs` with the \
-action `wait`.";
-
 /// Serves until stdin closes. `pairing` has the session of requests that name none.
 async fn serve(
     client: Client<Async>,
@@ -58,8 +55,9 @@ async fn serve(
 ) -> Result<()> {
     let (outbox, hung_up) = (Arc::<Outbox>::default(), CancellationToken::new());
     let stdio = Stdio::new(outbox.clone(), hung_up.clone());
-    let listed = watch::Sender::default();
-    let server = Server { client, pairing, caller, background_after, outbox, listed, hung_up };
+    let (listed, instructed) = Default::default();
+    let server =
+        Server { client, pairing, caller, background_after, outbox, listed, instructed, hung_up };
     match server.serve(stdio).await {
         Ok(running) => Ok(running.waiting().await.map(drop)?),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
@@ -75,6 +73,8 @@ struct Server {
     background_after: Duration,
     outbox: Arc<Outbox>,
     listed: watch::Sender<tools::Listed>,
+    /// The servers' instructions that the host was given in its handshake.
+    instructed: Mutex<Vec<String>>,
     /// Cancelled when stdin closes.
     hung_up: CancellationToken,
 }
@@ -113,7 +113,20 @@ impl ServerHandler for Server {
         let capabilities = ServerCapabilities::builder().enable_tools().enable_tool_list_changed();
         ServerConfig::new(capabilities.enable_tasks().build())
             .with_server_info(Implementation::new("outlast", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn initialize(
+        &self,
+        hello: InitializeRequestParams,
+        request: Request,
+    ) -> Result<InitializeResult, ErrorData> {
+        request.peer.set_peer_info(hello.clone());
+        Ok(self.negotiate_initialize(&hello)?.with_instructions(self.instructions().await))
+    }
+
+    async fn discover(&self, _: Request) -> Result<DiscoverResult, ErrorData> {
+        let info = self.get_info().with_instructions(self.instructions().await);
+        Ok(DiscoverResult::from_server_info(self.supported_protocol_versions().into_owned(), info))
     }
 
     async fn list_tools(

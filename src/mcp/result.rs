@@ -11,16 +11,51 @@ const SAY_IT_ALL: [&str; 2] = ["execute", "jobs"];
 /// The result, within `room`. With `is_alone` false, notices come before it.
 pub(super) fn of(mut report: Report, room: Limit, is_alone: bool) -> CallToolResult {
     let structured = take_structured(&mut report, if is_alone { room.bytes } else { 0 });
-    let mut content = vec![ContentBlock::text(report.text_within(room))];
+    let mut content = vec![ContentBlock::text(text_of(&report, room))];
     let whole = report.result.unwrap_or_default();
+    let details = &whole.metadata.unwrap_or_default()["outlast/files"];
     let place = |index| format!("outlast://{}/files/{index}", report.job.id);
-    content.extend(whole.files.into_iter().enumerate().map(|(at, file)| block(file, place(at))));
+    for (at, file) in whole.files.into_iter().enumerate() {
+        content.push(with_details(block(file, place(at)), &details[at.to_string()]));
+    }
     let mut result = match report.job.state {
         JobState::Succeeded => CallToolResult::success(content),
         _ => CallToolResult::error(content),
     };
     result.structured_content = structured;
     result
+}
+
+fn text_of(report: &Report, room: Limit) -> String {
+    shorter_page(report, room).unwrap_or_else(|| report.text_within(room))
+}
+
+/// A page of `jobs` that does not fit loses its end and not its start, or those lines would be on no page.
+fn shorter_page(report: &Report, room: Limit) -> Option<String> {
+    let page =
+        report.result.as_ref().filter(|it| report.job.tool == "jobs" && !room.admits(&it.text))?;
+    let numbers = page.metadata.as_ref()?["outlast/lines"].as_array()?;
+    let note = |last: &Value| format!("[Lines up to {last}. For more, use `offset` {last}.]");
+    let mut left = room.less(&note(numbers.last()?));
+    let (mut shown, mut last) = (String::new(), None);
+    for (line, number) in page.text.split_inclusive('\n').zip(numbers) {
+        if last.is_some() && !left.admits(line) {
+            break;
+        }
+        (left, last) = (left.less(line), Some(number));
+        shown += line;
+    }
+    Some(shown + &note(last?))
+}
+
+/// Gives a block back what its server said of it, such as a link's description.
+fn with_details(block: ContentBlock, details: &Value) -> ContentBlock {
+    let Some(details) = details.as_object() else { return block };
+    let mut whole = json!(block);
+    for (name, value) in details {
+        whole[name] = value.clone();
+    }
+    serde_json::from_value(whole).unwrap_or(block)
 }
 
 /// Some hosts show a model the structured content in place of the text. So a value goes as that only
@@ -43,6 +78,10 @@ fn block(file: Attachment, place: String) -> ContentBlock {
     let media = mime_type.as_deref().and_then(|mime| mime.split_once('/')).map(|(kind, _)| kind);
     let media = media.filter(|&kind| uri.is_none() && matches!(kind, "image" | "audio"));
     let uri = uri.unwrap_or(place);
+    // A host would refuse the whole result, and the notices that ride on it.
+    if data.as_deref().is_some_and(|data| !is_base64(data)) {
+        return ContentBlock::text(format!("[{uri} cannot be shown: its data is not base 64]"));
+    }
     let embedded = |field: &str, content: String| {
         let resource = json!({"uri": uri, "mimeType": mime_type, field: content});
         json!({"type": "resource", "resource": resource})
@@ -58,6 +97,13 @@ fn block(file: Attachment, place: String) -> ContentBlock {
     };
     serde_json::from_value(block)
         .unwrap_or_else(|why| ContentBlock::text(format!("[{uri} cannot be shown: {why}]")))
+}
+
+fn is_base64(data: &str) -> bool {
+    let mut digits =
+        data.trim_end().trim_end_matches('=').bytes().filter(|it| !it.is_ascii_whitespace());
+    digits.clone().count() % 4 != 1
+        && digits.all(|it| it.is_ascii_alphanumeric() || b"+/".contains(&it))
 }
 
 #[cfg(test)]

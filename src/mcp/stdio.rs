@@ -1,26 +1,104 @@
 //! The transport. It alone knows when a response has been written, and when the client has gone.
 
-use std::{io, sync::Arc};
+use std::{collections::VecDeque, io, mem, sync::Arc};
 
 use rmcp::{
     RoleServer,
     model::{ClientJsonRpcMessage, ClientNotification, JsonRpcMessage, ServerJsonRpcMessage},
-    transport::{Transport, async_rw::AsyncRwTransport},
+    transport::Transport,
 };
-use tokio::io::{Stdin, Stdout, stdin, stdout};
+use serde::Serialize;
+use tokio::{
+    io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader, Stdin, Stdout, stdin, stdout},
+    sync::Mutex,
+    task::JoinHandle,
+};
 use tokio_util::sync::CancellationToken;
 
-use super::outbox::{Outbox, settle};
+use super::{
+    incoming::{self, Incoming},
+    outbox::{Outbox, settle},
+};
+
+const LONGEST_LINE: usize = 16 << 20;
 
 pub(super) struct Stdio {
-    lines: AsyncRwTransport<RoleServer, Stdin, Stdout>,
+    input: BufReader<Stdin>,
+    output: Arc<Mutex<Stdout>>,
+    /// `receive` is dropped at any await, so all that it has begun is kept in these three.
+    line: Vec<u8>,
+    unhandled: VecDeque<Incoming>,
+    refusing: Option<JoinHandle<io::Result<()>>>,
+    /// Until the host has been asked something, a response from it would end the handshake.
+    has_asked: bool,
     outbox: Arc<Outbox>,
     hung_up: CancellationToken,
 }
 
 impl Stdio {
     pub(super) fn new(outbox: Arc<Outbox>, hung_up: CancellationToken) -> Self {
-        Self { lines: AsyncRwTransport::new_server(stdin(), stdout()), outbox, hung_up }
+        Self {
+            input: BufReader::new(stdin()),
+            output: Arc::new(Mutex::new(stdout())),
+            line: Vec::new(),
+            unhandled: VecDeque::new(),
+            refusing: None,
+            has_asked: false,
+            outbox,
+            hung_up,
+        }
+    }
+
+    fn write<M: Serialize>(&self, message: &M) -> impl Future<Output = io::Result<()>> + use<M> {
+        let (output, line) = (self.output.clone(), serde_json::to_string(message));
+        async move {
+            let line = line? + "\n";
+            let mut output = output.lock().await;
+            output.write_all(line.as_bytes()).await?;
+            output.flush().await
+        }
+    }
+
+    /// The next line, or the start of one that is too long. `None` once the input has ended.
+    async fn next_line(&mut self) -> Option<Vec<u8>> {
+        loop {
+            let arrived = self.input.fill_buf().await.ok()?;
+            let Some(piece) = arrived.split_inclusive(|&byte| byte == b'\n').next() else {
+                return Some(mem::take(&mut self.line)).filter(|last| !last.is_empty());
+            };
+            let (length, is_end) = (piece.len(), piece.ends_with(b"\n"));
+            if self.line.len() <= LONGEST_LINE {
+                self.line.extend(piece);
+            }
+            self.input.consume(length);
+            if is_end {
+                return Some(mem::take(&mut self.line));
+            }
+        }
+    }
+
+    /// The next message that can be served. The requests before it are refused.
+    async fn next_message(&mut self) -> Option<ClientJsonRpcMessage> {
+        loop {
+            if let Some(refusing) = &mut self.refusing {
+                let _ = refusing.await;
+                self.refusing = None;
+            }
+            match self.unhandled.pop_front() {
+                Some(Incoming::Message(message)) => match *message {
+                    JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) if !self.has_asked => {}
+                    message => return Some(message),
+                },
+                Some(Incoming::Refusal(it)) => self.refusing = Some(tokio::spawn(self.write(&it))),
+                None => {
+                    let line = self.next_line().await?;
+                    self.unhandled = match line.len() > LONGEST_LINE {
+                        true => [incoming::unreadable(&line, "the line is over 16 MiB")].into(),
+                        false => incoming::read(&line).into(),
+                    };
+                }
+            }
+        }
     }
 }
 
@@ -41,7 +119,8 @@ impl Transport<RoleServer> for Stdio {
             // A handler posts its news last, so one that fails has none.
             _ => Vec::new(),
         };
-        let writing = self.lines.send(message);
+        self.has_asked |= matches!(message, JsonRpcMessage::Request(_));
+        let writing = self.write(&message);
         async move {
             writing.await?;
             settle(claims).await;
@@ -50,7 +129,7 @@ impl Transport<RoleServer> for Stdio {
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
-        let message = self.lines.receive().await;
+        let message = self.next_message().await;
         match &message {
             None => self.hung_up.cancel(),
             Some(JsonRpcMessage::Notification(message)) => {
@@ -67,6 +146,6 @@ impl Transport<RoleServer> for Stdio {
     }
 
     async fn close(&mut self) -> io::Result<()> {
-        self.lines.close().await
+        self.output.lock().await.flush().await
     }
 }

@@ -6,13 +6,22 @@ use anyhow::Result;
 use outlast::{Event, ToolInfo};
 use outlast_client::{Async, Client};
 use rmcp::model::Tool;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
 use super::Server;
 
 /// How often a watcher looks for a daemon while there is none.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
+
+/// How long a host's handshake waits for servers that are starting. Codex gives up after ten seconds.
+const GREETING_DUE: Duration = Duration::from_secs(4);
+
+const INSTRUCTIONS: &str = "\
+These tools run as jobs that outlast this conversation's process. A slow call moves to the \
+background. Its result then comes once: as its task's result, or as an outlast-notice element \
+before a later result from this server. If you can do nothing else without it, call `jobs` with the \
+action `wait`.";
 
 /// The list that the host was last given, if it has asked for one.
 pub(super) type Listed = Option<Vec<ToolInfo>>;
@@ -21,7 +30,19 @@ impl Server {
     pub(super) async fn tools(&self) -> Result<Vec<Tool>> {
         let tools = self.client.tools().await?;
         self.listed.send_replace(Some(tools.clone()));
-        Ok(tools.into_iter().filter_map(describe).collect())
+        let told = self.instructed.lock();
+        Ok(tools.into_iter().map(|tool| describe(tool, &told)).collect())
+    }
+
+    /// Our own instructions, and those of the servers. If the daemon cannot give theirs in time,
+    /// they reach the host with the list of tools.
+    pub(super) async fn instructions(&self) -> String {
+        let tools = tokio::time::timeout(GREETING_DUE, self.client.tools()).await;
+        let tools = tools.ok().and_then(Result::ok).unwrap_or_default();
+        let theirs: Vec<_> = tools.into_iter().filter_map(|tool| tool.instructions).collect();
+        let all = theirs.iter().fold(INSTRUCTIONS.to_owned(), |all, more| all + "\n\n" + more);
+        *self.instructed.lock() = theirs;
+        all
     }
 
     pub(super) fn tool_changes(&self) -> Changes {
@@ -31,8 +52,15 @@ impl Server {
     }
 }
 
-fn describe(info: ToolInfo) -> Option<Tool> {
-    let Value::Object(schema) = info.input_schema else { return None };
+/// `told` are the instructions that the host has had.
+fn describe(mut info: ToolInfo, told: &[String]) -> Tool {
+    if let Some(instructions) = info.instructions.filter(|it| !told.contains(it)) {
+        info.description = format!("{}\n\n{instructions}", info.description);
+    }
+    // A host refuses the whole list for one schema that is not an object's.
+    let mut schema =
+        if let Value::Object(schema) = info.input_schema { schema } else { Map::new() };
+    schema.insert("type".into(), "object".into());
     let mut tool = Tool::new(info.name, info.description, schema);
     tool.annotations = info.annotations.and_then(|hints| serde_json::from_value(hints).ok());
     tool.title = tool.annotations.as_ref().and_then(|hints| hints.title.clone());
@@ -40,7 +68,7 @@ fn describe(info: ToolInfo) -> Option<Tool> {
     if ["shell", "jobs"].contains(&&*tool.name) {
         tool.meta = serde_json::from_value(json!({"anthropic/alwaysLoad": true})).ok();
     }
-    Some(tool)
+    tool
 }
 
 /// Watches for the daemon's tools to differ from those that the host knows of.

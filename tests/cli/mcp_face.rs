@@ -1,6 +1,14 @@
 //! `outlast mcp`, spoken to in raw JSON-RPC.
 
+mod odd_lines;
+mod odd_tools;
+mod questions;
+mod results;
+mod room;
+mod tasks;
+
 use std::{
+    fs,
     io::{BufRead as _, BufReader, Write as _},
     process::{Child, Command, Stdio},
     sync::mpsc::{Receiver, channel},
@@ -41,12 +49,7 @@ impl Host {
 
     fn greet(command: &mut Command, capabilities: Value) -> Self {
         let mut host = Self::start(command, json!({}));
-        let hello = json!({
-            "protocolVersion": "2025-11-25",
-            "capabilities": capabilities,
-            "clientInfo": {"name": "test", "version": "1"},
-        });
-        assert_eq!(host.ask("initialize", hello)["protocolVersion"], "2025-11-25");
+        assert_eq!(host.ask("initialize", hello(capabilities))["protocolVersion"], "2025-11-25");
         host.say(json!({"method": "notifications/initialized"}));
         host
     }
@@ -117,6 +120,14 @@ impl Drop for Host {
     }
 }
 
+fn hello(capabilities: Value) -> Value {
+    json!({
+        "protocolVersion": "2025-11-25",
+        "capabilities": capabilities,
+        "clientInfo": {"name": "test", "version": "1"},
+    })
+}
+
 fn declaring(capabilities: Value) -> Value {
     json!({
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -158,6 +169,20 @@ fn texts(result: &Value) -> Vec<&str> {
 fn add_mock(world: &World) {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/mcp_face/mock.sh");
     world.configure(&format!("[mcp.mock]\ncommand = 'sh'\nargs = [{script:?}]"));
+}
+
+/// The config of a server that gives this list of tools.
+fn replayed(world: &World, name: &str, tools: &Value) -> String {
+    let hello = json!({
+        "protocolVersion": "2025-11-25",
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": name, "version": "1"},
+        "instructions": "Read before you write.",
+    });
+    fs::write(world.path(&format!("{name}.hello")), hello.to_string()).unwrap();
+    fs::write(world.path(&format!("{name}.tools")), tools.to_string()).unwrap();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/mcp_face/replay.sh");
+    format!("[mcp.{name}]\ncommand = 'sh'\nargs = ['{script}', '{}']\n", world.path(name).display())
 }
 
 fn echo(text: &str, structured: Value, is_error: bool) -> Value {
@@ -315,50 +340,6 @@ fn a_closed_stdin_only_detaches() {
 }
 
 #[test]
-fn a_task_outlasts_both_sides_and_its_notice_rides_on_nothing() {
-    let world = World::new();
-    let task = Host::new(&world, tasks()).call(background(&format!("{}; exit 7", gate("go"))));
-    assert_fields!(task, {"resultType": "task", "status": "working"});
-    world.kill_daemon();
-    let mut host = Host::new(&world, tasks());
-    host.task_when(&task, "working");
-    world.open("go");
-    world.ended(task["taskId"].as_str().unwrap());
-    assert!(world.inbox().is_empty(), "the poll claimed it again");
-    drop(host);
-    assert_fields!(world.only_notice(), {"job": task["taskId"], "by_task": true, "call_id": null});
-    let mut other = Host::old(&world, json!({}));
-    assert_eq!(texts(&other.call(shell("echo alone"))), ["alone"]);
-    other.leave();
-
-    let mut host = Host::new(&world, tasks());
-    let ended = host.task_when(&task, "completed");
-    assert!(ended["result"]["isError"] == true && texts(&ended["result"])[0].contains("code 7"));
-    assert_eq!(host.task_when(&task, "completed"), ended);
-    assert_eq!(host.ask("tasks/get", json!({"taskId": "job_"}))["code"], -32602);
-    host.leave_nothing(&world);
-}
-
-#[test]
-fn a_server_withholds_the_notices_of_its_tasks_also_from_a_new_daemon() {
-    let world = World::new();
-    let mut host = Host::new(&world, tasks());
-    let [first, second] = ["one", "two"].map(|name| host.call(background(&gate(name))));
-    for (task, name) in [(first, "one"), (second, "two")] {
-        if name == "two" {
-            world.kill_daemon();
-            host.task_when(&task, "working");
-        }
-        world.open(name);
-        world.ended(task["taskId"].as_str().unwrap());
-        assert!(world.inbox().is_empty(), "{name}");
-        host.task_when(&task, "completed");
-        let is_pending = || world.json(&["list"]).to_string().contains(&task["taskId"].to_string());
-        until("it is acknowledged", || !is_pending());
-    }
-}
-
-#[test]
 fn results_that_were_written_leave_no_notice() {
     let world = World::new();
     for mut host in [Host::old(&world, json!({})), Host::new(&world, tasks())] {
@@ -376,133 +357,6 @@ fn two_servers_of_one_host_each_keep_their_own_session() {
     let (mut first, _second) = (greet("first"), greet("second"));
     first.call(shell("true"));
     assert_fields!(world.json(&["list", "--all", "--all-sessions"])[0], {"session": "first"});
-}
-
-#[test]
-fn a_task_whose_job_was_deleted_fails() {
-    let world = World::new();
-    let mut host = Host::new(&world, tasks());
-    let task = host.call(background(&gate("go")));
-    world.http("DELETE /v1/sessions/test", "");
-    assert!(host.task_when(&task, "failed")["error"].to_string().contains("is gone"));
-}
-
-#[test]
-fn a_task_takes_answers_and_can_be_cancelled() {
-    let world = asking_world("");
-    let mut host = Host::new(&world, tasks());
-    let task = host.call(background(&format!("echo $$ > pid; {}", gate("go"))));
-    let answers = allowing(&host.task_when(&task, "input_required"));
-    host.ask("tasks/update", json!({"taskId": task["taskId"], "inputResponses": answers}));
-    let pid = world.pid_in("pid");
-    host.ask("tasks/cancel", json!({"taskId": task["taskId"]}));
-    host.task_when(&task, "cancelled");
-    assert!(!is_alive(pid));
-    host.leave_nothing(&world);
-}
-
-#[test]
-fn an_older_host_is_asked_by_request_and_only_a_yes_allows() {
-    let world = asking_world("");
-    let mut host = Host::old(&world, json!({"elicitation": {}}));
-    let script = json!({"code": "await tools.shell({command: 'touch ran'})"});
-    let refusals = [json!({"action": "decline"}), json!({"action": "accept", "content": {}})];
-    for answer in refusals.into_iter().chain([allow()]) {
-        host.send("tools/call", json!({"name": "execute", "arguments": script}));
-        let question = host.hear();
-        assert_eq!(question["method"], "elicitation/create");
-        host.say(json!({"id": question["id"], "result": answer}));
-        let response = std::iter::repeat_with(|| host.hear()).find(|it| it["id"] == host.last_id);
-        assert_eq!(response.unwrap()["result"]["isError"], answer != allow());
-        assert_eq!(world.path("ran").exists(), answer == allow());
-    }
-}
-
-#[test]
-fn a_newer_host_repeats_its_call_with_the_answer_and_the_job_runs_once() {
-    for config in ["", "allow_background = false"] {
-        let world = asking_world(config);
-        let mut host = Host::new(&world, json!({"elicitation": {}}));
-        let mut call = shell("echo once >> ran; cat ran");
-        let asked = host.call(call.clone());
-        call["inputResponses"] = allowing(&asked);
-        call["requestState"] = asked["requestState"].clone();
-        assert_eq!(texts(&host.call(call)), ["once"], "{config}");
-        host.leave_nothing(&world);
-    }
-}
-
-#[test]
-fn a_host_that_cannot_ask_gets_the_question_as_a_notice() {
-    let world = asking_world("");
-    let result = Host::old(&world, json!({})).call(shell("touch ran"));
-    assert!(texts(&result)[0].contains(r#"kind="question""#));
-    assert_eq!(world.json(&["show"])["state"], "waiting");
-}
-
-#[test]
-fn no_structured_content_can_hide_a_notice_that_rides_beside_it() {
-    let world = World::new();
-    add_mock(&world);
-    world.start("true");
-    let notice = world.only_notice();
-    let result = Host::old(&world, json!({})).call(echo("words", json!({"a": 1}), false));
-    assert_eq!(result.get("structuredContent"), None);
-    assert_eq!(texts(&result), [notice["text"].as_str().unwrap(), "words\n{\"a\":1}"]);
-}
-
-#[test]
-fn notices_come_first_and_no_result_is_longer_than_its_host_shows() {
-    for (name, shown) in
-        [("codex-mcp-client", 10_000), ("claude-code", 50_000), ("other", 50 << 10)]
-    {
-        let world = World::new();
-        let long = |mark| format!("seq -f 'line %090g' 2000; echo mark{mark}");
-        (0..4).for_each(|mark| drop(world.ended(&world.start(&long(mark)))));
-        let mut host = Host::new(&world, json!({}));
-        host.meta["io.modelcontextprotocol/clientInfo"]["name"] = name.into();
-        for mark in 0..4 {
-            let result = host.call(shell(&long(9)));
-            let [notice, own] = texts(&result).try_into().unwrap();
-            assert!(notice.ends_with(&format!("mark{mark}\n</outlast-notice>")), "{notice}");
-            assert!(
-                own.starts_with("[Earlier output is cut") && own.trim_end().ends_with("mark9"),
-                "{own}"
-            );
-            assert!(notice.len() + own.len() <= shown, "{name}");
-        }
-        host.leave_nothing(&world);
-    }
-}
-
-#[test]
-fn the_built_in_tools_take_little_of_a_models_context() {
-    let tools = Host::old(&World::new(), json!({})).ask("tools/list", json!({}))["tools"].clone();
-    // They take 4.2 bytes a token in o200k_base, so this keeps them under 1,500 tokens.
-    assert!(tools.to_string().len() <= 6250, "{}", tools.to_string().len());
-}
-
-#[test]
-fn structured_content_hides_no_log_or_failure_and_escapes_no_bound() {
-    let world = World::new();
-    add_mock(&world);
-    let mut host = Host::old(&world, json!({}));
-    let script = |code| json!({"name": "execute", "arguments": {"code": code}});
-    for (call, start) in [
-        (script("console.log('LOG'); return {a: 1}"), "LOG\n{\"a\":1}"),
-        (script("return 'hello'"), "hello"),
-        (script("return {a: 'x'.repeat(750000)}"), ""),
-        (echo("words", json!({"a": 1}), true), "words\n{\"a\":1}\n[job_"),
-        (echo("words", json!([1]), false), "words\n[1]"),
-        (echo("words", json!({"a": "x".repeat(60_000)}), false), "words\n[A long structured"),
-    ] {
-        let result = host.call(call);
-        let [text] = texts(&result).try_into().unwrap();
-        assert!(text.starts_with(start) && text.len() <= 50 << 10, "{text}");
-        assert_eq!(result.get("structuredContent"), None);
-    }
-    let small = host.call(echo("words", json!({"a": 1}), false));
-    assert_fields!(small, {"structuredContent": {"a": 1}});
 }
 
 #[test]

@@ -107,7 +107,7 @@ async fn a_result_that_is_cut_can_be_read_where_its_text_says() {
         });
         let outcome = soon(job.await.unwrap()).await.unwrap();
         let id = outcome.job().id;
-        assert_has(outcome.text(), &format!("The rest is in the result of {id}]"));
+        assert_has(outcome.text(), &format!("The rest is in the result of {id}, which `jobs`"));
         let stored = runtime.job_handle(id).await.unwrap().report().await.unwrap();
         assert_eq!(stored.result.unwrap().text.lines().count(), 3000);
     }

@@ -22,6 +22,7 @@ use super::{
 use crate::{
     Call, Error, JobHandle, Origin, Permission, PermissionRequest, Runtime, Session, Spec, Work,
     call::{Options, Target, check_label},
+    extend::Published,
     link::{self, Link},
     messages::Start,
     threads::guarded,
@@ -85,7 +86,7 @@ async fn launch(link: &Link, start: Start, caller: Attendance) -> Result<JobHand
     let after = find_awaited(link, &marker.job.session, &work.spec.after).await?;
     check_label("queue's name", work.spec.queue.as_deref(), 128)?;
     marker.hold(work.spec.queue.take(), after.iter().map(JobHandle::id).collect());
-    let permission = authorise(link, &marker.job, input).await?;
+    let permission = authorise(link, &marker.job, &work.spec, input).await?;
     marker.awaits_permission = permission.is_some();
     // Only now, since the hook must judge all of it.
     marker.job.command = marker.job.command.map(|it| text::shorten(&it, MAX_COMMAND_BYTES));
@@ -122,14 +123,16 @@ async fn prepare(link: &Link, target: Target, origin: &Origin) -> Result<(Work, 
         }
         Target::Tool { name, input } => (name, input),
     };
-    let tool = plugin_host::find_tool(link, &name, &origin.caller).await?;
+    let Published { tool, mut names, .. } =
+        plugin_host::find_tool(link, &name, &origin.caller).await?;
     let shown = if link.settings.hook.is_some() { input.clone() } else { Value::Null };
     let origin = origin.clone();
     let prepared =
         guarded(&link.executors.tools, PATIENCE, async move { tool.prepare(input, &origin) }).await;
     let mut work = prepared
         .map_err(|cause| Error::Invalid(format!("{name}: {}", text::message(&cause, 4096))))?;
-    work.spec.tool = name;
+    work.spec.tool = names.remove(0);
+    work.spec.aliases = names;
     Ok((work, shown))
 }
 
@@ -161,7 +164,7 @@ fn describe(
 /// The job's first marker: its clocks, and whether it starts in the background.
 fn mark(link: &Link, spec: &Spec, options: &Options, job: Job) -> Result<Marker, Error> {
     let asked = options.policy.or(spec.policy);
-    let standing = link.policies.lock().for_tool(&spec.tool, spec.declared);
+    let standing = link.policies.lock().for_tool(&spec.tool, &spec.aliases, spec.declared);
     // A call can bar itself from the background, but cannot lift its tool's bar.
     let policy = asked
         .or(standing)
@@ -216,9 +219,17 @@ async fn find_awaited(
 }
 
 /// Asks the hook. Gives what a person must be asked, if the hook leaves it to one.
-async fn authorise(link: &Link, job: &Job, input: Value) -> Result<Option<String>, Error> {
+async fn authorise(
+    link: &Link,
+    job: &Job,
+    spec: &Spec,
+    input: Value,
+) -> Result<Option<String>, Error> {
     let Some(hook) = link.settings.hook.as_ref().map(Arc::clone) else { return Ok(None) };
-    let request = PermissionRequest { job: job.clone(), input };
+    // The job has its tool's name only as one short line.
+    let exact = Some(&spec.tool).filter(|&name| *name != job.tool);
+    let aliases = spec.aliases.iter().chain(exact).cloned().collect();
+    let request = PermissionRequest { job: job.clone(), input, aliases };
     let shown = request.input.clone();
     match guarded(&link.executors.tools, PATIENCE, async move { Ok(hook(request).await) }).await {
         Ok(Permission::Allow) => Ok(None),

@@ -7,8 +7,8 @@ use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Activation, Caller, Demand, Error, Event, Generation, Runtime, Scope, Tool,
-    extend::{Promise, Registry, plugin_thread},
+    Activation, Caller, Demand, Error, Event, Generation, Runtime, Scope,
+    extend::{Promise, Published, Registry, plugin_thread},
     link::Link,
     messages::Activate,
     threads::guarded,
@@ -340,19 +340,19 @@ pub(super) async fn find_tool(
     link: &Link,
     name: &str,
     caller: &Arc<Caller>,
-) -> Result<Arc<dyn Tool>, Error> {
+) -> Result<Published, Error> {
     let mut registry = link.plugins.send(WatchRegistry).await?;
     let mut asked: Option<(Promise, Result<(), String>)> = None;
     loop {
         let promise = {
-            let settled = registry.wait_for(|it| it.rebuilds == 0 || it.tools.contains_key(name));
+            let settled = registry.wait_for(|it| it.rebuilds == 0 || it.find(name).is_some());
             let registry = settled.await.map_err(|_| Error::ShutDown)?;
             // A shutdown withdraws every tool. The caller must hear the cause, and try the next runtime.
             if link.closing.is_cancelled() {
                 return Err(Error::ShutDown);
             }
-            if let Some(published) = registry.tools.get(name) {
-                return Ok(published.tool.clone());
+            if let Some(published) = registry.find(name) {
+                return Ok(published.clone());
             }
             let promises = registry.promises.values().filter(|it| name.starts_with(&it.prefix));
             let name = outlast_protocol::text::one_line(name, 200);

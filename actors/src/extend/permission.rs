@@ -31,4 +31,7 @@ pub struct PermissionRequest {
     pub job: Job,
     /// The tool's input. For the host's own work it is [`Spec::input`](crate::Spec::input), or null.
     pub input: Value,
+    /// The [other names](crate::Tool::listed_as) of the job's tool, any of which the call may have
+    /// used. A rule about one of them is about this call too.
+    pub aliases: Vec<String>,
 }

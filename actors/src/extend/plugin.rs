@@ -1,14 +1,14 @@
 //! Plugins, their generations, and the scope that each generation lives in.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use futures::{FutureExt as _, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Demand, Promise};
-use crate::{BoxError, Error, Runtime, Tool, ToolInfo, Trouble, TroubleState};
+use super::{Demand, Promise, Published, Registry};
+use crate::{BoxError, Error, Runtime, Tool};
 
 /// Provides tools. It owns them, but never the jobs that they launch.
 ///
@@ -49,43 +49,6 @@ impl Generation {
         };
         Self { id: id.into(), revision, start: Arc::new(start) }
     }
-}
-
-/// The published tools.
-#[derive(Default)]
-pub(crate) struct Registry {
-    pub(crate) tools: BTreeMap<String, Published>,
-    /// Activations that are under way or queued.
-    pub(crate) rebuilds: usize,
-    pub(crate) was_activated: bool,
-    /// By plugin, as are the next two.
-    pub(crate) promises: BTreeMap<String, Promise>,
-    /// What running generations say is wrong.
-    reported: BTreeMap<String, Vec<String>>,
-    /// Why the revision that was asked for is not the one running.
-    pub(crate) failures: BTreeMap<String, String>,
-}
-
-impl Registry {
-    pub(crate) fn troubles(&self) -> Vec<Trouble> {
-        let failed = (self.failures.iter())
-            .map(|(plugin, failure)| Trouble::new(plugin, TroubleState::Failed, failure));
-        let retrying = self.reported.iter().flat_map(|(plugin, all)| {
-            all.iter().map(move |message| Trouble::new(plugin, TroubleState::Retrying, message))
-        });
-        let is_silent = |plugin: &&String| self.reported.get(*plugin).is_none_or(Vec::is_empty);
-        let starting = (self.promises.keys().filter(is_silent)).map(|plugin| {
-            Trouble::new(plugin, TroubleState::Starting, "its tools are still to come")
-        });
-        failed.chain(retrying).chain(starting).collect()
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Published {
-    owner: String,
-    pub(crate) info: ToolInfo,
-    pub(crate) tool: Arc<dyn Tool>,
 }
 
 /// The life of one generation. Closing it ends its tasks and withdraws its tools, and nothing else.
@@ -228,7 +191,7 @@ impl Scope {
         let State { is_published, tools, promise, on_close, .. } = std::mem::take(&mut *state);
         if is_published {
             self.0.registry.send_modify(|registry| {
-                registry.tools.retain(|_, tool| tool.owner != self.0.id);
+                registry.withdraw(&self.0.id);
                 registry.promises.remove(&self.0.id);
                 registry.reported.remove(&self.0.id);
             });
@@ -244,7 +207,7 @@ impl Scope {
     }
 
     fn describe(&self, tool: Arc<dyn Tool>) -> Published {
-        Published { owner: self.0.id.clone(), info: tool.info(), tool }
+        Published::new(self.0.id.clone(), tool)
     }
 
     fn replace(&self, state: &mut State, tools: Vec<Published>) -> Result<(), Error> {
@@ -267,20 +230,7 @@ impl Scope {
     fn register(&self, tools: &[Published]) -> Result<(), Error> {
         let mut outcome = Ok(());
         self.0.registry.send_if_modified(|registry| {
-            let mut next = registry.tools.clone();
-            next.retain(|_, tool| tool.owner != self.0.id);
-            outcome = tools.iter().try_for_each(|tool| {
-                match next.insert(tool.info.name.clone(), tool.clone()) {
-                    Some(Published { owner, info, .. }) => Err(Error::Conflict(format!(
-                        "the plugin {owner:?} already has a tool named {:?}",
-                        info.name
-                    ))),
-                    None => Ok(()),
-                }
-            });
-            if outcome.is_ok() {
-                registry.tools = next;
-            }
+            outcome = registry.replace(&self.0.id, tools);
             outcome.is_ok()
         });
         outcome

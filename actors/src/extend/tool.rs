@@ -14,6 +14,12 @@ pub trait Tool: Send + Sync + 'static {
     /// What a model is told of it.
     fn info(&self) -> ToolInfo;
 
+    /// The names to list it under in place of its own, best first. It gets the first that no other
+    /// tool has. Calls and policies can use any of these or its own, which is the one its jobs carry.
+    fn listed_as(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Checks the input, and describes the work without starting it: the call may yet be denied.
     /// An error refuses the call, and no job is made.
     fn prepare(&self, input: Value, origin: &Origin) -> Result<Work, BoxError>;

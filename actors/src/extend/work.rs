@@ -14,6 +14,8 @@ use crate::{BoxError, Context};
 #[must_use]
 pub struct Spec {
     pub(crate) tool: String,
+    /// The other names that its tool answers to.
+    pub(crate) aliases: Vec<String>,
     pub(crate) title: Option<String>,
     pub(crate) name: Option<String>,
     pub(crate) command: Option<String>,

@@ -35,7 +35,9 @@ impl Policies {
         self.queues.clone()
     }
 
-    pub(crate) fn for_tool(&self, name: &str, declared: Policy) -> Policy {
-        self.tools.get(name).copied().unwrap_or_default().or(declared).or(self.defaults)
+    pub(crate) fn for_tool(&self, name: &str, aliases: &[String], declared: Policy) -> Policy {
+        let names = [name].into_iter().chain(aliases.iter().map(String::as_str));
+        let configured = names.filter_map(|name| self.tools.get(name).copied());
+        configured.fold(Policy::default(), Policy::or).or(declared).or(self.defaults)
     }
 }

@@ -229,7 +229,7 @@ impl Runtime {
                 let logged =
                     job.log_path.as_deref().and_then(|path| LogReader::new(path).tail().ok());
                 let output = logged
-                    .unwrap_or_else(|| Cleaned::from_text(&result.text))
+                    .unwrap_or_else(|| Cleaned::from_result(&result.text))
                     .bounded(Limit::RESULT, &job.whereabouts());
                 let ended =
                     Marker { detached: finished.detached, by_task: finished.by_task, ..job.into() };

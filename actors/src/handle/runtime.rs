@@ -151,7 +151,7 @@ impl Runtime {
             futures::future::join_all(asking).await;
         };
         self.within(Duration::from_secs(10), settled).await;
-        Ok(registry.borrow().tools.values().map(|tool| tool.info.clone()).collect())
+        Ok(registry.borrow().tools.values().map(|tool| ToolInfo::clone(&tool.info)).collect())
     }
 
     /// The plugins whose tools do not work at the moment, and why.

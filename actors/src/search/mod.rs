@@ -10,7 +10,7 @@ mod tests;
 use std::{io, path::PathBuf, pin::pin, time::Duration};
 
 use futures::StreamExt as _;
-use outlast_protocol::{LinePage, Report, Search, ToolResult};
+use outlast_protocol::{LinePage, Report, Search, ToolResult, text};
 use outlast_storage::{LogReader, SavedScreen};
 use scan::{LONGEST_LINE, Scan};
 use serde_json::Value;
@@ -124,9 +124,9 @@ impl Output {
     }
 }
 
-/// What a job gave back, less what only repeats its log.
+/// What a job gave back, its text files too, less what only repeats its log.
 fn result_beside_log(Report { job, output, result, .. }: Report, has_log: bool) -> String {
-    let Some(ToolResult { text, structured, .. }) = result else { return String::new() };
+    let Some(ToolResult { text, structured, files, .. }) = result else { return String::new() };
     if has_log && job.command.is_some() {
         return String::new();
     }
@@ -136,9 +136,16 @@ fn result_beside_log(Report { job, output, result, .. }: Report, has_log: bool) 
     };
     // A script's result begins with what it logged.
     let rest = text.strip_prefix(&output).filter(|_| has_log).unwrap_or(&text);
-    match structured.filter(|value| !is_told(value)) {
+    let mut whole = match structured.filter(|value| !is_told(value)) {
         Some(value) if rest.is_empty() => format!("{value:#}"),
         Some(value) => format!("{}\n{value:#}", rest.trim_end()),
         None => rest.into(),
+    };
+    for content in files.iter().filter_map(|file| file.text.as_deref()) {
+        if !whole.is_empty() && !whole.ends_with('\n') {
+            whole.push('\n');
+        }
+        whole += content;
     }
+    text::plain(&whole)
 }

@@ -116,7 +116,8 @@ impl Calls {
     }
 
     fn log(&self, number: usize, message: &str) {
-        let line = format!("[call {number}] {}\n", text::one_line(message, LOGGED_BYTES));
+        let line =
+            format!("[call {number}] {}\n", text::one_line(&text::plain(message), LOGGED_BYTES));
         // The call has had its effects, so the script gets its outcome even if the disk is full.
         if let Err(error) = self.cx.write(line) {
             tracing::warn!(%error, "cannot log a nested call");

@@ -1,6 +1,7 @@
 //! The action `output`: the end of a job's output, a page of it, or the lines that match.
 
 use outlast_actors::{BoxError, JobHandle, Line, LinePage, Search, ToolResult};
+use serde_json::json;
 
 use super::progress;
 
@@ -12,13 +13,21 @@ const WIDTH: usize = 4096;
 
 pub(super) async fn latest(job: &JobHandle, lines: Option<usize>) -> Result<ToolResult, BoxError> {
     let mut report = job.report().await?;
-    let all: Vec<_> = report.output.lines().collect();
+    let whole_output = report.output.clone();
+    let all: Vec<_> = whole_output.lines().collect();
     if let Some(lines) = lines.filter(|&lines| lines < all.len()) {
         let shown = all[all.len() - lines..].join("\n");
         report.output = format!(
             "[The last {lines} lines. The rest is in {}]\n{shown}",
             report.job.whereabouts()
         );
+    }
+    // A script, for one, both logs and gives something back.
+    let has_more = report.job.command.is_none()
+        && report.job.log_path.is_some()
+        && report.result.take().is_some_and(|result| result.text != whole_output);
+    if has_more {
+        report.output += "\n[This is its log. With `offset` 0, its result follows that.]";
     }
     report.result = None;
     // A shell job's progress is its last line of output, which is shown already.
@@ -51,8 +60,14 @@ pub(super) async fn search(
     if page.dropped > 0 && search.grep.is_some() {
         note += &format!(" {} bytes were dropped at the log's cap, unsearched.", page.dropped);
     }
+    if page.lines.iter().any(|line| line.text.len() > WIDTH - char::MAX.len_utf8()) {
+        note += &format!(" A line of over {WIDTH} bytes comes in parts.");
+    }
     shown.push(format!("[{note} {} {}.]", job.id(), job.job().summary()));
-    Ok(ToolResult::text(shown.join("\n")))
+    let result = ToolResult::text(shown.join("\n"));
+    // With these, a host that shows less can end the page early, and say where the next begins.
+    let numbers: Vec<_> = page.lines.iter().map(|line| line.number).collect();
+    Ok(if search.last { result } else { result.with_metadata(json!({"outlast/lines": numbers})) })
 }
 
 /// Leaves the first lines that fit, or else the last.

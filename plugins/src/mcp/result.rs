@@ -2,15 +2,17 @@
 
 use outlast_actors::{Attachment, BoxError, Ending, ToolResult, parse_input, text};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{McpServer, connection::failure};
+
+/// The fields of a block that a file has no place for. They go in the result's metadata.
+const DETAILS: [&str; 5] = ["title", "description", "size", "annotations", "icons"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Reply {
-    #[serde(default)]
-    content: Vec<Block>,
+    content: Option<Vec<Value>>,
     structured_content: Option<Value>,
     is_error: Option<bool>,
     #[serde(rename = "_meta")]
@@ -31,15 +33,31 @@ struct Block {
     resource: Option<Box<Block>>,
 }
 
+impl Block {
+    fn has_content(&self) -> bool {
+        self.text.is_some() || self.data.is_some() || self.uri.is_some() || self.resource.is_some()
+    }
+}
+
 pub(super) fn ending(server: &McpServer, reply: Value) -> Result<Ending, BoxError> {
     let reply: Reply = parse_input(reply)
         .map_err(|error| failure(server, &format!("its answer is not a tool's result: {error}")))?;
     let mut result = ToolResult::default();
-    let mut texts = Vec::new();
-    for mut block in reply.content {
+    let (mut texts, mut details) = (Vec::new(), Map::new());
+    for given in reply.content.unwrap_or_default() {
+        // A block that cannot be understood is still something that a model can read.
+        let Some(mut block) = Block::deserialize(&given).ok().filter(Block::has_content) else {
+            texts.push(given.as_str().map_or_else(|| given.to_string(), Into::into));
+            continue;
+        };
         if block.r#type.as_deref() == Some("text") {
             texts.extend(block.text);
             continue;
+        }
+        let detail = |&name: &&str| Some((name.into(), given.get(name)?.clone()));
+        let own: Map<_, _> = DETAILS.iter().filter_map(detail).collect();
+        if !own.is_empty() {
+            details.insert(result.files.len().to_string(), own.into());
         }
         let block = block.resource.take().map_or(block, |resource| *resource);
         let mut file = Attachment::default();
@@ -56,9 +74,14 @@ pub(super) fn ending(server: &McpServer, reply: Value) -> Result<Ending, BoxErro
     };
     result.structured = reply.structured_content;
     result.metadata = reply.meta;
+    if !details.is_empty()
+        && let Value::Object(metadata) = result.metadata.get_or_insert_with(|| Map::new().into())
+    {
+        metadata.insert("outlast/files".into(), details.into());
+    }
     let ending = match (reply.is_error, result.text.trim()) {
         (Some(true), "") => Ending::failed("the tool reported an error"),
-        (Some(true), said) => Ending::failed(text::one_line(said, 200)),
+        (Some(true), said) => Ending::failed(text::one_line(&text::plain(said), 200)),
         _ => Ending::succeeded(),
     };
     Ok(ending.with_result(result))

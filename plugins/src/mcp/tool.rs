@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use jsonschema::Validator;
 use outlast_actors::{BoxError, Context, Ending, Origin, Spec, Tool, ToolInfo, Work, text};
-use rmcp::model::{self, CallToolRequestParams, ServerResult};
-use serde_json::{Value, json};
+use rmcp::model::{CallToolRequestParams, ServerResult};
+use serde_json::Value;
 
 use super::{
-    McpServer,
     connection::{Connection, failure},
+    listing, names,
     pool::Pool,
-    result, task,
+    result, schema, task,
 };
 
 /// How often one call may be sent back for more input.
@@ -22,40 +22,31 @@ pub(super) async fn of(
     connection: &Connection,
     pool: &Arc<Pool>,
 ) -> Result<Vec<Arc<dyn Tool>>, BoxError> {
-    if connection.peer.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
-        return Ok(Vec::new());
-    }
-    let listed = connection.check(connection.peer.list_all_tools().await).await?;
-    let adapt = |tool| Arc::new(McpTool::new(&connection.server, tool, pool.clone())) as _;
-    Ok(listed.into_iter().map(adapt).collect())
+    let adapt = |(remote_name, mut info): (String, ToolInfo)| {
+        let validator;
+        (info.input_schema, validator) = schema::adapt(info.input_schema);
+        let listed_as = names::fitting(&connection.server.name, &remote_name);
+        Arc::new(McpTool { info, remote_name, listed_as, validator, pool: pool.clone() }) as _
+    };
+    Ok(listing::fetch(connection).await?.into_iter().map(adapt).collect())
 }
 
 struct McpTool {
     info: ToolInfo,
     remote_name: String,
-    /// `None` for a schema that cannot be compiled, which leaves the check to the server.
+    listed_as: Vec<String>,
+    /// `None` for a schema that had to be mended, which leaves the check to the server.
     validator: Option<Validator>,
     pool: Arc<Pool>,
-}
-
-impl McpTool {
-    fn new(server: &McpServer, tool: model::Tool, pool: Arc<Pool>) -> Self {
-        let schema = Value::Object(Arc::unwrap_or_clone(tool.input_schema));
-        let validator = jsonschema::validator_for(&schema).ok();
-        let name = format!("{}_{}", server.name, tool.name);
-        let mut info = ToolInfo::new(name, tool.description.unwrap_or_default(), schema);
-        let mut annotations = tool.annotations;
-        if tool.title.is_some() {
-            annotations.get_or_insert_default().title = tool.title;
-        }
-        info.annotations = annotations.map(|annotations| json!(annotations));
-        Self { info, remote_name: tool.name.into(), validator, pool }
-    }
 }
 
 impl Tool for McpTool {
     fn info(&self) -> ToolInfo {
         self.info.clone()
+    }
+
+    fn listed_as(&self) -> Vec<String> {
+        self.listed_as.clone()
     }
 
     fn prepare(&self, input: Value, _: &Origin) -> Result<Work, BoxError> {

@@ -70,7 +70,7 @@ impl Delivery {
         ended.job = ended.job.ended(ending, at);
         let job = &ended.job;
 
-        let returned = ending.result.as_ref().map(|result| Cleaned::from_text(&result.text));
+        let returned = ending.result.as_ref().map(|result| Cleaned::from_result(&result.text));
         let nothing = Cleaned::default();
         let shown = logged.as_ref().or(returned.as_ref()).unwrap_or(&nothing);
         let output = shown.bounded(Limit::RESULT, &job.whereabouts());

@@ -18,6 +18,10 @@ pub struct ToolInfo {
     pub input_schema: Value,
     /// Hints for a host, as MCP spells them: `title`, `readOnlyHint` and so on. Nothing checks them.
     pub annotations: Option<Value>,
+    /// Guidance for a model on all the tools of its plugin, such as an MCP server's `instructions`.
+    /// Only one of those tools carries it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
 }
 
 impl ToolInfo {
@@ -27,7 +31,8 @@ impl ToolInfo {
         description: impl Into<String>,
         input_schema: Value,
     ) -> Self {
-        Self { name: name.into(), description: description.into(), input_schema, annotations: None }
+        let (name, description) = (name.into(), description.into());
+        Self { name, description, input_schema, annotations: None, instructions: None }
     }
 
     /// A tool whose input is an `I`.
