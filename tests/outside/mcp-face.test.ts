@@ -132,3 +132,49 @@ test("a task is valid after the server and then the daemon are killed", async (t
   assert.match(said, /code 7/);
   assert.equal(endings(await say("shell", { command: "true" })), 0);
 });
+
+for (const revision of REVISIONS) {
+  test(`${revision}: a server's odd tools and blocks are all accepted`, async (t) => {
+    const { world, connect } = host(t);
+    const schemas = [
+      {},
+      null,
+      { type: ["object", "null"] },
+      { properties: { a: true, b: [] }, required: ["a", 1] },
+      { properties: null, required: null, $schema: 7 },
+      { $schema: "http://json-schema.org/draft-04/schema#", properties: { a: { pattern: "(" } } },
+      { $schema: "http://json-schema.org/draft-07/schema#", $ref: "#/definitions/a", definitions: { a: {} }, required: 1 },
+      { properties: { a: { $ref: "http://127.0.0.1:1/a" } } },
+    ];
+    const files = {
+      hello: {
+        protocolVersion: "2025-11-25",
+        capabilities: { tools: {} },
+        serverInfo: { name: "odd", version: "1" },
+        instructions: "Read before you write.",
+      },
+      tools: { tools: schemas.map((inputSchema, at) => ({ name: `t.${at}`, inputSchema, annotations: [] })) },
+      result: {
+        content: [
+          { type: "text", text: "one\r\ntwo\rthree" },
+          { type: "image", mimeType: "image/png", data: "!" },
+          { type: "resource_link", uri: "file:///a", name: "a", size: "large" },
+        ],
+      },
+    };
+    for (const [name, value] of Object.entries(files)) {
+      fs.writeFileSync(world.path(`odd.${name}`), JSON.stringify(value));
+    }
+    const args = [join(import.meta.dirname, "../cli/mcp_face/replay.sh"), world.path("odd")];
+    fs.writeFileSync(world.path("state/config.toml"), `[mcp.odd]\ncommand = "sh"\nargs = ${JSON.stringify(args)}`);
+
+    const { client, say } = await connect(revision);
+    const odd = (await client.listTools()).tools.filter(({ name }) => name.startsWith("odd_"));
+    assert.equal(odd.length, schemas.length);
+    assert.match(`${client.getInstructions()}${odd.map((tool) => tool.description)}`, /Read before you write/);
+    for (const { name } of odd) {
+      assert.match(name, /^[\w-]{1,64}$/);
+      assert.match(await say(name, {}), /^one\r\ntwo\rthree\n/);
+    }
+  });
+}
