@@ -50,10 +50,10 @@ async fn entries(connection: &Connection) -> Result<Vec<Value>, BoxError> {
         let mut page = serde_json::to_value(connection.check(asking.await).await?)?;
         match page.get_mut("tools").map(Value::take) {
             Some(Value::Array(tools)) => entries.extend(tools),
-            // Go writes an empty list so.
-            Some(Value::Null) => {}
+            // Go writes an empty list as null, and null fields are dropped on the way here.
+            None => {}
             _ if !followed.is_empty() => break,
-            _ => return Err(failure(&connection.server, "its list of tools has no `tools` array")),
+            _ => return Err(failure(&connection.server, "its list of tools is not an array")),
         }
         match page["nextCursor"].as_str() {
             Some(next) if !next.is_empty() && followed.insert(next.to_owned()) => {

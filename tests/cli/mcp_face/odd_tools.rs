@@ -131,3 +131,10 @@ fn a_servers_instructions_come_in_the_handshake_or_else_with_its_tools() {
     }
     assert!(listed(&mut old).iter().all(|tool| tool["description"] == ""));
 }
+
+#[test]
+fn a_null_list_is_an_empty_one() {
+    let world = World::new();
+    world.configure(&replayed(&world, "s", &json!({"tools": null})));
+    assert_eq!(Host::old(&world, json!({})).call(json!({"name": "s_t"}))["code"], -32602);
+}
