@@ -7,11 +7,13 @@ use std::{collections::BTreeMap, fmt::Write as _, time::Duration};
 
 use outlast_actors::{
     BoxError, Context, Error, FnTool, Job, JobHandle, JobQuery, Plugin, Policy, Scope, ToolResult,
-    text, units,
+    text,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
+
+use crate::unset;
 
 const NAME: &str = "jobs";
 const DESCRIPTION: &str = "\
@@ -38,19 +40,21 @@ pub struct Jobs;
 struct Input {
     action: Action,
     /// The job's id or name.
-    #[serde(alias = "job", alias = "job_id")]
+    #[serde(default, deserialize_with = "unset::if_empty", alias = "job", alias = "job_id")]
     id: Option<String>,
     /// For `list`: include older jobs.
     #[serde(default)]
     all: bool,
     /// For `output`: only this many last lines, or with `offset` this many from there.
+    #[serde(default, deserialize_with = "unset::if_empty")]
     lines: Option<usize>,
     /// For `output`: only lines that match this regular expression.
+    #[serde(default, deserialize_with = "unset::if_empty")]
     grep: Option<String>,
     /// For `output`: skip this many lines from the start.
     offset: Option<u64>,
     /// For `wait`: give up after this long. The default is "10m".
-    #[serde(default, deserialize_with = "units::duration::deserialize")]
+    #[serde(default, deserialize_with = "unset::duration")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
     /// For `send`: the line. A newline is added, unless there are `keys`.

@@ -22,3 +22,4 @@ pub mod project;
 #[cfg(unix)]
 pub mod shell;
 pub mod subagent;
+mod unset;

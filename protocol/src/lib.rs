@@ -22,6 +22,7 @@ mod job;
 pub mod keys;
 pub mod lifecycle;
 mod marker;
+pub mod meaning;
 mod notice;
 #[cfg(feature = "openapi")]
 mod openapi;

@@ -14,6 +14,7 @@ mod examples;
 mod execute;
 mod formats;
 mod generations;
+mod habits;
 mod harness;
 mod jobs_tool;
 mod lifetime;

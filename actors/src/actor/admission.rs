@@ -7,7 +7,7 @@ use outlast_protocol::{
     Job, JobId, Key, Marker, SessionId, depth,
     internal::{JobIdInternals as _, JobInternals as _, PolicyInternals as _},
     lifecycle::{Attendance, Detached, Plan},
-    text,
+    meaning, text,
 };
 use outlast_storage::CrashPoint;
 use serde_json::Value;
@@ -20,7 +20,8 @@ use super::{
     supervisor::{Admit, JobSupervisor},
 };
 use crate::{
-    Call, Error, JobHandle, Origin, Permission, PermissionRequest, Runtime, Session, Spec, Work,
+    BoxError, Call, Error, JobHandle, Origin, Permission, PermissionRequest, Runtime, Session,
+    Spec, Tool, Work,
     call::{Options, Target, check_label},
     extend::Published,
     link::{self, Link},
@@ -125,15 +126,28 @@ async fn prepare(link: &Link, target: Target, origin: &Origin) -> Result<(Work, 
     };
     let Published { tool, mut names, .. } =
         plugin_host::find_tool(link, &name, &origin.caller).await?;
-    let shown = if link.settings.hook.is_some() { input.clone() } else { Value::Null };
     let origin = origin.clone();
-    let prepared =
-        guarded(&link.executors.tools, PATIENCE, async move { tool.prepare(input, &origin) }).await;
-    let mut work = prepared
+    let preparing = async move { prepare_as_meant(&*tool, input, &origin) };
+    let (mut work, input) = guarded(&link.executors.tools, PATIENCE, preparing)
+        .await
         .map_err(|cause| Error::Invalid(format!("{name}: {}", text::message(&cause, 4096))))?;
     work.spec.tool = names.remove(0);
     work.spec.aliases = names;
-    Ok((work, shown))
+    Ok((work, input))
+}
+
+/// Tries the input as it is, and then as it was plainly meant. Gives the one that the tool took.
+fn prepare_as_meant(
+    tool: &dyn Tool,
+    input: Value,
+    origin: &Origin,
+) -> Result<(Work, Value), BoxError> {
+    let refusal = match tool.prepare(input.clone(), origin) {
+        Ok(work) => return Ok((work, input)),
+        Err(refusal) => refusal,
+    };
+    let meant = meaning::as_meant(&input, &tool.info().input_schema).ok_or(refusal)?;
+    Ok((tool.prepare(meant.clone(), origin)?, meant))
 }
 
 fn describe(

@@ -21,7 +21,9 @@ pub trait Tool: Send + Sync + 'static {
     }
 
     /// Checks the input, and describes the work without starting it: the call may yet be denied.
-    /// An error refuses the call, and no job is made.
+    /// An error refuses the call, and no job is made. But if the input has values that plainly
+    /// stand for what the schema wants, such as `"80"` for a number or `null` for an optional field,
+    /// the tool is asked once more, with those put right.
     fn prepare(&self, input: Value, origin: &Origin) -> Result<Work, BoxError>;
 }
 

@@ -81,7 +81,7 @@ struct Input {
     #[serde(default, alias = "run_in_background")]
     background: bool,
     /// Stop the script and its calls after this long, such as "30s". "0" means never.
-    #[serde(default, deserialize_with = "units::duration::deserialize")]
+    #[serde(default, deserialize_with = "crate::unset::duration")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
 }

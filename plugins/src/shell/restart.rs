@@ -12,6 +12,8 @@ use outlast_actors::{Call, Caller, Clocks, Error, Job, OsText, SessionId, units:
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::unset;
+
 const FILE: &str = "options.json";
 
 /// A job's input to the `shell` tool, with no variable's value in it.
@@ -104,6 +106,7 @@ pub fn restart(job: &Job, by: SessionId, env: BTreeMap<String, OsText>) -> Resul
 
 /// Whether a shell job was given a ready pattern or a ready port.
 pub fn can_become_ready(job: &Job) -> bool {
-    let has = |recipe: &Recipe, field| recipe.input.get(field).is_some_and(|it| !it.is_null());
+    let has =
+        |recipe: &Recipe, field| recipe.input.get(field).is_some_and(|it| !unset::is_empty(it));
     Recipe::of(job).is_some_and(|it| has(&it, "ready_pattern") || has(&it, "ready_port"))
 }

@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeMap, ffi::OsString, time::Duration};
 
-use outlast_actors::{
-    BoxError, Origin, OsText, Policy, Spec, Tool, ToolInfo, Work, parse_input, units,
-};
+use outlast_actors::{BoxError, Origin, OsText, Policy, Spec, Tool, ToolInfo, Work, parse_input};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::Value;
 
 use super::{Exec, Shell, restart::Recipe, wire::StdinMode};
+use crate::unset;
 
 const DESCRIPTION: &str = "\
 Runs a shell command and returns its output, stdout and stderr together. Long output is cut to its \
@@ -35,22 +34,25 @@ struct Input {
     #[schemars(skip)]
     argv: Option<Vec<OsText>>,
     /// A few words on what it does.
+    #[serde(default, deserialize_with = "unset::if_empty")]
     description: Option<String>,
     /// The directory to run in. The default is the project's.
+    #[serde(default, deserialize_with = "unset::if_empty")]
     #[schemars(with = "Option<String>")]
     workdir: Option<OsText>,
     /// Return at once with a job id.
     #[serde(default, alias = "run_in_background")]
     background: bool,
     /// Stop it after this long, such as "30s" or "10m". The default is no limit.
-    #[serde(default, deserialize_with = "units::duration::deserialize")]
+    #[serde(default, deserialize_with = "unset::duration")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
     /// Stop it after this long without output.
-    #[serde(default, deserialize_with = "units::duration::deserialize")]
+    #[serde(default, deserialize_with = "unset::duration")]
     #[schemars(with = "Option<String>")]
     idle_timeout: Option<Duration>,
     /// A name to use in place of its id.
+    #[serde(default, deserialize_with = "unset::if_empty")]
     name: Option<String>,
     /// Environment variables to add.
     #[schemars(with = "Option<BTreeMap<String, String>>")]
@@ -62,36 +64,49 @@ struct Input {
     #[serde(default)]
     pty: bool,
     /// It is ready when a line matches this regular expression.
+    #[serde(default, deserialize_with = "unset::if_empty")]
     ready_pattern: Option<String>,
     /// It is ready when this local port opens.
+    #[serde(default, deserialize_with = "port")]
     ready_port: Option<u16>,
     /// A regular expression, such as "error|FAILED". Matching lines come as notices while it runs.
+    #[serde(default, deserialize_with = "unset::if_empty")]
     watch: Option<String>,
     /// Stop what it leaves running.
     #[serde(default)]
     kill_leftovers: bool,
     /// The most output to keep, such as "1MiB".
-    #[serde(default, deserialize_with = "units::size::deserialize")]
+    #[serde(default, deserialize_with = "unset::size")]
     #[schemars(with = "Option<String>")]
     max_log: Option<u64>,
     /// Wait in this queue, which all sessions share. For heavy builds and tests.
+    #[serde(default, deserialize_with = "unset::if_empty")]
     queue: Option<String>,
     /// Run only once these jobs (ids or names) have succeeded.
     #[serde(default, deserialize_with = "one_or_many")]
     #[schemars(with = "Option<Vec<String>>")]
     after: Vec<String>,
     /// The time from TERM to KILL. The default is "3s".
-    #[serde(default, deserialize_with = "units::duration::deserialize")]
+    #[serde(default, deserialize_with = "unset::duration")]
     #[schemars(with = "Option<String>")]
     grace: Option<Duration>,
 }
 
+fn port<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u16>, D::Error> {
+    unset::if_empty(input).map_err(|_| D::Error::custom("a port is a number from 1 to 65535"))
+}
+
 fn one_or_many<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    match Value::deserialize(input)? {
-        Value::Null => Ok(Vec::new()),
-        Value::String(one) => Ok(vec![one]),
-        many => Vec::deserialize(many).map_err(D::Error::custom),
-    }
+    let mut jobs: Vec<String> = match Value::deserialize(input)? {
+        Value::Null => Vec::new(),
+        Value::String(list) if list.starts_with('[') => {
+            serde_json::from_str(&list).map_err(D::Error::custom)?
+        }
+        Value::String(one) => vec![one],
+        many => Vec::deserialize(many).map_err(D::Error::custom)?,
+    };
+    jobs.retain(|job| !job.is_empty());
+    Ok(jobs)
 }
 
 impl Tool for Shell {
@@ -99,7 +114,11 @@ impl Tool for Shell {
         ToolInfo::of::<Input>("shell", DESCRIPTION)
     }
 
-    fn prepare(&self, input: Value, origin: &Origin) -> Result<Work, BoxError> {
+    fn prepare(&self, mut input: Value, origin: &Origin) -> Result<Work, BoxError> {
+        // Some hosts' own shell tools take a list here, and their models keep the habit.
+        if input["command"].is_array() && input["argv"].is_null() {
+            input["argv"] = input["command"].take();
+        }
         let recipe = Recipe::new(&input, &origin.caller);
         let input: Input = parse_input(input)?;
         let mut exec = match (input.command.map(OsString::from), input.argv) {

@@ -44,6 +44,7 @@ struct Input {
     #[serde(default, alias = "run_in_background")]
     background: bool,
     /// The session of an earlier subagent of yours, to go on with it.
+    #[serde(default, deserialize_with = "crate::unset::if_empty")]
     #[schemars(with = "Option<String>")]
     session: Option<SessionId>,
 }
