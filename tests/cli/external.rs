@@ -281,3 +281,13 @@ fn a_call_and_a_waiter_are_given_the_text_for_a_model() {
     assert!(waited["text"].as_str().unwrap().starts_with("Running in the background"));
     owner.ok("end", success("done"));
 }
+
+#[test]
+fn a_result_that_was_cut_in_the_middle_of_an_emoji_still_ends_its_job() {
+    let world = World::new();
+    world.daemon();
+    let owner = Owner::new(&world, json!({"background": true}));
+    let [request, body] = owner.request("end", json!({"state": "succeeded", "output": "a HALF"}));
+    assert_eq!(world.http(&request, &body.replace("HALF", r"\ud83d")).0, 200);
+    assert_eq!(world.ended(&owner.id)["output"], "a \u{fffd}");
+}

@@ -72,6 +72,7 @@ pub struct CallRequest {
     pub caller: Option<Caller>,
     /// For Outlast's own clients: the token of the process that starts this call's commands.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
     pub nursery: Option<String>,
 }
 
@@ -92,6 +93,7 @@ pub struct RestartRequest {
     /// The surroundings to run in, but for the directory. Left out: the daemon's.
     pub caller: Option<Caller>,
     /// For Outlast's own clients: the token of the process that starts the command.
+    #[cfg_attr(feature = "openapi", schema(ignore))]
     pub nursery: Option<String>,
 }
 

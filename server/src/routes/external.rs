@@ -20,7 +20,7 @@ use super::{
     calls::{clocks, for_repeat, nest},
     connection::Peer,
     error::{ApiError, Result},
-    extract::{Body, Query, Segment},
+    extract::{Body, OutputBody, Query, Segment},
     reply,
 };
 use crate::Server;
@@ -81,7 +81,7 @@ pub(super) async fn register(
 pub(super) async fn renew(
     State(server): Shared,
     Segment(id): Segment,
-    Body(request): Body<RenewRequest>,
+    OutputBody(request): OutputBody<RenewRequest>,
 ) -> Result<Json<Renewed>> {
     let renewing = match tenure(&server, &id, &request.token).await? {
         Tenure::Held(lease) => lease.renew().await?,
@@ -134,7 +134,7 @@ pub(super) async fn end(
     ConnectInfo(peer): ConnectInfo<Peer>,
     Segment(id): Segment,
     Query(delivery): Query<Delivery>,
-    Body(request): Body<EndRequest>,
+    OutputBody(request): OutputBody<EndRequest>,
 ) -> Result<Response> {
     let settled = match tenure(&server, &id, &request.token).await? {
         Tenure::Ended(job) => job.rejoin().await?.settle().await?,

@@ -5,7 +5,7 @@ use axum::{
     extract::{self, FromRequest, FromRequestParts, Request},
     http::{StatusCode, request::Parts},
 };
-use outlast_protocol::wire::TOO_LARGE;
+use outlast_protocol::{text, wire::TOO_LARGE};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -18,6 +18,9 @@ pub(super) struct Query<T>(pub(super) T);
 
 /// A JSON body, whatever its content type says.
 pub(super) struct Body<T>(pub(super) T);
+
+/// A JSON body with a job's output in it, which may have been cut in the middle of a character.
+pub(super) struct OutputBody<T>(pub(super) T);
 
 /// Parameters from the query, from a JSON body, or from both. The body's word counts.
 pub(super) struct Params<T>(pub(super) T);
@@ -44,6 +47,16 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         serde_json::from_slice(&body(request).await?).map(Self).map_err(wrong_json)
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for OutputBody<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        serde_json::from_str(&text::repair_json(&body(request).await?))
+            .map(Self)
+            .map_err(wrong_json)
     }
 }
 

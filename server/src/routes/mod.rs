@@ -3,6 +3,7 @@
 mod admin;
 mod calls;
 mod connection;
+mod constraints;
 mod error;
 mod events;
 mod external;

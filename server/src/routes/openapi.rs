@@ -5,7 +5,10 @@ use outlast_protocol::wire::Refusal;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-use super::error::{ApiError, Result};
+use super::{
+    constraints,
+    error::{ApiError, Result},
+};
 
 const SCHEMAS: &str = "#/components/schemas/";
 
@@ -39,6 +42,11 @@ pub(super) async fn document() -> Result<Json<Value>> {
     for (path, item) in members(&mut document["paths"]) {
         for (_, operation) in members(item) {
             describe_segment(path, operation);
+            let id = operation["operationId"].as_str().unwrap_or_default().to_owned();
+            let parameters = operation.get_mut("parameters").and_then(Value::as_array_mut);
+            for parameter in parameters.into_iter().flatten() {
+                constraints::constrain_parameter(&id, parameter);
+            }
             describe_refusals(operation);
             set_frames_apart(&mut operation["responses"]["200"]);
             if let Some(body) = operation.get_mut("requestBody") {
@@ -53,7 +61,11 @@ pub(super) async fn document() -> Result<Json<Value>> {
     bodies.iter().for_each(|body| find_references(body, schemas, &mut requested));
     for (name, schema) in members(schemas) {
         follow_serde(schema, !requested.contains(name));
+        if requested.contains(name) {
+            constraints::constrain_body(name, schema);
+        }
     }
+    constraints::constrain_ids(schemas);
     Ok(Json(document))
 }
 
