@@ -4,8 +4,8 @@ use outlast_protocol::{
     Answer, Job, JobId, LinePage, NoticeId, Report, Search, SessionId,
     wire::{
         Acting, Activation, AnswerRequest, Cancelled, Done, InputRequest, ListRequest, PruneReport,
-        PruneRequest, SessionsRequest, Status, StopRequest, Stopped, ToolInfo, ToolsRequest,
-        claude_task,
+        PruneRequest, ReloadRequest, SessionsRequest, Status, StopRequest, Stopped, ToolInfo,
+        ToolsRequest, claude_task,
     },
 };
 
@@ -173,9 +173,11 @@ impl<M: Mode> Client<M> {
         M::run(async move { self.fetch(request.query(&SessionsRequest { pending: true })?).await })
     }
 
-    /// Has the daemon read its config again.
+    /// Has the daemon read its config again. Its MCP servers then get this process's environment.
     pub fn reload(&self) -> M::Output<'_, Activation> {
-        M::run(self.fetch(Request::post(&["reload"])))
+        let env = std::env::vars_os().map(|(name, value)| (name.into(), value.into()));
+        let request = ReloadRequest { env: Some(env.collect()) };
+        M::run(async move { self.fetch(Request::post(&["reload"]).json(&request)?).await })
     }
 
     /// Removes old finished jobs, of every session.

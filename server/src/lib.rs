@@ -24,10 +24,9 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 /// A request that only a daemon can carry out.
-#[derive(Debug)]
 pub enum Order {
     /// Read the config again. An error that is not the runtime's own is a mistake in the config.
-    Reload(oneshot::Sender<Result<Activation, BoxError>>),
+    Reload(outlast_protocol::wire::ReloadRequest, oneshot::Sender<Result<Activation, BoxError>>),
     /// Shut the runtime down, [close](Listening::close) the socket, and exit.
     Stop(Shutdown),
 }

@@ -8,8 +8,9 @@ mod shell;
 
 use std::{collections::BTreeMap, fs, io, num::NonZeroUsize, path::Path, time::Duration};
 
-use anyhow::{Context as _, Error, Result};
-use mcp::McpTable;
+use anyhow::{Context as _, Result};
+pub(crate) use mcp::Environment;
+use mcp::{McpTable, Resolved, Unusable};
 use mistake::Mistake;
 pub(crate) use notify::NotifyTable;
 use outlast::{
@@ -91,7 +92,7 @@ impl Config {
     fn check(self) -> Result<Self, Mistake> {
         for (name, table) in &self.mcp {
             let wrong = |why| Mistake::new(name.span(), format!("[mcp.{name}]: {why}"));
-            drop(table.server(name.get_ref()).map_err(wrong)?);
+            table.check(name.get_ref()).map_err(wrong)?;
         }
         let known = self.known_plugins();
         let listed = self.plugins.as_deref().unwrap_or_default();
@@ -156,9 +157,10 @@ impl Config {
     }
 
     /// Follows the tasks of every server that has a table, whether or not its plugin is listed.
-    pub(crate) fn mcp_tasks(&self) -> Result<McpTasks> {
-        let servers = self.mcp.iter().map(|(name, table)| table.server(name.get_ref()));
-        Ok(McpTasks::new(servers.collect::<Result<Vec<_>, _>>().map_err(Error::msg)?))
+    pub(crate) fn mcp_tasks(&self, environment: &Environment) -> McpTasks {
+        McpTasks::new(self.mcp.iter().filter_map(|(name, table)| {
+            Some(table.server(name.get_ref(), table.resolve(environment).ok()?, environment))
+        }))
     }
 
     /// The plugins to activate, in order. One with more `failures` than before has a new revision,
@@ -166,6 +168,7 @@ impl Config {
     pub(crate) fn generations(
         &self,
         keeper: &Keeper,
+        environment: &Environment,
         failures: &BTreeMap<String, u64>,
     ) -> Result<Vec<Generation>> {
         let ids = match &self.plugins {
@@ -182,17 +185,33 @@ impl Config {
                 "execute" => {
                     Generation::new(id, revision(&attempt)?, outlast::execute::Execute::default())
                 }
-
-                _ => {
-                    let table =
-                        id.strip_prefix("mcp.").and_then(|name| self.mcp.get_key_value(name));
-                    let (name, table) = table.with_context(|| format!("unknown plugin {id:?}"))?;
-                    let server = table.server(name.get_ref()).map_err(Error::msg)?;
-                    Generation::new(id, revision(&(attempt, table))?, server)
-                }
+                _ => self.server(id, environment, attempt)?,
             })
         };
-        ids.iter().map(|id| generation(id)).collect()
+        let is_on = |id: &&String| self.server_table(id).is_none_or(|(_, it)| it.is_enabled());
+        ids.iter().filter(is_on).map(|id| generation(id)).collect()
+    }
+
+    fn server_table(&self, id: &str) -> Option<(&str, &McpTable)> {
+        let (name, table) = self.mcp.get_key_value(id.strip_prefix("mcp.")?)?;
+        Some((name.get_ref(), table))
+    }
+
+    /// An entry that cannot run, for want of a variable say, fails by itself. The rest start.
+    fn server(&self, id: &str, all: &Environment, attempt: Option<&u64>) -> Result<Generation> {
+        let (name, table) =
+            self.server_table(id).with_context(|| format!("unknown plugin {id:?}"))?;
+        let entry = match table.resolve(all) {
+            Ok(entry) => entry,
+            Err(why) => {
+                let revision = revision(&(attempt, &why))?;
+                return Ok(Generation::new(id, revision, Unusable { name: name.into(), why }));
+            }
+        };
+        let inherited = all.without(&self.shell.withhold);
+        let lasting = matches!(entry, Resolved::Stdio { .. }).then(|| inherited.lasting());
+        let revision = revision(&(attempt, table, &entry, lasting))?;
+        Ok(Generation::new(id, revision, table.server(name, entry, &inherited)))
     }
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 pub(super) struct ShellTable {
     #[serde(deserialize_with = "program")]
     program: Option<PathBuf>,
-    withhold: Vec<String>,
+    pub(super) withhold: Vec<String>,
     #[serde(deserialize_with = "log_cap")]
     max_log: Option<u64>,
     max_jobs: Option<NonZeroUsize>,

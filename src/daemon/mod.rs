@@ -14,7 +14,7 @@ use outlast::{
 };
 use outlast_client::Home;
 use outlast_plugins::external::External;
-use outlast_protocol::wire::Rules;
+use outlast_protocol::wire::{ReloadRequest, Rules};
 use outlast_server::{Listening, Order, Server};
 use outlast_storage::{Owner, Role};
 use parking_lot::Mutex;
@@ -23,7 +23,7 @@ use tokio::{
     sync::{mpsc, oneshot, watch},
 };
 
-use crate::config::{Config, Permissions};
+use crate::config::{Config, Environment, Permissions};
 
 /// A runtime, and what keeps it in step with its config.
 struct Daemon {
@@ -37,12 +37,21 @@ struct Daemon {
     /// How many revisions of each plugin have failed to start.
     failures: watch::Sender<BTreeMap<String, u64>>,
     notifier: Mutex<Notifier>,
+    /// That of the last `reload`, or else the daemon's own.
+    environment: Mutex<Environment>,
 }
 
 impl Daemon {
     /// Reads the config again and activates it. A wrong one changes nothing.
-    fn reload(&self, reply: oneshot::Sender<Result<Activation, BoxError>>) {
-        match Config::load(&self.home.config()).and_then(|config| self.apply(&config)) {
+    fn reload(&self, request: ReloadRequest, reply: oneshot::Sender<Result<Activation, BoxError>>) {
+        let applied = Config::load(&self.home.config()).and_then(|config| {
+            if let Some(env) = request.env {
+                let env = env.into_iter().map(|(name, value)| (name.into(), value.into()));
+                *self.environment.lock() = Environment::new(env, &self.home.directory);
+            }
+            self.apply(&config)
+        });
+        match applied {
             Ok(activation) => {
                 tokio::spawn(async { reply.send(activation.await.map_err(BoxError::from)) });
             }
@@ -56,7 +65,7 @@ impl Daemon {
         config: &Config,
     ) -> Result<impl Future<Output = Result<Activation, outlast::Error>> + use<>> {
         let (failures, before) = (self.failures.clone(), self.failures.borrow().clone());
-        let generations = config.generations(&self.keeper, &before)?;
+        let generations = config.generations(&self.keeper, &self.environment.lock(), &before)?;
         // First, so that no new tool can be called under the old permissions.
         self.permissions.send_replace(config.permissions());
         self.rules.send_modify(|rules| *rules = config.permissions().rules(rules.revision + 1));
@@ -144,11 +153,25 @@ async fn run(home: Home, detached: Option<Log>, starting: File) -> Result<()> {
     let builder = builder.permission(move |call| std::future::ready(current.borrow().judge(&call)));
     let external = External::default();
     let builder = builder.recoverer(external.clone());
-    let runtime =
-        builder.recoverer(config.shell(&keeper)).recoverer(config.mcp_tasks()?).open().await?;
+    let environment = Environment::new(std::env::vars_os(), &home.directory);
+    let runtime = builder
+        .recoverer(config.shell(&keeper))
+        .recoverer(config.mcp_tasks(&environment))
+        .open()
+        .await?;
     let (rules, failures) = (watch::Sender::default(), watch::Sender::default());
     let notifier = Notifier::new(&runtime).into();
-    let daemon = Daemon { runtime, home, role, rules, keeper, permissions, failures, notifier };
+    let daemon = Daemon {
+        runtime,
+        home,
+        role,
+        rules,
+        keeper,
+        permissions,
+        failures,
+        notifier,
+        environment: environment.into(),
+    };
     // Calls wait for the tools that they need, so a slow plugin does not hold up the socket.
     drop(daemon.apply(&config)?);
 
@@ -167,7 +190,7 @@ async fn run(home: Home, detached: Option<Log>, starting: File) -> Result<()> {
     let mode = loop {
         tokio::select! {
             Some(order) = orders.recv() => match order {
-                Order::Reload(reply) => daemon.reload(reply),
+                Order::Reload(request, reply) => daemon.reload(request, reply),
                 Order::Stop(mode) => break mode,
             },
             _ = terminate.recv() => break Shutdown::LeaveJobs,

@@ -6,6 +6,7 @@
 mod call;
 mod incoming;
 mod outbox;
+mod own_daemon;
 mod question;
 mod result;
 mod room;
@@ -23,6 +24,7 @@ use anyhow::{Context as _, Result};
 use outbox::Outbox;
 use outlast::Caller;
 use outlast_client::{Async, Client};
+pub(crate) use own_daemon::SERVER_OF;
 use parking_lot::Mutex;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt as _,
@@ -132,8 +134,9 @@ impl ServerHandler for Server {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: Request,
+        request: Request,
     ) -> Result<ListToolsResult, ErrorData> {
+        own_daemon::refuse(&request, self.client.home())?;
         Ok(ListToolsResult::with_all_items(self.tools().await.map_err(protocol_error)?))
     }
 

@@ -18,6 +18,7 @@ mod hosts;
 mod http;
 mod interactive;
 mod limits;
+mod mcp_entries;
 mod mcp_face;
 mod notify;
 mod output;

@@ -25,6 +25,7 @@ pub(super) async fn fetch(connection: &Connection) -> Result<Vec<(String, ToolIn
     let (mut tools, mut seen) = (Vec::new(), HashSet::new());
     for entry in entries(connection).await? {
         match entry["name"].as_str().filter(|name| !name.is_empty()) {
+            Some(name) if !connection.server.offers(name) => {}
             Some(name) if seen.insert(name.to_owned()) => {
                 tools.push((name.to_owned(), describe(names::own(server, name), &entry)));
             }

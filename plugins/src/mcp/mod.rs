@@ -6,6 +6,7 @@
 
 mod client;
 mod connection;
+mod env_file;
 mod fault;
 mod health;
 mod http;
@@ -24,7 +25,7 @@ mod upkeep;
 
 use std::{ffi::OsString, fmt, path::PathBuf, time::Duration};
 
-use outlast_actors::{BoxError, Plugin, Scope};
+use outlast_actors::{BoxError, Plugin, Policy, Scope};
 pub use task::McpTasks;
 
 /// An MCP server, as a plugin. Its tools appear as `NAME_TOOL`.
@@ -37,6 +38,9 @@ pub struct McpServer {
     endpoint: Endpoint,
     start_timeout: Duration,
     stop_when_idle: Duration,
+    only_tools: Option<Vec<String>>,
+    without_tools: Vec<String>,
+    declared: Policy,
     /// Why an option that it was given does not apply to it.
     misfit: Option<&'static str>,
 }
@@ -52,6 +56,8 @@ struct Program {
     command: OsString,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
+    /// A file of variables, and how many of `env` come before them.
+    env_file: Option<(OsString, usize)>,
     cwd: Option<PathBuf>,
     is_env_cleared: bool,
     is_per_project: bool,
@@ -73,12 +79,43 @@ impl McpServer {
 
     fn at(name: String, endpoint: Endpoint) -> Self {
         let (start_timeout, stop_when_idle) = (Duration::from_mins(1), Duration::from_mins(30));
-        Self { name, endpoint, start_timeout, stop_when_idle, misfit: None }
+        Self {
+            name,
+            endpoint,
+            start_timeout,
+            stop_when_idle,
+            only_tools: None,
+            without_tools: Vec::new(),
+            declared: Policy::default(),
+            misfit: None,
+        }
     }
 
     /// Sets how long it may take to start and list its tools. The default is a minute.
     pub fn start_timeout(self, limit: Duration) -> Self {
         Self { start_timeout: limit, ..self }
+    }
+
+    /// Offers only the tools that have these names at the server.
+    pub fn only_tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { only_tools: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Offers none of the tools that have these names at the server.
+    pub fn without_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.without_tools.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Declares the clocks of its tools. A tool's config beats them.
+    pub fn declare(self, declared: Policy) -> Self {
+        Self { declared, ..self }
+    }
+
+    /// Adds the variables of a `.env` file, which is read at each start of a stdio server. A relative
+    /// path starts from the server's directory. Variables that are added later beat the file's.
+    pub fn env_file(self, path: impl Into<PathBuf>) -> Self {
+        self.with_program(|it| it.env_file = Some((path.into().into(), it.env.len())))
     }
 
     /// Adds arguments to a stdio server's command.
@@ -125,6 +162,11 @@ impl McpServer {
             Endpoint::Stdio(_) => self.misfit = Some("`header` is only for an HTTP server"),
         }
         self
+    }
+
+    fn offers(&self, tool: &str) -> bool {
+        let is_among = |names: &Vec<String>| names.iter().any(|name| name == tool);
+        self.only_tools.as_ref().is_none_or(is_among) && !is_among(&self.without_tools)
     }
 
     fn with_program(mut self, change: impl FnOnce(&mut Program)) -> Self {

@@ -55,7 +55,7 @@ pub(super) fn spawn(program: &Program) -> io::Result<Process> {
     if program.is_env_cleared {
         command.env_clear();
     }
-    command.args(&program.args).envs(program.env.iter().cloned());
+    command.args(&program.args).envs(program.variables()?);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     if let Some(cwd) = &program.cwd {
         command.current_dir(cwd);

@@ -29,7 +29,8 @@ impl McpServer {
         let Some(cwd) = program.cwd.as_ref().filter(|cwd| cwd.is_absolute()) else {
             return program.is_per_project;
         };
-        let values = program.env.iter().map(|(_, value)| value);
+        let file = program.env_file.iter().map(|(path, _)| path);
+        let values = program.env.iter().map(|(_, value)| value).chain(file);
         let texts = program.args.iter().chain(values).chain([&program.command]);
         let mut texts = texts.map(OsString::as_os_str).chain([cwd.as_os_str()]);
         program.is_per_project && texts.any(|text| find(text.as_bytes()).is_some())
@@ -42,7 +43,8 @@ impl McpServer {
 
 impl Program {
     fn move_to(&mut self, project: &Path) {
-        let values = self.env.iter_mut().map(|(_, value)| value);
+        let file = self.env_file.iter_mut().map(|(path, _)| path);
+        let values = self.env.iter_mut().map(|(_, value)| value).chain(file);
         for text in self.args.iter_mut().chain(values).chain([&mut self.command]) {
             *text = fill(text, project);
         }

@@ -62,13 +62,16 @@ impl Tool for McpTool {
         };
         let params = CallToolRequestParams::new(self.remote_name.clone()).with_arguments(arguments);
         let pool = self.pool.clone();
-        Ok(Work::new(Spec::new(&self.info.name).graceful(), async move |cx| {
-            let (connection, _lease) = tokio::select! {
-                borrowed = pool.borrow(cx.caller()) => borrowed?,
-                cause = cx.stop_requested() => return Ok(Ending::stopped(cause)),
-            };
-            call(connection, params, &cx).await
-        }))
+        Ok(Work::new(
+            Spec::new(&self.info.name).declare(self.pool.server.declared).graceful(),
+            async move |cx| {
+                let (connection, _lease) = tokio::select! {
+                    borrowed = pool.borrow(cx.caller()) => borrowed?,
+                    cause = cx.stop_requested() => return Ok(Ending::stopped(cause)),
+                };
+                call(connection, params, &cx).await
+            },
+        ))
     }
 }
 

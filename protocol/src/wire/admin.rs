@@ -5,7 +5,16 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use crate::{Job, units};
+use crate::{Job, OsText, units};
+
+/// The body of `POST /v1/reload`. It has no `Debug`, since it holds secrets.
+#[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(default)]
+pub struct ReloadRequest {
+    /// The environment for the MCP servers, as pairs of name and value. Left out: it stays as it is.
+    pub env: Option<Vec<(OsText, OsText)>>,
+}
 
 /// What an activation did, by plugin id.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

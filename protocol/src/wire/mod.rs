@@ -13,8 +13,8 @@ mod session;
 mod tool;
 
 pub use admin::{
-    Activation, PruneReport, PruneRequest, Status, StopRequest, Stopped, ToolsRequest, Trouble,
-    TroubleState,
+    Activation, PruneReport, PruneRequest, ReloadRequest, Status, StopRequest, Stopped,
+    ToolsRequest, Trouble, TroubleState,
 };
 pub use call::{CallRequest, Delivery, NURSERY_PROTOCOL, NURSERY_TOKEN, RestartRequest, Settled};
 pub use event::Event;

@@ -2,7 +2,7 @@
 
 use axum::{Json, extract::State, http::StatusCode};
 use outlast_actors::{Activation, Caller, Error, JobQuery, PruneReport, ToolInfo};
-use outlast_protocol::wire::{PruneRequest, Status, ToolsRequest};
+use outlast_protocol::wire::{PruneRequest, ReloadRequest, Status, ToolsRequest};
 use tokio::sync::oneshot;
 
 use super::{
@@ -31,15 +31,18 @@ pub(super) async fn status(State(server): Shared) -> Result<Json<Status>> {
 }
 
 /// Reads the config again, and rebuilds the plugins that changed.
-#[utoipa::path(post, path = "/v1/reload", operation_id = "reload",
+#[utoipa::path(post, path = "/v1/reload", operation_id = "reload", request_body = Option<ReloadRequest>,
     responses(
         (status = 200, description = "What became of each plugin.", body = Activation),
         (status = 400, description = "The config has a mistake."),
     ),
 )]
-pub(super) async fn reload(State(server): Shared) -> Result<Json<Activation>> {
+pub(super) async fn reload(
+    State(server): Shared,
+    Params(request): Params<ReloadRequest>,
+) -> Result<Json<Activation>> {
     let (reply, reloaded) = oneshot::channel();
-    let _ = server.orders("change its tools")?.send(Order::Reload(reply));
+    let _ = server.orders("change its tools")?.send(Order::Reload(request, reply));
     let reloaded = reloaded.await.map_err(|_| Error::ShutDown)?;
     reloaded.map(Json).map_err(|error| match error.downcast::<Error>() {
         Ok(error) => (*error).into(),
