@@ -20,6 +20,7 @@ mod interactive;
 mod limits;
 mod mcp_entries;
 mod mcp_face;
+mod mcp_life;
 mod notify;
 mod output;
 mod permission;

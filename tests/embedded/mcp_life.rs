@@ -198,6 +198,12 @@ async fn a_revision_that_fails_gives_way_to_one_that_worked_and_to_no_other() {
     assert_has(&rig.activate(4, wrong("fourth")).await.errors["mcp.t"], "fourth");
     assert_eq!(rig.ask_from("a").await.unwrap().word, "third");
     assert_has(rig.troubles(&[TroubleState::Failed]).await, "fourth");
+
+    rig.set("broken");
+    rig.activate(5, rig.server().env("WORD", "fifth")).await;
+    rig.clear("broken");
+    rig.troubles(&[]).await;
+    assert_eq!(rig.ask_from("a").await.unwrap().word, "fifth");
 }
 
 #[tokio::test]

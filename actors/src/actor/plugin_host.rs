@@ -25,7 +25,8 @@ struct Slot {
     /// Why that revision is not the one running.
     failure: Option<String>,
     running: Option<(Generation, Scope)>,
-    /// An earlier revision that worked, in case the running one fails to bring its promised tools.
+    /// What to run if the running one fails to bring its promised tools: an earlier revision that
+    /// worked, or the one that was asked for while that earlier one runs.
     fallback: Option<Generation>,
 }
 
@@ -37,8 +38,8 @@ impl Slot {
     /// The latest of its generations that had its tools. Ask before it is closed.
     fn last_working(&self) -> Option<Generation> {
         match self.promise() {
-            Some(_) => self.fallback.clone(),
-            None => self.running.as_ref().map(|(generation, _)| generation.clone()),
+            Some(_) if self.failure.is_none() => self.fallback.clone(),
+            _ => self.running.as_ref().map(|(generation, _)| generation.clone()),
         }
     }
 }
@@ -216,7 +217,7 @@ impl Rebuilder {
     }
 
     /// Waits for one try at a generation's promised tools. If that fails, and an earlier revision
-    /// worked, the earlier one takes its place.
+    /// still works, the earlier one takes its place.
     async fn await_promised(
         &self,
         slots: &Mutex<Vec<Slot>>,
@@ -225,24 +226,40 @@ impl Rebuilder {
         demand: &Demand,
     ) -> Result<(), String> {
         let Err(failure) = promise.demand(&self.link, demand.clone()).await else { return Ok(()) };
-        let mut slots = slots.lock().await;
-        let runs_it = |slot: &&mut Slot| slot.running.as_ref().is_some_and(|(_, it)| it.is(scope));
-        if let Some(slot) = slots.iter_mut().find(runs_it)
-            && let Some(older) = slot.fallback.take()
-            && !self.link.closing.is_cancelled()
+        if let Some(older) = self.swap(slots, scope, Some(failure.clone())).await
+            && let Some(promise) = older.promise()
+            && promise.demand(&self.link, demand.clone()).await.is_err()
+            // Neither works now, so the one that was asked for goes on trying.
+            && let Some(promise) = self.swap(slots, &older, None).await.and_then(|it| it.promise())
         {
-            let rebuilding = Rebuilding::begin(self.registry.clone());
-            self.close(&slot.id, scope).await;
-            slot.failure = Some(failure.clone());
-            slot.running = self.start(older, &CancellationToken::new()).await.ok();
-            let promise = slot.promise();
-            self.show_failures(&slots);
-            drop((slots, rebuilding));
-            if let Some(promise) = promise {
-                drop(promise.demand(&self.link, demand.clone()).await);
-            }
+            promise.mention(&self.link, demand.caller.clone()).await;
         }
         Err(failure)
+    }
+
+    /// Has a generation that still runs change places with its fallback, and gives the new scope.
+    /// With no `failure` the revision that was asked for is back, and has no fallback any more.
+    async fn swap(
+        &self,
+        slots: &Mutex<Vec<Slot>>,
+        scope: &Scope,
+        failure: Option<String>,
+    ) -> Option<Scope> {
+        let mut slots = slots.lock().await;
+        let runs_it = |slot: &&mut Slot| slot.running.as_ref().is_some_and(|(_, it)| it.is(scope));
+        let slot = slots.iter_mut().find(runs_it).filter(|_| !self.link.closing.is_cancelled())?;
+        let other = slot.fallback.take()?;
+        let _rebuilding = Rebuilding::begin(self.registry.clone());
+        self.close(&slot.id, scope).await;
+        let closed = slot.running.take().map(|(generation, _)| generation);
+        (slot.fallback, slot.failure) = (closed.filter(|_| failure.is_some()), failure);
+        match self.start(other, &CancellationToken::new()).await {
+            Ok(running) => slot.running = Some(running),
+            Err(failure) => drop(slot.failure.get_or_insert(failure)),
+        }
+        let started = slot.running.as_ref().map(|(_, scope)| scope.clone());
+        self.show_failures(&slots);
+        started
     }
 
     /// Starts `wanted`, or else the generation that ran before it.

@@ -99,7 +99,7 @@ impl Scope {
     ///
     /// Until then, an activation, a list of tools and a call of such a name each await `fetch`, which
     /// must bound its own wait. Its error is what the activation or the call reports. The generation
-    /// goes on all the same, unless an earlier revision had its tools: then that is started again.
+    /// goes on all the same, unless the revision before it still works: then that takes its place.
     pub fn promise_tools<R>(
         &self,
         prefix: impl Into<String>,
