@@ -162,9 +162,8 @@ impl<M: Mode> Client<M> {
 
     /// The active tools.
     pub fn tools(&self) -> M::Output<'_, Vec<ToolInfo>> {
-        let cwd = std::env::current_dir().ok().and_then(|cwd| cwd.to_str().map(Into::into));
         let request = Request::get(&["tools"]);
-        M::run(async move { self.fetch(request.query(&ToolsRequest { cwd })?).await })
+        M::run(async move { self.fetch(request.query(&ToolsRequest { cwd: cwd() })?).await })
     }
 
     /// The sessions that have unacknowledged notices.
@@ -176,7 +175,7 @@ impl<M: Mode> Client<M> {
     /// Has the daemon read its config again. Its MCP servers then get this process's environment.
     pub fn reload(&self) -> M::Output<'_, Activation> {
         let env = std::env::vars_os().map(|(name, value)| (name.into(), value.into()));
-        let request = ReloadRequest { env: Some(env.collect()) };
+        let request = ReloadRequest { env: Some(env.collect()), cwd: cwd() };
         M::run(async move { self.fetch(Request::post(&["reload"]).json(&request)?).await })
     }
 
@@ -200,4 +199,9 @@ impl<M: Mode> Client<M> {
             self.persist(attempt).await
         })
     }
+}
+
+/// This process's directory, if it has one that JSON can hold.
+fn cwd() -> Option<String> {
+    std::env::current_dir().ok()?.into_os_string().into_string().ok()
 }

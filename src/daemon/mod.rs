@@ -10,7 +10,8 @@ use anyhow::{Context as _, Result};
 use log::Log;
 use notify::Notifier;
 use outlast::{
-    Activation, BoxError, Retention, Runtime, Shutdown, Trouble, TroubleState, shell::Keeper,
+    Activation, BoxError, Caller, Retention, Runtime, Shutdown, Trouble, TroubleState,
+    shell::Keeper,
 };
 use outlast_client::Home;
 use outlast_plugins::external::External;
@@ -49,7 +50,7 @@ impl Daemon {
                 let env = env.into_iter().map(|(name, value)| (name.into(), value.into()));
                 *self.environment.lock() = Environment::new(env, &self.home.directory);
             }
-            self.apply(&config)
+            self.apply(&config, request.cwd.into_iter().fold(Caller::default(), Caller::cwd))
         });
         match applied {
             Ok(activation) => {
@@ -63,13 +64,14 @@ impl Daemon {
     fn apply(
         &self,
         config: &Config,
+        caller: Caller,
     ) -> Result<impl Future<Output = Result<Activation, outlast::Error>> + use<>> {
         let (failures, before) = (self.failures.clone(), self.failures.borrow().clone());
         let generations = config.generations(&self.keeper, &self.environment.lock(), &before)?;
         // First, so that no new tool can be called under the old permissions.
         self.permissions.send_replace(config.permissions());
         self.rules.send_modify(|rules| *rules = config.permissions().rules(rules.revision + 1));
-        let activation = self.runtime.activate(generations);
+        let activation = self.runtime.activate_for(caller, generations);
         self.runtime.set_policies(config.policies());
         self.runtime.set_retention(retention(config, self.role));
         self.notifier.lock().configure(config.notify.clone());
@@ -106,6 +108,8 @@ fn retention(config: &Config, role: Role) -> Retention {
 /// Runs the daemon until it is stopped. Call it before any thread is started.
 pub(crate) fn serve(directory: &Path, detach: bool) -> Result<()> {
     let home = crate::cli::place::home(directory)?;
+    // Now, since a daemon moves to `/`.
+    let starter = std::env::current_dir().into_iter().fold(Caller::default(), Caller::cwd);
     outlast_plugins::shell::keeper::become_daemon(detach)
         .context("cannot set up the daemon's process")?;
     let log =
@@ -113,7 +117,7 @@ pub(crate) fn serve(directory: &Path, detach: bool) -> Result<()> {
     let starting = hold_start_lock(&home, detach)
         .with_context(|| format!("cannot lock {}", home.directory.display()))?;
     let threads = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = threads.block_on(run(home, detach.then_some(log), starting));
+    let outcome = threads.block_on(run(home, detach.then_some(log), starting, starter));
     threads.shutdown_background();
     outcome
 }
@@ -133,7 +137,7 @@ fn hold_start_lock(home: &Home, detach: bool) -> io::Result<File> {
 }
 
 /// A daemon that is detached from its starter has a log to put in place of its stderr.
-async fn run(home: Home, detached: Option<Log>, starting: File) -> Result<()> {
+async fn run(home: Home, detached: Option<Log>, starting: File, starter: Caller) -> Result<()> {
     if detached.is_some()
         && let Err(error) = scope::leave().await
     {
@@ -173,7 +177,7 @@ async fn run(home: Home, detached: Option<Log>, starting: File) -> Result<()> {
         environment: environment.into(),
     };
     // Calls wait for the tools that they need, so a slow plugin does not hold up the socket.
-    drop(daemon.apply(&config)?);
+    drop(daemon.apply(&config, starter)?);
 
     let Daemon { runtime, home, rules, .. } = &daemon;
     let (sender, mut orders) = mpsc::unbounded_channel();

@@ -91,9 +91,10 @@ impl McpServer {
         }
     }
 
-    /// Sets how long it may take to start and list its tools. The default is a minute.
+    /// Sets how long it may take to start and list its tools. The default is a minute, and zero
+    /// means no limit.
     pub fn start_timeout(self, limit: Duration) -> Self {
-        Self { start_timeout: limit, ..self }
+        Self { start_timeout: or_never(limit), ..self }
     }
 
     /// Offers only the tools that have these names at the server.
@@ -145,9 +146,9 @@ impl McpServer {
     }
 
     /// Sets how long a [project's](Self::per_project) instance stays after its last call. The default
-    /// is half an hour.
+    /// is half an hour, and zero means for ever.
     pub fn stop_when_idle(self, limit: Duration) -> Self {
-        Self { stop_when_idle: limit, ..self }
+        Self { stop_when_idle: or_never(limit), ..self }
     }
 
     /// Sets a stdio server's working directory.
@@ -186,6 +187,10 @@ impl McpServer {
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
         Some(format!("{scheme}://{}/{path}", authority.rsplit('@').next()?))
     }
+}
+
+fn or_never(limit: Duration) -> Duration {
+    if limit.is_zero() { Duration::MAX } else { limit }
 }
 
 /// Shows only the name, because everything else can hold secrets.

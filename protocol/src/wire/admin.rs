@@ -14,6 +14,9 @@ use crate::{Job, OsText, units};
 pub struct ReloadRequest {
     /// The environment for the MCP servers, as pairs of name and value. Left out: it stays as it is.
     pub env: Option<Vec<(OsText, OsText)>>,
+    /// The caller's directory, in full. An MCP server that has to list its tools is started in that
+    /// project.
+    pub cwd: Option<String>,
 }
 
 /// What an activation did, by plugin id.
