@@ -22,7 +22,8 @@ impl Logged {
         let directory = tempfile::tempdir().unwrap();
         let log = directory.path().join("output.log");
         let writer = LogWriter::open(&log, cap).unwrap();
-        let output = Output { log, log_end: 0, result: String::new(), has_ended: false };
+        let output =
+            Output { log, log_end: 0, result: String::new(), screen: None, has_ended: false };
         Self { output, writer, _directory: directory }
     }
 
