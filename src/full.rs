@@ -7,6 +7,7 @@ mod cli;
 mod config;
 mod daemon;
 mod mcp;
+mod remote_check;
 mod setup;
 mod top;
 mod wake;
@@ -20,7 +21,10 @@ use std::{
 
 use anyhow::{Result, ensure};
 use clap::CommandFactory as _;
-use cli::{Exit, Invocation, heavy::Heavy};
+use cli::{
+    Exit, Invocation,
+    heavy::{Heavy, Remote},
+};
 use outlast::shell::Keeper;
 use outlast_client::Program;
 
@@ -36,6 +40,9 @@ fn run(verb: Heavy, invocation: &Invocation) -> Result<Exit> {
         Heavy::Mcp(verb) => block_on(verb.run(&invocation.project_client()?.asynchronous())),
         Heavy::Top(verb) => block_on(verb.run(&invocation.client()?.asynchronous(), *out)),
         Heavy::Setup(verb) => verb.run(directory, *out),
+        Heavy::Remote(Remote::Check { name }) => {
+            block_on(remote_check::run(directory, &name, *out))
+        }
         Heavy::Completions(verb) => {
             // Into memory first, since the generator panics when a write fails.
             let mut script = Vec::new();

@@ -25,6 +25,7 @@
 //! | launch jobs and read their notices | [`Session`], [`Call`], [`JobHandle`] |
 //! | offer tools | [`Plugin`], [`FnTool`], [`Runtime::activate`] |
 //! | run commands that outlast the host | [`shell`] |
+//! | run them on other machines | [`remote`] |
 //! | make other work outlast the host | [`Durable`], [`Recoverer`] |
 //! | share a directory between processes | `Client` and `serve`, each behind the feature of its name |
 //! | work by actor messages | [`messages`] |
@@ -44,6 +45,9 @@ pub use outlast_plugins::execute;
 #[cfg(all(unix, feature = "mcp"))]
 #[doc(inline)]
 pub use outlast_plugins::mcp;
+#[cfg(unix)]
+#[doc(inline)]
+pub use outlast_plugins::remote;
 #[doc(inline)]
 pub use outlast_plugins::{jobs, subagent};
 #[cfg(all(unix, feature = "serve"))]
@@ -69,6 +73,7 @@ pub mod keeper {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/embedding.md")]
 #[doc = include_str!("../docs/plugins.md")]
+#[doc = include_str!("../docs/remote.md")]
 #[cfg_attr(all(feature = "client", feature = "serve"), doc = include_str!("../docs/sharing.md"))]
 #[cfg_attr(feature = "mcp", doc = include_str!("../docs/mcp-servers.md"))]
 struct Manual;

@@ -74,6 +74,10 @@ pub enum Error {
     /// [`Runtime::drain`](crate::Runtime::drain) ran out of time with these jobs unfinished.
     #[error("jobs are still unfinished: {}", .0.iter().map(|job| format!("{} ({})", job.id, job.title)).collect::<Vec<_>>().join(", "))]
     Unfinished(Vec<Job>),
+    /// These jobs were told to stop, and are on machines that cannot be reached. They stay `stopping`,
+    /// and each still ends in one notice.
+    #[error("{}. The stop is recorded, and is carried out when the machine answers", .0.iter().map(|job| format!("{} {}", job.id, job.summary())).collect::<Vec<_>>().join("; "))]
+    OutOfReach(Vec<Job>),
     /// The runtime has shut down, or the actor that had the request died before it answered.
     #[error("the Outlast runtime stopped before it answered")]
     ShutDown,
@@ -97,6 +101,7 @@ impl Error {
             Self::Denied(_) => "denied",
             Self::Limit(_) => "limit",
             Self::Unfinished(_) => "unfinished",
+            Self::OutOfReach(_) => "out_of_reach",
             Self::ShutDown => "shut_down",
         }
     }

@@ -140,6 +140,9 @@ impl Sweep {
                 && recoverer.is_none_or(|kind| kind.has_leftovers(&job, &directory))
             {
                 self.report.kept_with_leftovers += 1;
+            } else if let Some(Err(error)) = recoverer.map(|kind| kind.discard(&job, &directory)) {
+                tracing::warn!(%error, job = %job.id, "a job's files elsewhere cannot be removed");
+                self.report.kept_out_of_reach += 1;
             } else if has_notices {
                 remove_files(self.link.store.directory(), job.id);
                 CrashPoint::LogPruned.reach();
@@ -168,6 +171,7 @@ pub(crate) async fn remove(
     names: Vec<SessionId>,
     jobs: Vec<JobId>,
 ) -> Result<(), Error> {
+    discard(link, jobs.clone()).await?;
     change(link, jobs.iter().map(|&job| (job, Ledger::forget as Change)).collect()).await?;
     let keys = link
         .store
@@ -175,6 +179,24 @@ pub(crate) async fn remove(
     keys.await.map_err(Error::storage)?;
     CrashPoint::RecordsDeleted.reach();
     remove_directories(link, jobs).await
+}
+
+/// Removes what these jobs have elsewhere, as far as that can be reached.
+async fn discard(link: &Link, jobs: Vec<JobId>) -> Result<(), Error> {
+    let read = move |ledger: &Ledger| {
+        Ok(Vec::from_iter(jobs.into_iter().filter_map(|job| ledger.finished(job).ok()?)))
+    };
+    let (jobs, own) = (link.read(read).await?, link.clone());
+    let discard_all = move || {
+        for Finished { job, kind, .. } in jobs {
+            let recoverer = kind.and_then(|kind| own.settings.recoverers.get(&kind));
+            let directory = own.store.directory().job(job.id);
+            if let Some(Err(error)) = recoverer.map(|kind| kind.discard(&job, &directory)) {
+                tracing::warn!(%error, job = %job.id, "a job's files elsewhere stay there");
+            }
+        }
+    };
+    link.executors.blocking(discard_all).await
 }
 
 async fn expire_keys(link: &Link) -> Result<(), Error> {

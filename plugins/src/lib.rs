@@ -20,6 +20,10 @@ pub mod jobs;
 pub mod mcp;
 pub mod project;
 #[cfg(unix)]
+pub mod remote;
+#[cfg(unix)]
 pub mod shell;
 pub mod subagent;
 mod unset;
+#[cfg(unix)]
+mod watcher;

@@ -127,7 +127,7 @@ pub struct Job {
     pub name: Option<String>,
     /// The command of a shell job, cut to 128 KiB.
     pub command: Option<String>,
-    /// The directory of a shell job.
+    /// The directory of a shell job. For one on a remote, the directory here that it was launched from.
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub cwd: Option<PathBuf>,
     /// The host's own id for the call.
@@ -180,6 +180,9 @@ pub struct Job {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<WaitsFor>))]
     pub waits_for: Option<Box<WaitsFor>>,
+    /// The remote that it runs on. While it is unfinished, an `error` says that this cannot be reached.
+    #[serde(default)]
+    pub remote: Option<String>,
 }
 
 impl Job {
@@ -203,6 +206,7 @@ impl Job {
             (state, Some(code), _) => format!("{state} with exit code {code} after {elapsed}"),
             (state, ..) => format!("{state} after {elapsed}"),
         };
+        words.extend(self.remote.iter().map(|remote| format!(" on {remote}")));
         if let Some(error) = &self.error {
             words += &format!(": {error}");
         }
@@ -271,7 +275,13 @@ pub impl Job {
             queue: None,
             after: Vec::new(),
             waits_for: None,
+            remote: None,
         }
+    }
+
+    /// Whether it is on a machine that cannot be reached now, so that a stop may take any time.
+    fn is_out_of_reach(&self) -> bool {
+        self.remote.is_some() && self.error.is_some() && !self.state.is_final()
     }
 
     /// Whether its own directory is in `project`, a path with no symbolic link in it.

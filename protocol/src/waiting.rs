@@ -21,11 +21,17 @@ pub struct WaitsFor {
     pub queue: Option<String>,
     /// Its place in line, where 1 is next. It has none while it waits for a job or a person.
     pub place: Option<u32>,
+    /// What it waits for on another machine, such as `Slurm (Resources)`. It has been handed over then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 impl fmt::Display for WaitsFor {
     /// What follows "waits for": `job_a, then the queue heavy`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(reason) = &self.reason {
+            return f.pad(reason);
+        }
         let jobs = match &self.jobs[..] {
             [first, rest @ ..] if rest.len() > 2 => format!("{first} and {} more", rest.len()),
             few => few.iter().map(JobId::to_string).collect::<Vec<_>>().join(" and "),
@@ -166,14 +172,16 @@ impl WaitingRoom {
     fn judge(&self, entry: &Entry, counts: &mut HashMap<String, usize>) -> Verdict {
         let (jobs, queue) = (entry.awaited.clone(), entry.queue.clone());
         if !jobs.is_empty() || entry.awaits_permission {
-            return Verdict::Wait(WaitsFor { jobs, queue, place: None });
+            return Verdict::Wait(WaitsFor { jobs, queue, ..WaitsFor::default() });
         }
         let Some(name) = &queue else { return Verdict::Run };
         let count = counts.entry(name.clone()).or_default();
         *count += 1;
         match count.saturating_sub(self.size_of(name)) {
             0 => Verdict::Run,
-            place => Verdict::Wait(WaitsFor { jobs, queue, place: Some(place as u32) }),
+            place => {
+                Verdict::Wait(WaitsFor { jobs, queue, place: Some(place as u32), reason: None })
+            }
         }
     }
 
@@ -185,12 +193,13 @@ impl WaitingRoom {
 impl Marker {
     /// Whether it waits for a queue or for other jobs. While this is on disk, nothing has run.
     pub fn is_held(&self) -> bool {
-        self.job.waits_for.is_some()
+        self.job.waits_for.as_ref().is_some_and(|it| it.reason.is_none())
     }
 
     /// Has a new job wait for a place in `queue`, and for these jobs to succeed.
     pub fn hold(&mut self, queue: Option<String>, after: Vec<JobId>) {
-        let waits_for = WaitsFor { jobs: after.clone(), queue: queue.clone(), place: None };
+        let waits_for =
+            WaitsFor { jobs: after.clone(), queue: queue.clone(), ..WaitsFor::default() };
         self.job.waits_for = (queue.is_some() || !after.is_empty()).then(|| waits_for.into());
         (self.job.queue, self.job.after) = (queue, after);
     }
@@ -217,6 +226,9 @@ mod tests {
     fn a_long_wait_is_said_in_a_few_words() {
         let jobs: Vec<_> = (0..30).map(JobId::from_random).collect();
         let expected = format!("{} and 29 more, then the queue q", jobs[0]);
-        assert_eq!(WaitsFor { jobs, queue: Some("q".into()), place: None }.to_string(), expected);
+        assert_eq!(
+            WaitsFor { jobs, queue: Some("q".into()), ..WaitsFor::default() }.to_string(),
+            expected
+        );
     }
 }

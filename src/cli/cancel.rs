@@ -59,7 +59,7 @@ fn cancel_each(client: &Client, jobs: Vec<String>, out: Output) -> Result<Exit> 
             // One wrong id does not spare the other jobs.
             Err(error) => {
                 out.error(&error);
-                exit = Exit::ERROR;
+                exit = exit.or(Exit::after(&error));
             }
         }
     }

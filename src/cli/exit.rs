@@ -9,7 +9,7 @@ Exit codes:
   the job's own, or 128+N if signal N ended it
   1    a tool without an exit code failed
   2    wrong usage
-  75   the job goes on: it was detached, or the wait expired
+  75   the job goes on: it was detached, the wait expired, or its remote is out of reach
   124  the job timed out
   125  the job was interrupted, or Outlast itself failed
   130  the job was cancelled";
@@ -19,7 +19,7 @@ pub(crate) struct Exit(u8);
 
 impl Exit {
     pub(crate) const OK: Self = Self(0);
-    pub(super) const FAILED: Self = Self(1);
+    pub(crate) const FAILED: Self = Self(1);
     pub(super) const USAGE: Self = Self(2);
     /// What makes Claude Code start a turn with a hook's stderr.
     pub(super) const REWAKE: Self = Self(2);
@@ -42,6 +42,14 @@ impl Exit {
             JobState::Cancelled => Self::CANCELLED,
             state if state.is_final() => Self::ERROR,
             _ => Self::GOES_ON,
+        }
+    }
+
+    /// A stop that waits for a machine to answer is no failure of Outlast's.
+    pub(super) fn after(error: &anyhow::Error) -> Self {
+        match error.downcast_ref().and_then(outlast_client::Error::code) {
+            Some("out_of_reach") => Self::GOES_ON,
+            _ => Self::ERROR,
         }
     }
 

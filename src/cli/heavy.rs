@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::{Args, Subcommand, ValueEnum};
 use outlast_protocol::units::parse_duration;
 
 #[allow(dead_code, reason = "`outlast` hands these over unread")]
@@ -13,6 +13,7 @@ pub(crate) enum Heavy {
     Mcp(Mcp),
     Top(Top),
     Setup(Setup),
+    Remote(Remote),
     Completions(Completions),
 }
 
@@ -67,6 +68,15 @@ pub(crate) enum Host {
     Codex,
     /// An extension that runs pi's bash calls as jobs
     Pi,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Remote {
+    /// Try the login, the directory and the engine, and say what to mend
+    Check {
+        /// The NAME of a [remote.NAME] in the config
+        name: String,
+    },
 }
 
 #[derive(Args)]

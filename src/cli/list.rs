@@ -142,6 +142,7 @@ impl List {
         if says_where_and_when && jobs.iter().any(|job| job.cwd.is_some() && job.cwd != here) {
             column("DIRECTORY", &|job| Some(short_path(job.cwd.as_deref()?, here.as_deref())));
         }
+        column("ON", &|job| job.remote.clone());
         column("WAITS FOR", &|job| job.waits_for.as_ref().map(ToString::to_string));
         column("TITLE", &|job| Some(job.title.clone()));
         column("PROGRESS", &|job| job.progress.as_ref().map(ToString::to_string));

@@ -129,6 +129,9 @@ enum Verb {
     Mcp(heavy::Mcp),
     /// Read the config again and activate its plugins. No job is touched
     Reload(reload::Reload),
+    /// Check a machine or a cluster that jobs can run on
+    #[command(subcommand)]
+    Remote(heavy::Remote),
     /// Show the daemon, and start it if need be
     #[command(after_help = help::STATUS)]
     Status(status::Status),
@@ -195,6 +198,7 @@ impl Verb {
             Self::Mcp(verb) => run_heavy(Heavy::Mcp(verb), invocation),
             Self::Top(verb) => run_heavy(Heavy::Top(verb), invocation),
             Self::Setup(verb) => run_heavy(Heavy::Setup(verb), invocation),
+            Self::Remote(verb) => run_heavy(Heavy::Remote(verb), invocation),
             Self::Completions(verb) => run_heavy(Heavy::Completions(verb), invocation),
         }
     }
@@ -252,7 +256,7 @@ pub(crate) fn main(outlast: Program, run_heavy: RunHeavy) -> ExitCode {
         Err(error) if error.is::<output::Closed>() => Exit::BROKEN_PIPE.into(),
         Err(error) => {
             Output { json }.error(&error);
-            Exit::ERROR.into()
+            Exit::after(&error).into()
         }
     }
 }

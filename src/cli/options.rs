@@ -7,10 +7,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use clap::{
     Args,
-    builder::{OsStringValueParser, TypedValueParser},
+    builder::{NonEmptyStringValueParser, OsStringValueParser, TypedValueParser},
 };
 use outlast_protocol::{
     OsText,
@@ -71,6 +71,12 @@ pub(super) struct JobOptions {
     /// When it is stopped, give it this long between TERM and KILL [default: 3s]
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     grace: Option<Duration>,
+    /// Run it on this remote of the config's. Only --env variables go with it
+    #[arg(long, value_name = "REMOTE", value_parser = NonEmptyStringValueParser::new())]
+    on: Option<String>,
+    /// When it ends, bring this file or folder back beside its log. It can be repeated
+    #[arg(long, value_name = "PATH", requires = "on")]
+    fetch: Vec<String>,
     /// One word is a shell script; several are a program and its arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -87,7 +93,16 @@ impl JobOptions {
 
     /// The call of the shell tool, in this process's surroundings.
     pub(super) fn into_call(self) -> Result<CallRequest> {
-        let workdir = self.cwd.map(std::path::absolute).transpose().context("wrong --cwd")?;
+        // The tool takes empty text for unset, as models mean it. Here it is more likely a slip in a script.
+        ensure!(self.queue.as_deref() != Some(""), "the queue's name is empty");
+        ensure!(!self.after.contains(&String::new()), "the job to run after has an empty name");
+        let pattern =
+            |it: Option<String>| it.map(|it| if it.is_empty() { "(?:)".into() } else { it });
+        let workdir = match self.on {
+            // Only the remote's settings say on which machine that directory is.
+            Some(_) => self.cwd,
+            None => self.cwd.map(std::path::absolute).transpose().context("wrong --cwd")?,
+        };
         let workdir = json!(workdir.map(|path| OsText::from(path.into_os_string())));
         let command: Vec<_> = self.command.into_iter().map(OsText::from).collect();
         let env: Map<_, _> = self.env.into_iter().map(|(name, to)| (name, json!(to))).collect();
@@ -101,12 +116,14 @@ impl JobOptions {
             ("max_log", json!(self.max_log.map(|bytes| bytes.to_string()))),
             ("stdin", json!(self.stdin)),
             ("pty", json!(self.pty)),
-            ("ready_pattern", json!(self.ready_pattern)),
+            ("ready_pattern", json!(pattern(self.ready_pattern))),
             ("ready_port", json!(self.ready_port)),
-            ("watch", json!(self.watch)),
+            ("watch", json!(pattern(self.watch))),
             ("queue", json!(self.queue)),
             ("after", json!((!self.after.is_empty()).then_some(self.after))),
             ("grace", json!(self.grace.map(|grace| format!("{}ms", grace.as_millis())))),
+            ("on", json!(self.on)),
+            ("fetch", json!((!self.fetch.is_empty()).then_some(self.fetch))),
             ("kill_leftovers", json!(self.kill_leftovers)),
         ];
         let is_set = |(_, value): &(_, Value)| !matches!(value, Value::Null | Value::Bool(false));

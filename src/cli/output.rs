@@ -98,7 +98,7 @@ pub(super) fn standing(job: &Job) -> String {
 }
 
 /// Rows in aligned columns. No cell can break its line or reach the terminal with an escape.
-pub(super) fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+pub(crate) fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let cells = |row: Vec<String>| row.iter().map(|text| Cell::new(text, Style::new())).collect();
     layout(&rows.into_iter().map(cells).collect::<Vec<_>>(), None)
 }

@@ -39,6 +39,7 @@ fn describe(report: &PruneReport) -> String {
         (report.kept_recent, "within the limits of age and size"),
         (report.kept_unacknowledged, "with a notice in an inbox; `outlast inbox --ack` clears it"),
         (report.kept_with_leftovers, "with processes still running; `outlast cancel` stops them"),
+        (report.kept_out_of_reach, "with files on a remote that cannot be reached"),
     ] {
         if count > 0 {
             words += &format!("Kept {} {reason}.\n", jobs(count));

@@ -41,6 +41,7 @@ fn describe(Report { job, output, .. }: &Report) -> String {
         ("tool", Some(job.tool.clone())),
         job.command.clone().map_or(("title", Some(job.title.clone())), |it| ("command", Some(it))),
         ("directory", job.cwd.as_ref().map(|path| path.display().to_string())),
+        ("remote", job.remote.clone()),
         ("queue", job.queue.clone()),
         ("after", Some(after.join(", ")).filter(|ids| !ids.is_empty())),
         ("started", Some(job.started_at.to_string())),

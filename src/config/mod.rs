@@ -4,6 +4,7 @@ mod mcp;
 mod mistake;
 mod notify;
 mod permissions;
+mod remote;
 mod shell;
 
 use std::{collections::BTreeMap, fs, io, num::NonZeroUsize, path::Path, time::Duration};
@@ -16,10 +17,12 @@ pub(crate) use notify::NotifyTable;
 use outlast::{
     Generation, Permission, Policies, Policy, Retention,
     mcp::McpTasks,
+    remote::{Remote, Remotes},
     shell::{Keeper, Shell},
 };
 use outlast_protocol::units;
 pub(crate) use permissions::Permissions;
+use remote::RemoteTable;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use shell::ShellTable;
@@ -38,6 +41,7 @@ pub(crate) struct Config {
     shell: ShellTable,
     mcp: BTreeMap<Spanned<String>, McpTable>,
     queue: BTreeMap<String, QueueTable>,
+    remote: BTreeMap<Spanned<String>, RemoteTable>,
     retention: RetentionTable,
     pub(crate) notify: Option<NotifyTable>,
 }
@@ -94,6 +98,10 @@ impl Config {
             let wrong = |why| Mistake::new(name.span(), format!("[mcp.{name}]: {why}"));
             table.check(name.get_ref()).map_err(wrong)?;
         }
+        for (name, table) in &self.remote {
+            let wrong = |why| Mistake::new(name.span(), format!("[remote.{name}]: {why}"));
+            table.check(name.get_ref()).map_err(wrong)?;
+        }
         let known = self.known_plugins();
         let listed = self.plugins.as_deref().unwrap_or_default();
         for (index, plugin) in listed.iter().enumerate() {
@@ -146,7 +154,11 @@ impl Config {
         let own = |(name, table): (&Spanned<String>, &ToolTable)| {
             Some((name.get_ref().clone(), table.permission?))
         };
+        let of_remote = |(name, table): (&Spanned<String>, &RemoteTable)| {
+            Some((name.get_ref().clone(), table.permission?))
+        };
         Permissions {
+            remotes: self.remote.iter().filter_map(of_remote).collect(),
             default: self.defaults.permission.unwrap_or(Permission::Allow),
             tools: self.tool.iter().filter_map(own).collect(),
         }
@@ -154,6 +166,10 @@ impl Config {
 
     pub(crate) fn shell(&self, keeper: &Keeper) -> Shell {
         self.shell.shell(keeper)
+    }
+
+    pub(crate) fn remotes(&self) -> BTreeMap<&str, Remote> {
+        self.remote.iter().map(|(name, table)| (&**name.get_ref(), table.remote())).collect()
     }
 
     /// Follows the tasks of every server that has a table, whether or not its plugin is listed.
@@ -168,6 +184,7 @@ impl Config {
     pub(crate) fn generations(
         &self,
         keeper: &Keeper,
+        remotes: &Remotes,
         environment: &Environment,
         failures: &BTreeMap<String, u64>,
     ) -> Result<Vec<Generation>> {
@@ -179,7 +196,10 @@ impl Config {
             let attempt = failures.get(id);
             Ok(match id {
                 "shell" => {
-                    Generation::new(id, revision(&(attempt, &self.shell))?, self.shell(keeper))
+                    // The tool's description names the remotes.
+                    let revision =
+                        revision(&(attempt, &self.shell, Vec::from_iter(self.remote.keys())))?;
+                    Generation::new(id, revision, self.shell(keeper).remotes(remotes.clone()))
                 }
                 "jobs" => Generation::new(id, revision(&attempt)?, outlast::jobs::Jobs),
                 "execute" => {

@@ -9,15 +9,18 @@ use outlast_protocol::wire::Rules;
 pub(crate) struct Permissions {
     pub(super) default: Permission,
     pub(super) tools: BTreeMap<String, Permission>,
+    pub(super) remotes: BTreeMap<String, Permission>,
 }
 
 impl Permissions {
-    /// The strictest rule about any name of the call's tool.
+    /// The strictest rule about any name of the call's tool. A remote's own rule can only tighten that.
     pub(crate) fn judge(&self, call: &PermissionRequest) -> Permission {
         let names = call.aliases.iter().chain([&call.job.tool]);
         let strictness = |rule: &Permission| (*rule == Permission::Deny, *rule == Permission::Ask);
         let rules = names.filter_map(|name| self.tools.get(name).copied());
-        rules.max_by_key(strictness).unwrap_or(self.default)
+        let of_tool = rules.max_by_key(strictness).unwrap_or(self.default);
+        let of_remote = call.job.remote.as_ref().and_then(|name| self.remotes.get(name).copied());
+        std::cmp::max_by_key(of_tool, of_remote.unwrap_or(of_tool), strictness)
     }
 
     fn of(&self, tool: &str) -> Permission {

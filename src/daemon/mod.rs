@@ -11,7 +11,7 @@ use log::Log;
 use notify::Notifier;
 use outlast::{
     Activation, BoxError, Caller, Retention, Runtime, Shutdown, Trouble, TroubleState,
-    shell::Keeper,
+    remote::Remotes, shell::Keeper,
 };
 use outlast_client::Home;
 use outlast_plugins::external::External;
@@ -33,6 +33,7 @@ struct Daemon {
     role: Role,
     rules: watch::Sender<Rules>,
     keeper: Keeper,
+    remotes: Remotes,
     /// Read by the permission hook.
     permissions: watch::Sender<Permissions>,
     /// How many revisions of each plugin have failed to start.
@@ -67,10 +68,12 @@ impl Daemon {
         caller: Caller,
     ) -> Result<impl Future<Output = Result<Activation, outlast::Error>> + use<>> {
         let (failures, before) = (self.failures.clone(), self.failures.borrow().clone());
-        let generations = config.generations(&self.keeper, &self.environment.lock(), &before)?;
+        let generations =
+            config.generations(&self.keeper, &self.remotes, &self.environment.lock(), &before)?;
         // First, so that no new tool can be called under the old permissions.
         self.permissions.send_replace(config.permissions());
         self.rules.send_modify(|rules| *rules = config.permissions().rules(rules.revision + 1));
+        self.remotes.set(config.remotes());
         let activation = self.runtime.activate_for(caller, generations);
         self.runtime.set_policies(config.policies());
         self.runtime.set_retention(retention(config, self.role));
@@ -158,7 +161,9 @@ async fn run(home: Home, detached: Option<Log>, starting: File, starter: Caller)
     let external = External::default();
     let builder = builder.recoverer(external.clone());
     let environment = Environment::new(std::env::vars_os(), &home.directory);
+    let remotes = Remotes::new(config.remotes());
     let runtime = builder
+        .recoverer(remotes.clone())
         .recoverer(config.shell(&keeper))
         .recoverer(config.mcp_tasks(&environment))
         .open()
@@ -171,6 +176,7 @@ async fn run(home: Home, detached: Option<Log>, starting: File, starter: Caller)
         role,
         rules,
         keeper,
+        remotes,
         permissions,
         failures,
         notifier,

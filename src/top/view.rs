@@ -157,6 +157,7 @@ fn clip(cell: Span<'static>, width: u16) -> Span<'static> {
 fn progress(job: &Job) -> String {
     let failure = job.exit_code.filter(|_| job.state == JobState::Failed);
     (job.questions.first().map(|question| question.prompt.clone()))
+        .or_else(|| job.error.clone().filter(|_| !job.state.is_final()))
         .or_else(|| {
             // The place comes first, since the end of a cell may be cut.
             let what = job.waits_for.as_ref()?;
@@ -212,7 +213,9 @@ fn notes(job: &Job, project: Option<&Path>, width: u16, now: Timestamp) -> Text<
         let lines = fold(&text::clean(note.as_bytes()), width);
         notes.extend(lines.into_iter().map(|line| Line::styled(line, style)));
     };
-    if let Some(cwd) = job.cwd.as_deref().filter(|&cwd| Some(cwd) != project) {
+    if let Some(remote) = &job.remote {
+        add(&format!("On {remote}"), Style::new().dim());
+    } else if let Some(cwd) = job.cwd.as_deref().filter(|&cwd| Some(cwd) != project) {
         add(&format!("In {}", cwd.display()), Style::new().dim());
     }
     for question in &job.questions {

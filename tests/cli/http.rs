@@ -22,7 +22,9 @@ fn every_route_in_the_document_is_described_and_has_its_path_parameters() {
             let (in_path, others): (Vec<_>, Vec<_>) = parameters.partition(|it| it["in"] == "path");
             assert_eq!(in_path.iter().map(|it| &it["name"]).collect::<Vec<_>>(), variables);
             for other in others {
-                assert!(other["required"] != true && other["description"].is_string(), "{other}");
+                let is_demanded = path == "/v1/sessions" && other["name"] == "pending";
+                assert_eq!(other["required"] == true, is_demanded, "{other}");
+                assert!(other["description"].is_string(), "{other}");
             }
         }
     }

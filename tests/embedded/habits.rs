@@ -87,3 +87,15 @@ async fn what_has_no_plain_reading_is_refused_with_what_to_write() {
         assert_has(session.call(Call::new("shell", input)).await.unwrap_err(), advice);
     }
 }
+
+#[tokio::test]
+async fn a_tilde_in_a_directory_is_the_callers_home_and_an_empty_argv_is_none() {
+    let place = Place::new();
+    let session = session(&place, &Journal::default()).await;
+    std::fs::create_dir(place.path("inner")).unwrap();
+    let input = json!({"command": "pwd -P", "argv": [], "workdir": "~/inner"});
+    let caller = outlast::Caller::default().env([("HOME", place.path(""))]);
+    let job = session.call(Call::new("shell", input).caller(caller)).await.unwrap();
+    let expected = place.path("inner").canonicalize().unwrap();
+    assert_eq!(soon(job).await.unwrap().text().trim(), expected.to_str().unwrap());
+}

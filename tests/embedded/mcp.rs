@@ -253,8 +253,8 @@ async fn every_page_of_tools_is_listed_and_changes_are_followed() {
 #[tokio::test]
 async fn input_is_checked_and_results_are_kept_whole() {
     on_every_server(async |rig| {
-        let refused = rig.session.call(Call::new("t_echo", json!({"text": 7}))).await;
-        assert_has(refused.err().unwrap(), "text: 7 is not of type");
+        let refused = rig.session.call(Call::new("t_echo", json!({"text": [7]}))).await;
+        assert_has(refused.err().unwrap(), "text: [7] is not of type");
 
         let failed = rig.run(call("fail")).await;
         assert_eq!(failed.job.state, JobState::Failed);

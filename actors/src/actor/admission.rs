@@ -168,6 +168,7 @@ fn describe(
     check_label("job name", job.name.as_deref(), 128)?;
     job.command = spec.command.take();
     job.cwd = spec.cwd.take();
+    job.remote = spec.remote.take();
     job.call_id = options.call_id.clone();
     job.log_path = spec.writes_own_log.then(|| link.store.directory().log(job.id));
     job.parent = options.parent;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use actix::{Message, Recipient};
 use outlast_protocol::{
-    Answer, Job, JobId, Marker, NoticeId, NoticeKind, Question, SessionId, Stop,
+    Answer, Job, JobId, JobState, Marker, NoticeId, NoticeKind, Question, SessionId, Stop,
     internal::JobInternals as _,
     lifecycle::{self, Excerpt, Found, RecoveryAction},
 };
@@ -152,13 +152,19 @@ impl JobRef {
         status.wait_for(|status| status.end.is_some()).await.map(drop).map_err(|_| Error::ShutDown)
     }
 
-    /// Stops these jobs, and resolves when all are gone.
+    /// Stops these jobs, and resolves when all are gone. A job on a machine that cannot be reached is
+    /// not waited for: it stays `stopping`, and the error names it.
     pub(crate) async fn stop_all(jobs: &[Self], stop: &Stop) -> Result<(), Error> {
         jobs.iter().for_each(|job| job.tell(Event::Stop(stop.clone())));
+        let is_stuck = |job: &Job| job.state == JobState::Stopping && job.is_out_of_reach();
+        let mut stuck = Vec::new();
         for job in jobs {
-            job.gone().await?;
+            let mut status = job.status.clone();
+            let status = status.wait_for(|it| it.end.is_some() || is_stuck(it.job())).await;
+            let status = status.map_err(|_| Error::ShutDown)?;
+            stuck.extend(status.end.is_none().then(|| status.job().clone().at(crate::link::now())));
         }
-        Ok(())
+        if stuck.is_empty() { Ok(()) } else { Err(Error::OutOfReach(stuck)) }
     }
 }
 

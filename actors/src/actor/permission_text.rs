@@ -22,7 +22,12 @@ fn quote(job: &Job, input: &Value) -> String {
                 input["env"].as_object().into_iter().flat_map(|env| env.keys()).collect();
             let setting =
                 if names.is_empty() { String::new() } else { format!(", setting {names:?},") };
-            format!("Allow {tool} to run {command:?}{setting} in {cwd:?}?")
+            let place = match (&job.remote, input["workdir"].as_str()) {
+                (Some(remote), Some(directory)) => format!("on {remote} in {directory:?}"),
+                (Some(remote), None) => format!("on {remote}"),
+                (None, _) => format!("in {cwd:?}"),
+            };
+            format!("Allow {tool} to run {command:?}{setting} {place}?")
         }
         (Some(command), None, Value::Null) => format!("Allow {tool} to run {command:?}?"),
         (.., Value::Null) => format!("Allow {}?", job.title),

@@ -13,7 +13,7 @@ use std::{
 use actix::Recipient;
 use outlast_protocol::{
     Answer, Caller, Clocks, Durable, JobId, Marker, NoticeKind, Progress, QuestionKind, SessionId,
-    StopCause, depth, lifecycle::Update,
+    StopCause, Timestamp, depth, lifecycle::Update, text,
 };
 use outlast_storage::LogWriter;
 use parking_lot::Mutex;
@@ -229,6 +229,22 @@ impl Context {
         if let Some(hold) = &self.0.hold {
             hold.cancelled().await;
         }
+    }
+
+    /// Shows the job as `waiting` for something on another machine, such as a scheduler, until
+    /// [`began_elsewhere`](Self::began_elsewhere).
+    pub fn waits_elsewhere(&self, what: &str) {
+        self.0.tell(Event::Update(Update::WaitsElsewhere(text::one_line(what, 200))));
+    }
+
+    /// Says when that wait was over. The job's time counts from then.
+    pub fn began_elsewhere(&self, at: Timestamp) {
+        self.0.tell(Event::Update(Update::BeganElsewhere(at)));
+    }
+
+    /// Says why the job's [machine](crate::Spec::remote) cannot be reached, or with `None` that it can be.
+    pub fn out_of_reach(&self, why: Option<&str>) {
+        self.0.tell(Event::Update(Update::OutOfReach(why.map(|why| text::one_line(why, 1000)))));
     }
 
     /// Resolves when the job is asked to stop. See [`Spec::graceful`](crate::Spec::graceful).

@@ -35,6 +35,12 @@ pub trait Recoverer: Send + Sync + 'static {
     fn stop_leftovers(&self, _job: &Job, _directory: &Path) -> Result<bool, BoxError> {
         Ok(false)
     }
+
+    /// Removes what a finished job has elsewhere, just before its directory here goes. After an error
+    /// a pruning keeps the job, and the next one asks again.
+    fn discard(&self, _job: &Job, _directory: &Path) -> Result<(), BoxError> {
+        Ok(())
+    }
 }
 
 /// What became of a job's work.

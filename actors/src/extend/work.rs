@@ -35,6 +35,7 @@ pub struct Spec {
     pub(crate) queue: Option<String>,
     pub(crate) after: Vec<String>,
     pub(crate) launcher: Option<JobId>,
+    pub(crate) remote: Option<String>,
 }
 
 impl Spec {
@@ -56,6 +57,12 @@ impl Spec {
     /// Shows the command that it runs, and where.
     pub fn command(self, command: impl Into<String>, cwd: impl Into<PathBuf>) -> Self {
         Self { command: Some(command.into()), cwd: Some(cwd.into()), ..self }
+    }
+
+    /// Shows the other machine that it runs on. While the work says that this is
+    /// [out of reach](Context::out_of_reach), a cancel is recorded and does not wait.
+    pub fn remote(self, name: impl Into<String>) -> Self {
+        Self { remote: Some(name.into()), ..self }
     }
 
     /// For work that no tool prepared: what it was called with. The permission hook is shown this,

@@ -180,7 +180,8 @@ impl Connection {
                 }
             }
             (Endpoint::Http { .. }, Some(Kind::Outage | Kind::Refusal)) => {
-                if timeout(EXAMINING, self.health.examine(&self.peer)).await.is_err() {
+                let examined = timeout(EXAMINING, self.health.examine(&self.peer)).await;
+                if examined.is_err() {
                     self.health.doubt();
                 }
             }

@@ -13,14 +13,13 @@ use super::{
     Keeper, Shell,
     environment::{Environment, JOB_VARIABLE},
     follow::Follower,
-    ground,
-    keeper::watcher,
-    launch,
+    ground, launch,
     recover::Payload,
     restart::Recipe,
     survey::Survey,
     wire::{Process, StdinMode},
 };
+use crate::watcher;
 
 /// The longest argument or `NAME=VALUE` that Linux passes to a program.
 const MAX_WORD: usize = (128 << 10) - 1;
@@ -30,11 +29,11 @@ const MAX_GRACE: Duration = Duration::from_hours(1);
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Exec {
-    argv: Vec<OsString>,
+    pub(super) argv: Vec<OsString>,
     /// What the job is shown as, if not its arguments.
     pub(super) script: Option<String>,
     pub(super) cwd: Option<PathBuf>,
-    env: Vec<(OsString, OsString)>,
+    pub(super) env: Vec<(OsString, OsString)>,
     env_clear: bool,
     pub(super) stdin: StdinMode,
     pub(super) max_log: Option<u64>,
@@ -45,6 +44,8 @@ pub struct Exec {
     pub(super) grace: Option<Duration>,
     pub(super) queue: Option<String>,
     pub(super) after: Vec<String>,
+    pub(super) on: Option<String>,
+    pub(super) fetch: Vec<String>,
     /// How to launch it again, if it came from the tool.
     pub(super) recipe: Option<Recipe>,
     /// Whether another job may have its ready port until it starts.
@@ -74,7 +75,7 @@ impl Exec {
         self
     }
 
-    /// Sets the directory. A relative one starts from the caller's.
+    /// Sets the directory. A relative one starts from the caller's, and `~` is the caller's home.
     pub fn cwd(self, directory: impl Into<PathBuf>) -> Self {
         Self { cwd: Some(directory.into()), ..self }
     }
@@ -141,6 +142,18 @@ impl Exec {
         self
     }
 
+    /// Runs it on one of the shell's [remotes](Shell::remotes). Only the variables that are set here
+    /// go with it.
+    pub fn on(self, remote: impl Into<String>) -> Self {
+        Self { on: Some(remote.into()), ..self }
+    }
+
+    /// Brings this file or folder back from the remote when the job ends, beside its log.
+    pub fn fetch(mut self, path: impl Into<String>) -> Self {
+        self.fetch.push(path.into());
+        self
+    }
+
     fn check(&self) -> Result<(), String> {
         if self.argv.first().is_none_or(|program| program.is_empty()) {
             return Err("there is no program to run".into());
@@ -166,6 +179,9 @@ impl Exec {
             watcher::compile(pattern.as_deref())
                 .map_err(|cause| format!("the {what} pattern is not valid: {cause}"))?;
         }
+        if self.on.is_none() && !self.fetch.is_empty() {
+            return Err("`fetch` brings files back from a remote, so it needs `on`".into());
+        }
         if self.grace > Some(MAX_GRACE) {
             return Err("the grace can be one hour at most".into());
         }
@@ -175,16 +191,26 @@ impl Exec {
         }
     }
 
-    fn directory(&self, caller: &Caller, keeper: &Keeper) -> Result<PathBuf, String> {
+    fn directory(
+        &self,
+        caller: &Caller,
+        env: &Environment,
+        keeper: &Keeper,
+    ) -> Result<PathBuf, String> {
         let base = caller.cwd.as_deref().unwrap_or(Path::new("."));
-        let wanted = self.cwd.as_ref().map_or(base.into(), |cwd| base.join(cwd));
+        let cwd = self.cwd.as_deref().unwrap_or(Path::new(""));
+        let wanted = match (cwd.strip_prefix("~"), env.variables.get(OsStr::new("HOME"))) {
+            (Ok(rest), Some(home)) => base.join(home).join(rest),
+            _ if self.cwd.is_none() => base.into(),
+            _ => base.join(cwd),
+        };
         match keeper.is_lent() && wanted.is_relative() {
             true => Err("the caller's directory is gone; name one to run in".into()),
             false => Ok(wanted),
         }
     }
 
-    fn command_line(&self) -> String {
+    pub(super) fn command_line(&self) -> String {
         self.script.clone().unwrap_or_else(|| {
             shell_words::join(self.argv.iter().map(|word| word.to_string_lossy()))
         })
@@ -209,8 +235,15 @@ impl Shell {
         let starts_later = exec.is_successor || exec.queue.is_some() || !exec.after.is_empty();
         let launcher =
             env.variables.get(OsStr::new(JOB_VARIABLE)).and_then(|id| id.to_str()?.parse().ok());
+        let spec = spec.declare(Policy::default().timeout(Duration::ZERO)).max_jobs(self.max_jobs);
+        let spec = exec.queue.iter().fold(spec, Spec::queue);
+        let spec = exec.after.iter().fold(spec, Spec::after);
+        let spec = launcher.into_iter().fold(spec, Spec::launched_by);
+        if exec.on.is_some() {
+            return self.work_elsewhere(exec, spec, caller, max_log);
+        }
         let found = keeper.survey(Survey {
-            directory: exec.directory(caller, keeper)?.into_os_string().into(),
+            directory: exec.directory(caller, &env, keeper)?.into_os_string().into(),
             pwd: env.variables.get(OsStr::new("PWD")).cloned().map(Into::into),
             ready_port: exec.ready_port.filter(|_| !starts_later),
         })?;
@@ -223,12 +256,7 @@ impl Shell {
         let takes_input = exec.stdin != StdinMode::Empty;
         let spec = Follower::spec(spec, takes_input, exec.grace.unwrap_or(GRACE))
             .command(exec.command_line(), cwd.to_string_lossy().into_owned())
-            .declare(Policy::default().timeout(Duration::ZERO))
-            .durable(Payload::durable(takes_input, exec.grace))
-            .max_jobs(self.max_jobs);
-        let spec = exec.queue.into_iter().fold(spec, Spec::queue);
-        let spec = exec.after.into_iter().fold(spec, Spec::after);
-        let spec = launcher.into_iter().fold(spec, Spec::launched_by);
+            .durable(Payload::durable(takes_input, exec.grace));
 
         if exec.env_clear {
             env = Environment::default();

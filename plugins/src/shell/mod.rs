@@ -8,6 +8,7 @@
 //! It signals a process itself only when the keeper is dead or silent (`takeover.rs`).
 
 pub mod attachment;
+mod elsewhere;
 mod environment;
 mod exec;
 mod files;
@@ -35,6 +36,9 @@ pub use keeper::{Keeper, NoKeeper};
 use outlast_actors::{BoxError, LogWriter, Plugin, Scope};
 pub use restart::{can_become_ready, restart};
 use wildmatch::WildMatch;
+pub(crate) use wire::killed_by;
+
+use crate::remote::Remotes;
 
 /// The `shell` tool, its plugin and its recoverer.
 ///
@@ -49,6 +53,7 @@ pub struct Shell {
     max_log: u64,
     max_jobs: usize,
     groups_only: bool,
+    remotes: Remotes,
 }
 
 impl Shell {
@@ -62,6 +67,7 @@ impl Shell {
             max_log: LogWriter::DEFAULT_CAP,
             max_jobs: 4096,
             groups_only: !cfg!(target_os = "linux"),
+            remotes: Remotes::default(),
         }
     }
 
@@ -86,6 +92,11 @@ impl Shell {
     /// descriptors. The default is 4,096.
     pub fn max_jobs(self, limit: usize) -> Self {
         Self { max_jobs: limit, ..self }
+    }
+
+    /// Lets jobs run on these other machines. Register the same value with `Builder::recoverer`.
+    pub fn remotes(self, remotes: Remotes) -> Self {
+        Self { remotes, ..self }
     }
 
     /// Tracks each job by its process group alone, as on Unixes other than Linux. A process that

@@ -31,12 +31,13 @@ impl Recipe {
     pub(super) fn new(input: &Value, caller: &Caller) -> Option<Self> {
         let mut input = input.as_object()?.clone();
         let env = input.remove("env").unwrap_or_default();
+        let is_remote = input.get("on").is_some_and(|on| !unset::is_empty(on));
         let is_inherited = |name: &str, value: &Value| {
             let pair = (OsString::from(name).into(), OsText::deserialize(value).ok()?);
             Some(caller.env.as_ref()?.contains(&pair))
         };
         let own = env.as_object().into_iter().flatten();
-        let own = own.filter(|(name, value)| is_inherited(name, value) != Some(true));
+        let own = own.filter(|(name, value)| is_remote || is_inherited(name, value) != Some(true));
         Some(Self {
             input,
             variables: own.map(|(name, _)| name.clone()).collect(),
@@ -93,7 +94,7 @@ pub fn restart(job: &Job, by: SessionId, env: BTreeMap<String, OsText>) -> Resul
         )));
     }
     // What a job has waited for once, it need not wait for again.
-    if !job.never_ran && job.waits_for.is_none() {
+    if !job.never_ran && job.waits_for.as_ref().is_none_or(|it| it.reason.is_some()) {
         input.remove("after");
     }
     let directory = directory.map_or_else(|| json!(job.cwd), |exact| json!(exact));

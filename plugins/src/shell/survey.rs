@@ -8,7 +8,7 @@ use std::{
 use outlast_actors::OsText;
 use serde::{Deserialize, Serialize};
 
-use super::keeper::watcher;
+use crate::watcher;
 
 /// The questions. A lent nursery answers them for its caller, who may see other files and ports.
 #[derive(Serialize, Deserialize)]

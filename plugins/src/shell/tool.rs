@@ -90,6 +90,13 @@ struct Input {
     #[serde(default, deserialize_with = "unset::duration")]
     #[schemars(with = "Option<String>")]
     grace: Option<Duration>,
+    /// Run it on this remote.
+    #[serde(default, deserialize_with = "unset::if_empty")]
+    on: Option<String>,
+    /// With `on`: files or folders to bring back.
+    #[serde(default, deserialize_with = "one_or_many")]
+    #[schemars(with = "Option<Vec<String>>")]
+    fetch: Vec<String>,
 }
 
 fn port<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u16>, D::Error> {
@@ -97,7 +104,7 @@ fn port<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u16>, D::Error> {
 }
 
 fn one_or_many<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    let mut jobs: Vec<String> = match Value::deserialize(input)? {
+    let mut words: Vec<String> = match Value::deserialize(input)? {
         Value::Null => Vec::new(),
         Value::String(list) if list.starts_with('[') => {
             serde_json::from_str(&list).map_err(D::Error::custom)?
@@ -105,13 +112,17 @@ fn one_or_many<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Er
         Value::String(one) => vec![one],
         many => Vec::deserialize(many).map_err(D::Error::custom)?,
     };
-    jobs.retain(|job| !job.is_empty());
-    Ok(jobs)
+    words.retain(|word| !word.is_empty());
+    Ok(words)
 }
 
 impl Tool for Shell {
     fn info(&self) -> ToolInfo {
-        ToolInfo::of::<Input>("shell", DESCRIPTION)
+        let remotes = match &self.remotes.names()[..] {
+            [] => String::new(),
+            names => format!("\n\nThe remotes that `on` can name: {}.", names.join(", ")),
+        };
+        ToolInfo::of::<Input>("shell", format!("{DESCRIPTION}{remotes}"))
     }
 
     fn prepare(&self, mut input: Value, origin: &Origin) -> Result<Work, BoxError> {
@@ -121,19 +132,20 @@ impl Tool for Shell {
         }
         let recipe = Recipe::new(&input, &origin.caller);
         let input: Input = parse_input(input)?;
-        let mut exec = match (input.command.map(OsString::from), input.argv) {
-            (Some(script), None) if script.to_string_lossy().trim().is_empty() => {
-                return Err("the command is empty".into());
-            }
-            (Some(script), None) => {
-                let mut exec = Exec::new(&self.program).arg("-c").arg(&script);
-                exec.script = Some(script.to_string_lossy().into());
-                exec
-            }
-            (None, Some(argv)) => Exec::default().args(argv),
-            (None, None) => return Err("missing field `command`".into()),
-            (Some(_), Some(_)) => return Err("give `command` or `argv`, not both".into()),
-        };
+        let mut exec =
+            match (input.command.map(OsString::from), input.argv.filter(|argv| !argv.is_empty())) {
+                (Some(script), None) if script.to_string_lossy().trim().is_empty() => {
+                    return Err("the command is empty".into());
+                }
+                (Some(script), None) => {
+                    let mut exec = Exec::new(&self.program).arg("-c").arg(&script);
+                    exec.script = Some(script.to_string_lossy().into());
+                    exec
+                }
+                (None, Some(argv)) => Exec::default().args(argv),
+                (None, None) => return Err("missing field `command`".into()),
+                (Some(_), Some(_)) => return Err("give `command` or `argv`, not both".into()),
+            };
         exec.cwd = input.workdir.map(|path| OsString::from(path).into());
         exec.stdin = match (input.pty, input.stdin) {
             (true, _) => StdinMode::Terminal,
@@ -146,6 +158,7 @@ impl Tool for Shell {
         exec.watch = input.watch;
         exec.kill_leftovers = input.kill_leftovers;
         (exec.queue, exec.after, exec.grace) = (input.queue, input.after, input.grace);
+        (exec.on, exec.fetch) = (input.on, input.fetch);
         (exec.recipe, exec.is_successor) = (recipe, origin.replaces.is_some());
         let exec =
             input.env.into_iter().flatten().fold(exec, |exec, (name, value)| exec.env(name, value));

@@ -9,9 +9,11 @@ use std::{
 };
 
 use outlast_actors::{
-    Ending, Error, JobId, Leftover, NoticeKind, OsText, StopCause, Timestamp, units::format_size,
+    Ending, Error, JobId, Leftover, OsText, StopCause, Timestamp, units::format_size,
 };
 use serde::{Deserialize, Serialize};
+
+pub(super) use crate::watcher::InterimNotice;
 
 /// The version of these messages and of the files in a job's directory.
 pub(super) const VERSION: u32 = 1;
@@ -161,14 +163,6 @@ impl From<Refusal> for Error {
     }
 }
 
-/// Something in the output that the session should be told while the job goes on.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct InterimNotice {
-    pub(super) number: u32,
-    pub(super) kind: NoticeKind,
-    pub(super) detail: String,
-}
-
 /// What came first, and so decided the ending.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -268,10 +262,7 @@ impl From<Exit> for Ending {
             (Some(&(_, stop)), ..) => Self::abandoned(stop),
             (_, Cause::NotStarted, ..) => Self::failed(&error),
             (_, Cause::Exited, Some(code), _) => Self::exited(code),
-            (_, Cause::Exited, None, Some(signal)) => {
-                let name = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
-                Self::failed(format!("it was killed by {name} ({signal})"))
-            }
+            (_, Cause::Exited, None, Some(signal)) => killed_by(signal),
             (_, Cause::Exited, None, None) => Self::interrupted("its exit status is unknown"),
             (_, Cause::Other, ..) => Self::interrupted("its cause is unknown to this version"),
             _ => Self::interrupted("its keeper was told to terminate, and stopped it"),
@@ -290,6 +281,11 @@ impl From<Exit> for Ending {
     }
 }
 
+pub(crate) fn killed_by(signal: i32) -> Ending {
+    let name = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
+    Ending::failed(format!("it was killed by {name} ({signal})"))
+}
+
 pub(super) fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
@@ -298,7 +294,7 @@ pub(super) fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {
 
 #[cfg(test)]
 mod tests {
-    use outlast_actors::JobState;
+    use outlast_actors::{JobState, NoticeKind};
 
     use super::*;
 

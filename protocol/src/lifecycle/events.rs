@@ -118,6 +118,12 @@ pub enum Update {
     Answered(NoticeId),
     /// Its result only passes on other jobs' endings, whose own notices are there if it is lost.
     Relay,
+    /// It waits for this on another machine.
+    WaitsElsewhere(String),
+    /// That wait was over at this time.
+    BeganElsewhere(Timestamp),
+    /// Its machine cannot be reached for this reason, or can be again.
+    OutOfReach(Option<String>),
 }
 
 /// Something that happened to a job. A request carries an `R`, for its [`Effect::Reply`].

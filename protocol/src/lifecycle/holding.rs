@@ -9,7 +9,8 @@ use crate::{Marker, StopCause, waiting::Verdict};
 
 impl<R> Lifecycle<R> {
     pub(super) fn obey(&mut self, verdict: Verdict, now: Moment) {
-        let Some(known) = self.job().waits_for.as_deref() else { return };
+        let held = self.job().waits_for.as_deref().filter(|_| self.marker.is_held());
+        let Some(known) = held else { return };
         match verdict {
             _ if self.marker.stop.is_some() => {}
             Verdict::Wait(waits_for) if waits_for == *known => {}

@@ -35,7 +35,7 @@ pub use events::{
 pub use launch::Plan;
 use saving::{Saves, Then};
 
-use crate::{Clocks, Ending, Job, JobState, Marker, StopCause};
+use crate::{Clocks, Ending, Job, JobState, Marker, StopCause, WaitsFor};
 
 /// How long stopped work has to go, before it is killed or given up on.
 pub const GRACE: Duration = Duration::from_secs(3);
@@ -217,6 +217,24 @@ impl<R> Lifecycle<R> {
             Update::Asked(question) => self.edit().job.questions.push(*question),
             Update::Answered(id) => self.edit().job.questions.retain(|open| open.id != id),
             Update::Relay => self.is_relay = true,
+            // A held job has not been handed to anyone.
+            Update::WaitsElsewhere(_) | Update::BeganElsewhere(_) if self.marker.is_held() => {}
+            Update::WaitsElsewhere(reason) => {
+                let waits_for = WaitsFor { reason: Some(reason), ..WaitsFor::default() };
+                if self.job().waits_for.as_deref() != Some(&waits_for) {
+                    self.edit().job.waits_for = Some(waits_for.into());
+                }
+            }
+            Update::BeganElsewhere(at) => {
+                let job = &mut self.edit().job;
+                (job.waits_for, job.started_at) = (None, at.max(job.started_at));
+            }
+            Update::OutOfReach(why) => {
+                let error = why.map(|why| format!("it cannot be followed: {why}"));
+                if error != self.job().error {
+                    self.edit().job.error = error;
+                }
+            }
         }
     }
 
@@ -246,7 +264,9 @@ impl<R> Lifecycle<R> {
             Some(_) => JobState::Stopping,
             // The question is put a moment after the launch is answered.
             None if matches!(self.phase, Phase::Asking) => JobState::Waiting,
-            None if self.deadlines.is_paused() || self.marker.is_held() => JobState::Waiting,
+            None if self.deadlines.is_paused() || self.job().waits_for.is_some() => {
+                JobState::Waiting
+            }
             None => JobState::Running,
         };
         let shown = (state, self.marker.detached.is_some());

@@ -97,6 +97,9 @@ pub struct PruneReport {
     pub kept_unacknowledged: usize,
     /// Kept because processes that they left behind still run.
     pub kept_with_leftovers: usize,
+    /// Kept because their files on another machine cannot be removed now.
+    #[serde(default)]
+    pub kept_out_of_reach: usize,
 }
 
 /// The parameters of `POST /v1/prune`. What is left out is as the config has it.

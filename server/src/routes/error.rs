@@ -39,7 +39,9 @@ impl From<Error> for ApiError {
             | Error::UnknownJob(_)
             | Error::UnknownSession(_)
             | Error::UnknownQuestion(_) => StatusCode::NOT_FOUND,
-            Error::Conflict(_) | Error::Ended(_) | Error::Unfinished(_) => StatusCode::CONFLICT,
+            Error::Conflict(_) | Error::Ended(_) | Error::Unfinished(_) | Error::OutOfReach(_) => {
+                StatusCode::CONFLICT
+            }
             Error::Limit(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::ShutDown => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,

@@ -142,6 +142,7 @@ pub(super) async fn wait(
             (Frame<Cancelled> = "application/x-ndjson"),
         )),
         (status = 404, description = "No such job."),
+        (status = 409, description = "`out_of_reach`: its machine does not answer, and it stays `stopping`."),
     ),
 )]
 pub(super) async fn cancel(

@@ -71,3 +71,22 @@ fn a_writer_that_keeps_to_the_room_drops_nothing_that_is_unread() {
         }
     }
 }
+
+#[test]
+fn a_copy_that_skips_keeps_every_byte_at_its_offset_through_later_compactions() {
+    for first in [0, 100, 3000, 50_000] {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("output.log");
+        let mut log = LogWriter::open(&path, 4096).unwrap();
+        log.write(&output(0..first)).unwrap();
+        log.skip_to(60_000).unwrap();
+        for (start, end) in [(60_000, 60_010), (60_010, 90_000)] {
+            LogWriter::open(&path, 4096).unwrap().write(&output(start..end)).unwrap();
+            let (reader, head) = (LogReader::new(&path), first.min(1024));
+            let last = reader.read(head, usize::MAX).unwrap();
+            assert_eq!((last.next(), &last.bytes), (end, &output(last.offset..end)));
+            assert!(fs::read(&path).unwrap().starts_with(&output(0..head)));
+            assert!(last.offset >= 60_000 && fs::metadata(&path).unwrap().len() <= 4096);
+        }
+    }
+}

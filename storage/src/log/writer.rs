@@ -53,6 +53,28 @@ impl LogWriter {
         Ok(())
     }
 
+    /// Goes on at a later offset, for a copy of a log that has dropped what lies between. A log has only
+    /// one gap, so this drops all but the first part here too.
+    pub fn skip_to(&mut self, offset: u64) -> io::Result<()> {
+        if offset <= self.end() {
+            return Ok(());
+        }
+        // An empty last part, beyond where the line about the gap goes.
+        let tail_position = self.length + Self::MIN_CAP;
+        self.publish(Index {
+            head: self.head(),
+            tail_offset: offset,
+            tail_position,
+            tail_limit: 0,
+        })?;
+        self.compact()
+    }
+
+    /// The length of the first part, which is settled by the first gap.
+    fn head(&self) -> u64 {
+        if self.index == Index::WHOLE { self.length.min(self.cap / 4) } else { self.index.head }
+    }
+
     /// Up to `limit` bytes from `offset`, or from the end of the gap if `offset` is in it.
     pub fn read(&self, offset: u64, limit: usize) -> io::Result<Chunk> {
         LogReader::new(&self.path).read(offset, limit)
@@ -87,7 +109,7 @@ impl LogWriter {
     /// and its index in agreement, so a crash or a full disk between them misplaces nothing.
     fn compact(&mut self) -> io::Result<()> {
         if self.index.tail_limit == u64::MAX {
-            let (head, kept) = (self.cap / 4, self.cap / 8);
+            let (head, kept) = (self.head(), self.cap / 8);
             let tail_offset = self.end() - kept;
             self.publish(Index {
                 head,

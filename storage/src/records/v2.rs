@@ -50,6 +50,7 @@ fn common(job: &Job, order: u64, detached: Option<Detached>, by_task: bool) -> F
         .with("leftovers", leftovers.collect::<Vec<_>>())
         .with("queue", job.queue)
         .with("after", ids(&job.after))
+        .with("remote", job.remote)
         .with("order", order)
         .with("detached", code(&MODES, detached))
         .with("by_task", by_task)
@@ -90,6 +91,7 @@ fn read_common(fields: &Fields, directory: &Directory) -> Result<Marker, String>
     job.ready = fields.get("ready")?;
     job.leftovers = leftovers.into_iter().map(|(pid, name)| Leftover::new(pid, name)).collect();
     job.queue = text("queue")?;
+    job.remote = text("remote")?;
     job.after = read_ids(fields.get("after")?)?;
     let (order, by_task) = (fields.get("order")?, fields.get("by_task")?);
     Ok(Marker { order, detached, by_task, ..job.at(started_at).into() })
@@ -100,6 +102,8 @@ pub(crate) fn marker(marker: &Marker) -> Vec<u8> {
         period.map(|period| u64::try_from(period.as_millis()).unwrap_or(u64::MAX))
     };
     let (key, work) = (marker.key.clone(), marker.durable.as_ref());
+    // A wait on another machine is found out again from there.
+    let held_for = marker.job.waits_for.as_ref().filter(|_| marker.is_held());
     common(&marker.job, marker.order, marker.detached, marker.by_task)
         .with("key", key.map(|key| (key.name, key.fingerprint, key.is_chosen)))
         .with("durable", work.map(|work| (work.kind(), work.version(), work.payload())))
@@ -110,7 +114,7 @@ pub(crate) fn marker(marker: &Marker) -> Vec<u8> {
         .with("foreground_only", marker.foreground_only)
         .with("awaits_permission", marker.awaits_permission)
         .with("was_suspended", marker.was_suspended)
-        .with("waits_for_jobs", marker.job.waits_for.as_ref().map(|it| ids(&it.jobs)))
+        .with("waits_for_jobs", held_for.map(|it| ids(&it.jobs)))
         .with("why_cancelled", marker.why_cancelled.as_deref())
         .with("launcher", marker.launcher.map(String::from))
         .into_bytes()

@@ -15,7 +15,6 @@ mod running;
 mod signals;
 mod spawn;
 mod tree;
-pub(super) mod watcher;
 
 use std::{
     env, io,

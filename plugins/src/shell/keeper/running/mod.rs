@@ -26,7 +26,6 @@ use super::{
     signals::Signals,
     spawn::{self, NotStarted, Streams},
     tree::Tree,
-    watcher::{self, Watcher},
 };
 use crate::shell::{
     attachment::Size,
@@ -34,6 +33,7 @@ use crate::shell::{
     platform,
     wire::{self, Cause, Exit, Launch, News, StdinMode},
 };
+use crate::watcher::{self, Watcher};
 
 const STALL: Duration = Duration::from_secs(10);
 /// A server or a watcher that succeeds within this time has most likely seen the end of its stdin.

@@ -9,8 +9,7 @@ use std::{
 
 use outlast_actors::{NoticeKind, text};
 use regex::{Regex, RegexBuilder};
-
-use crate::shell::wire::InterimNotice;
+use serde::{Deserialize, Serialize};
 
 const MAX_PATTERN: usize = 4096;
 /// A longer line is matched in parts.
@@ -22,7 +21,16 @@ const LINES_SHOWN: usize = 10;
 /// Lines that come together are told together.
 const GATHER: Duration = Duration::from_millis(200);
 
-pub(in crate::shell) fn compile(pattern: Option<&str>) -> Result<Option<Regex>, String> {
+/// Something in the output that the session should be told while the job goes on. Keepers send and
+/// store it, so its fields only grow.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct InterimNotice {
+    pub(crate) number: u32,
+    pub(crate) kind: NoticeKind,
+    pub(crate) detail: String,
+}
+
+pub(crate) fn compile(pattern: Option<&str>) -> Result<Option<Regex>, String> {
     match pattern {
         Some(pattern) if pattern.len() > MAX_PATTERN => {
             Err(format!("it is longer than {MAX_PATTERN} bytes"))
@@ -34,7 +42,7 @@ pub(in crate::shell) fn compile(pattern: Option<&str>) -> Result<Option<Regex>, 
 }
 
 /// Refuses a ready port that something else has open.
-pub(in crate::shell) fn check_is_closed(port: Option<u16>) -> Result<(), String> {
+pub(crate) fn check_is_closed(port: Option<u16>) -> Result<(), String> {
     port.filter(|&port| is_open(port)).map_or(Ok(()), |port| {
         Err(format!("port {port} is already open, so it cannot show that this job is ready"))
     })
@@ -57,8 +65,8 @@ fn is_own_echo(stream: &TcpStream) -> bool {
 
 /// Watches a job's output and its port, and keeps the notices that they give rise to.
 #[derive(Default)]
-pub(super) struct Watcher {
-    pub(super) notices: Vec<InterimNotice>,
+pub(crate) struct Watcher {
+    pub(crate) notices: Vec<InterimNotice>,
     ready_pattern: Option<Regex>,
     /// The port, and when to try it next.
     ready_port: Option<(u16, Instant)>,
@@ -70,7 +78,7 @@ pub(super) struct Watcher {
 }
 
 impl Watcher {
-    pub(super) fn new(
+    pub(crate) fn new(
         ready_pattern: Option<Regex>,
         ready_port: Option<u16>,
         watch: Option<Regex>,
@@ -84,8 +92,26 @@ impl Watcher {
         }
     }
 
-    pub(super) fn read(&mut self, output: &[u8], now: Instant) {
-        if self.ready_pattern.is_none() && self.watch.is_none() {
+    /// Goes on from the notices of an earlier watcher of the same job.
+    pub(crate) fn after(mut self, notices: Vec<InterimNotice>) -> Self {
+        self.notices = notices;
+        let was_ready = self.count(NoticeKind::Ready) > 0;
+        self.ready_pattern.take_if(|_| was_ready);
+        self
+    }
+
+    /// Whether it has a pattern left to look for.
+    pub(crate) fn is_looking(&self) -> bool {
+        self.ready_pattern.is_some() || self.watch.is_some()
+    }
+
+    /// The length of the unfinished line, if every match before that is in a notice.
+    pub(crate) fn untold_bytes(&self) -> Option<u64> {
+        self.matched.is_none().then_some(self.line.len() as u64)
+    }
+
+    pub(crate) fn read(&mut self, output: &[u8], now: Instant) {
+        if !self.is_looking() {
             return;
         }
         for part in output.split_inclusive(|byte| b"\r\n".contains(byte)) {
@@ -105,7 +131,7 @@ impl Watcher {
     }
 
     /// Takes a whole line of plain text.
-    pub(super) fn read_line(&mut self, line: &str, now: Instant) {
+    pub(crate) fn read_line(&mut self, line: &str, now: Instant) {
         self.check_ready(line);
         if !line.is_empty() && self.watch.as_ref().is_some_and(|watch| watch.is_match(line)) {
             let due = self.quiet_until.unwrap_or(now).max(now + GATHER);
@@ -117,7 +143,7 @@ impl Watcher {
         }
     }
 
-    pub(super) fn check_ready(&mut self, line: &str) {
+    pub(crate) fn check_ready(&mut self, line: &str) {
         if !line.is_empty()
             && self.ready_pattern.as_ref().is_some_and(|pattern| pattern.is_match(line))
         {
@@ -130,7 +156,7 @@ impl Watcher {
         self.add(NoticeKind::Ready, detail);
     }
 
-    pub(super) fn stalled(&mut self, prompt: String) {
+    pub(crate) fn stalled(&mut self, prompt: String) {
         if self.count(NoticeKind::Stalled) < MAX_OF_A_KIND {
             self.add(NoticeKind::Stalled, prompt);
         }
@@ -144,11 +170,11 @@ impl Watcher {
             .map(|&(.., due)| due)
     }
 
-    pub(super) fn next_deadline(&self) -> Option<Instant> {
+    pub(crate) fn next_deadline(&self) -> Option<Instant> {
         self.matches_due().into_iter().chain(self.ready_port.map(|(_, due)| due)).min()
     }
 
-    pub(super) fn tick(&mut self, now: Instant) {
+    pub(crate) fn tick(&mut self, now: Instant) {
         match self.ready_port {
             Some((port, due)) if due <= now && is_open(port) => {
                 self.ready(format!("Port {port} takes connections."))
@@ -165,7 +191,7 @@ impl Watcher {
     }
 
     /// Tells what is left, and looks no further.
-    pub(super) fn finish(&mut self, now: Instant) {
+    pub(crate) fn finish(&mut self, now: Instant) {
         self.end_line(now);
         self.tell_matches();
         (self.ready_pattern, self.ready_port, self.watch) = (None, None, None);

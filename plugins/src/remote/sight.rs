@@ -1,0 +1,149 @@
+//! What one look at the jobs' directories showed.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, SystemTime},
+};
+
+use outlast_actors::{Ending, JobId, Leftover, StopCause, Timestamp, text};
+
+/// The far side's clock counts whole seconds, so anything this recent counts as now.
+const JUST_NOW: u64 = 2;
+
+/// Who has taken a job's one claim.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) enum Claim {
+    #[default]
+    Free,
+    /// Outlast has, so the job can never start.
+    Void,
+    /// A wrapper has, at this time.
+    Run(Timestamp),
+    /// The job's directory is gone.
+    Gone,
+}
+
+/// One job's files.
+#[derive(Debug, Default)]
+pub(super) struct Sight {
+    pub(super) claim: Claim,
+    /// Whether its wrapper's process was seen.
+    pub(super) is_alive: bool,
+    /// It changes every few seconds while the wrapper lives, on whichever machine.
+    pub(super) beat: String,
+    /// What the engine wrote about it.
+    pub(super) remarks: String,
+    pub(super) record: Option<Record>,
+    /// The offset and the length of each piece of its log.
+    pub(super) pieces: Vec<(u64, u64)>,
+    /// The next output that was asked for, and its offset.
+    pub(super) output: Option<(u64, Vec<u8>)>,
+}
+
+/// The exit record of a job's wrapper.
+#[derive(Debug)]
+pub(super) struct Record {
+    cause: String,
+    /// `code:N`, `signal:N` or `none`.
+    how: String,
+    at: Timestamp,
+    has_lost_output: bool,
+    details: Vec<String>,
+}
+
+impl Sight {
+    /// Reads what `look` printed. A job of which it says nothing has a free claim.
+    pub(super) fn read_all(listing: &str) -> HashMap<JobId, Self> {
+        let now = listing.lines().find_map(|line| line.strip_prefix("now ")?.parse().ok());
+        let mut sights = HashMap::new();
+        for line in listing.lines() {
+            note(&mut sights, line.trim_start(), now.unwrap_or(0));
+        }
+        sights
+    }
+
+    /// The first piece of the log with anything from `offset` on: its own offset, and how far into it that is.
+    pub(super) fn piece_from(&self, offset: u64) -> Option<(u64, u64)> {
+        let later =
+            self.pieces.iter().filter(|(start, length)| *length > 0 && start + length > offset);
+        later.min().map(|&(start, _)| (start, offset.saturating_sub(start)))
+    }
+}
+
+fn note(sights: &mut HashMap<JobId, Sight>, line: &str, now: u64) -> Option<()> {
+    let (word, rest) = line.split_once(' ')?;
+    if let Some((job, start)) = rest.split_once("/log.")
+        && let Ok(length) = word.parse()
+    {
+        let sight = sights.entry(job.parse().ok()?).or_default();
+        sight.pieces.push((start.parse().ok()?, length));
+        return Some(());
+    }
+    let (job, rest) = rest.split_once(' ').unwrap_or((rest, ""));
+    let sight = sights.entry(job.parse().ok()?).or_default();
+    let words: Vec<_> = rest.split(' ').collect();
+    match (word, &words[..], &mut sight.record) {
+        ("gone", ..) => sight.claim = Claim::Gone,
+        ("claim", ["void", ..], _) => sight.claim = Claim::Void,
+        ("claim", ["run", time], _) => sight.claim = Claim::Run(here(time, now)),
+        ("alive", ..) => sight.is_alive = true,
+        ("beat", ..) => sight.beat = rest.into(),
+        ("remark", ..) => sight.remarks += &format!("{rest}\n"),
+        ("exit", [cause, how, time, output], None) => {
+            sight.record = Some(Record {
+                cause: (*cause).into(),
+                how: (*how).into(),
+                at: here(time, now),
+                has_lost_output: *output == "spilled",
+                details: Vec::new(),
+            });
+        }
+        ("exit", _, Some(record)) if !rest.is_empty() => record.details.push(rest.into()),
+        _ => {}
+    }
+    Some(())
+}
+
+/// A time of the far side's, by this machine's clock. The two need not agree.
+fn here(time: &str, far_now: u64) -> Timestamp {
+    let age = time.parse().map_or(0, |then| far_now.saturating_sub(then));
+    let age = Duration::from_secs(if age > JUST_NOW { age } else { 0 });
+    SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH).into()
+}
+
+impl Record {
+    /// `stop` is what was asked of the job, and `by_engine` how its engine ended it, if either.
+    pub(super) fn ending(self, stop: Option<StopCause>, by_engine: Option<Ending>) -> Ending {
+        let number = |kind| self.how.strip_prefix(kind).and_then(|it| it.parse().ok());
+        let (code, signal) = (number("code:"), number("signal:"));
+        let leftovers = match &*self.cause {
+            "unstarted" => Vec::new(),
+            _ => self.details.iter().filter_map(|line| leftover(line)).collect(),
+        };
+        let stopped = if leftovers.is_empty() { Ending::stopped } else { Ending::abandoned };
+        let mut ending = match (&*self.cause, stop, by_engine) {
+            ("timeout", ..) => stopped(StopCause::Timeout),
+            ("idle_timeout", ..) => stopped(StopCause::IdleTimeout),
+            ("stop" | "lost", Some(cause), _) | ("exited", Some(cause), Some(_)) => stopped(cause),
+            ("exited" | "lost" | "stop", _, Some(ending)) => ending,
+            ("stop", ..) => stopped(StopCause::Cancel),
+            ("lost", ..) => Ending::interrupted("its wrapper was killed, or its machine restarted"),
+            ("unstarted", ..) => Ending::failed(text::one_line(&self.details.join(" "), 600)),
+            ("exited", ..) if let Some(code) = code => Ending::exited(code),
+            ("exited", ..) if let Some(signal) = signal => crate::shell::killed_by(signal),
+            _ => Ending::interrupted("its exit record cannot be read"),
+        };
+        if self.has_lost_output {
+            const LOSS: &str = "some of its output was lost, since it could not be written there";
+            ending.error = Some(ending.error.map_or(LOSS.into(), |it| format!("{it}; {LOSS}")));
+        }
+        (ending.exit_code, ending.signal, ending.leftovers) = (code, signal, leftovers);
+        (ending.never_ran, ending.at) = (self.cause == "unstarted", Some(self.at));
+        ending
+    }
+}
+
+fn leftover(line: &str) -> Option<Leftover> {
+    let (pid, command) = line.split_once(' ')?;
+    Some(Leftover::new(pid.parse().ok()?, text::one_line(command, 200)))
+}

@@ -1,0 +1,58 @@
+//! Handing a shell job to the `remote` plugin.
+
+use std::ffi::OsString;
+
+use outlast_actors::{Caller, GRACE, Spec, Work};
+
+use super::{Exec, Shell, environment::Environment, wire::StdinMode};
+use crate::remote::{Command, Launch, Request};
+
+impl Shell {
+    pub(super) fn work_elsewhere(
+        &self,
+        mut exec: Exec,
+        spec: Spec,
+        caller: &Caller,
+        max_log: u64,
+    ) -> Result<Work, String> {
+        if exec.stdin != StdinMode::Empty {
+            return Err("a job on a remote takes no input, so `stdin`, `pty` and --pipe are not \
+                        supported there. Have the command read a file"
+                .into());
+        }
+        if exec.ready_port.is_some() {
+            return Err("`ready_port` is not supported on a remote; use `ready_pattern`".into());
+        }
+        let command_line = exec.command_line();
+        // None of the caller's own variables, and only those that keep a job from buffering or prompting.
+        let nothing = Caller::default().env(Vec::<(OsString, OsString)>::new());
+        let ours = Environment::inherited(&nothing, &[], exec.stdin).variables;
+        let request = Request {
+            remote: exec.on.unwrap_or_default(),
+            command: match exec.script {
+                Some(_) => Command::Script(exec.argv.pop().unwrap_or_default()),
+                None => Command::Program(exec.argv),
+            },
+            workdir: exec.cwd.clone(),
+            env: ours.into_iter().chain(exec.env).collect(),
+            fetch: exec.fetch,
+            max_log,
+            grace: exec.grace.unwrap_or(GRACE),
+            ready_pattern: exec.ready_pattern,
+            watch: exec.watch,
+            kill_leftovers: exec.kill_leftovers,
+        };
+        let launch = Launch::new(&self.remotes, request, caller)?;
+        let copied = launch.copied_directory();
+        let here = copied.clone().or(caller.cwd.clone()).or(std::env::current_dir().ok());
+        let here = here.unwrap_or_default().to_string_lossy().into_owned();
+        let spec = launch.describe(spec.command(command_line, here))?;
+        let workdir = copied.or(exec.cwd).unwrap_or("~".into());
+        let recipe = exec.recipe.map(|recipe| recipe.within(workdir.as_os_str()));
+        Ok(Work::new(spec, async move |cx| {
+            // Without it the job runs all the same, and a restart says what is missing.
+            let _ = recipe.map(|recipe| recipe.save(&cx.directory(), cx.clocks()));
+            launch.run(cx).await
+        }))
+    }
+}
