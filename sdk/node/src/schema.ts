@@ -605,7 +605,7 @@ export interface components {
              * @description Move it to the background after this long.
              * @example 30s
              */
-            background_after?: string | null;
+            background_after?: (string | null) | 0;
             /**
              * @description The caller follows the job as a task, and fetches its ending by itself. A streamed answer
              *     withholds the notice even if the job is in the background, and no claimed batch takes it.
@@ -618,18 +618,18 @@ export interface components {
              * @description Counts only where the call, the config and the tool set no `background_after`.
              * @example 30s
              */
-            default_background_after?: string | null;
+            default_background_after?: (string | null) | 0;
             /**
              * @description Answer within this long of the request's arrival, if need be from the background. Neither
              *     the config nor an open question puts that off.
              * @example 30s
              */
-            detach_within?: string | null;
+            detach_within?: (string | null) | 0;
             /**
              * @description Stop it after this long without output or progress.
              * @example 30s
              */
-            idle_timeout?: string | null;
+            idle_timeout?: (string | null) | 0;
             /** @description What the tool's `input_schema` describes. */
             input?: unknown;
             /**
@@ -639,8 +639,6 @@ export interface components {
             key?: string | null;
             /** @description A name to use in place of the job's id. */
             name?: string | null;
-            /** @description For Outlast's own clients: the token of the process that starts this call's commands. */
-            nursery?: string | null;
             parent?: components["schemas"]["JobId"] | null;
             /** @description In place of `key`: one that the client made up for its own retries. It goes with its job. */
             retry_key?: string | null;
@@ -648,7 +646,7 @@ export interface components {
              * @description Stop it after this long.
              * @example 30s
              */
-            timeout?: string | null;
+            timeout?: (string | null) | 0;
             /** @description The name of an active tool. */
             tool: string;
         };
@@ -658,7 +656,7 @@ export interface components {
          *     It travels with a call and its nested calls, and is never written to disk.
          */
         Caller: {
-            /** @description The working directory. */
+            /** @description The working directory. One whose name is not UTF-8 travels as a variable's value does. */
             cwd?: string | null;
             /** @description The whole environment, as pairs of name and value. */
             env?: [
@@ -938,7 +936,7 @@ export interface components {
             child_session: components["schemas"]["SessionId"] | null;
             /** @description The command of a shell job, cut to 128 KiB. */
             command: string | null;
-            /** @description The directory of a shell job. */
+            /** @description The directory of a shell job. For one on a remote, the directory here that it was launched from. */
             cwd: string | null;
             /**
              * Format: int64
@@ -971,6 +969,8 @@ export interface components {
             queue: string | null;
             /** @description Whether its ready pattern or port was seen. */
             ready: boolean;
+            /** @description The remote that it runs on. While it is unfinished, an `error` says that this cannot be reached. */
+            remote: string | null;
             /** @description The session that is told of its ending. */
             session: components["schemas"]["SessionId"];
             /**
@@ -1149,6 +1149,8 @@ export interface components {
              * @description The bytes of logs and results that went.
              */
             freed_bytes: number;
+            /** @description Kept because their files on another machine cannot be removed now. */
+            kept_out_of_reach: number;
             /** @description Kept because they are within the retention. */
             kept_recent: number;
             /** @description Kept, without their logs and results, because a notice of theirs is unacknowledged. */
@@ -1164,12 +1166,12 @@ export interface components {
              * @description Remove the jobs that ended longer ago than this.
              * @example 30s
              */
-            max_age?: string | null;
+            max_age?: (string | null) | 0;
             /**
              * @description Remove the oldest jobs until this much is left.
              * @example 1GiB
              */
-            max_size?: string | null;
+            max_size?: (string | null) | number;
         };
         /** @description An open question. It is withdrawn when it is answered or its job ends. */
         Question: {
@@ -1202,19 +1204,19 @@ export interface components {
              * @description Move it to the background after this long.
              * @example 30s
              */
-            background_after?: string | null;
+            background_after?: (string | null) | 0;
             /** @description The host's own id for the call, which its notices carry. */
             call_id?: string | null;
             /**
              * @description How long the work has run already.
              * @example 30s
              */
-            elapsed?: string | null;
+            elapsed?: (string | null) | 0;
             /**
              * @description Ask it to stop after this long without output or progress.
              * @example 30s
              */
-            idle_timeout?: string | null;
+            idle_timeout?: (string | null) | 0;
             /** @description What it was called with. A person who is asked for permission sees this. */
             input?: unknown;
             /** @description A repeat with the same key gets the first job, and no token. */
@@ -1231,7 +1233,7 @@ export interface components {
              * @description Ask it to stop after this long.
              * @example 30s
              */
-            timeout?: string | null;
+            timeout?: (string | null) | 0;
             /** @description One line that says what it does. */
             title?: string | null;
             /**
@@ -1254,6 +1256,23 @@ export interface components {
              */
             token: string | null;
         };
+        /** @description The body of `POST /v1/reload`. It has no `Debug`, since it holds secrets. */
+        ReloadRequest: {
+            /**
+             * @description The caller's directory, in full. An MCP server that has to list its tools is started in that
+             *     project.
+             */
+            cwd?: string | null;
+            /** @description The environment for the MCP servers, as pairs of name and value. Left out: it stays as it is. */
+            env?: [
+                string | {
+                    [key: string]: number[];
+                },
+                string | {
+                    [key: string]: number[];
+                }
+            ][] | null;
+        };
         /** @description The body of `POST /v1/external/{id}/renew`. */
         RenewRequest: {
             ask?: components["schemas"]["Ask"] | null;
@@ -1273,7 +1292,7 @@ export interface components {
              * @description Wait this long for the job to be detached or asked to stop, or for the answer to `ask`.
              * @example 30s
              */
-            wait?: string | null;
+            wait?: (string | null) | 0;
             /** @description The `id` of a question that needs no answer any more, or whose answer has been read. */
             withdraw?: string | null;
         };
@@ -1296,8 +1315,6 @@ export interface components {
             env?: {
                 [key: string]: string;
             };
-            /** @description For Outlast's own clients: the token of the process that starts the command. */
-            nursery?: string | null;
             /** @description A repeat with the same key gets the first one's job, and restarts nothing. */
             retry_key?: string | null;
             session?: components["schemas"]["SessionId"] | null;
@@ -1324,7 +1341,10 @@ export interface components {
         Search: {
             /** @description The `next` of the page before. Going on from it reads nothing twice. */
             after?: string | null;
-            /** @description Only the lines that match this regular expression. */
+            /**
+             * Format: regex
+             * @description Only the lines that match this regular expression.
+             */
             grep?: string | null;
             /** @description Fill the page with the last such lines, and not the first. */
             last?: boolean;
@@ -1339,7 +1359,7 @@ export interface components {
              * @description Follow the job: wait up to this long for a line, and give none that it has yet to finish.
              * @example 30s
              */
-            wait?: string | null;
+            wait?: (string | null) | 0;
             /**
              * @description Break a longer line into parts of at most this many bytes, each of which counts as a line.
              *     It is at least 80. The pattern still sees the whole line.
@@ -1363,6 +1383,8 @@ export interface components {
             running: number;
             /** @description Where it listens. */
             socket: string;
+            /** @description The plugins whose tools do not work at the moment, such as an MCP server that is down. */
+            troubles: components["schemas"]["Trouble"][];
             /** @description Its version of Outlast. */
             version: string;
         };
@@ -1408,6 +1430,11 @@ export interface components {
             description: string;
             /** @description The JSON Schema of its input. */
             input_schema: unknown;
+            /**
+             * @description Guidance for a model on all the tools of its plugin, such as an MCP server's `instructions`.
+             *     Only one of those tools carries it.
+             */
+            instructions: string | null;
             /** @description The name to call it by. */
             name: string;
         };
@@ -1422,6 +1449,20 @@ export interface components {
             /** @description What a model reads. */
             text: string;
         };
+        /** @description A plugin whose tools do not work at the moment. */
+        Trouble: {
+            /** @description The cause, and the next step. */
+            message: string;
+            /** @description Its id. */
+            plugin: string;
+            /** @description What becomes of it. */
+            state: components["schemas"]["TroubleState"];
+        };
+        /**
+         * @description What becomes of a plugin that is in [`Trouble`].
+         * @enum {string}
+         */
+        TroubleState: "starting" | "retrying" | "failed";
         /** @description The parameters of `POST /v1/jobs/{id}/wait`. */
         WaitRequest: {
             /** @description Answer as soon as the job is in the background, too, as its call would. */
@@ -1437,7 +1478,7 @@ export interface components {
              * @description After this long, answer with the job as it stands.
              * @example 30s
              */
-            timeout?: string | null;
+            timeout?: (string | null) | 0;
         };
         /** @description Why a job has not begun yet. */
         WaitsFor: {
@@ -1450,6 +1491,8 @@ export interface components {
             place: number | null;
             /** @description The queue that it needs a place in. */
             queue: string | null;
+            /** @description What it waits for on another machine, such as `Slurm (Resources)`. It has been handed over then. */
+            reason: string | null;
         };
     };
     responses: never;
@@ -1909,6 +1952,15 @@ export interface operations {
             };
             /** @description No such job. */
             404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Refusal"];
+                };
+            };
+            /** @description `out_of_reach`: its machine does not answer, and it stays `stopping`. */
+            409: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -2634,7 +2686,11 @@ export interface operations {
             path?: never;
             cookie?: never;
         };
-        requestBody?: never;
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["ReloadRequest"];
+            };
+        };
         responses: {
             /** @description What became of each plugin. */
             200: {
@@ -2645,8 +2701,17 @@ export interface operations {
                     "application/json": components["schemas"]["Activation"];
                 };
             };
-            /** @description The config has a mistake. */
+            /** @description The request makes no sense. */
             400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Refusal"];
+                };
+            };
+            /** @description The body is too large. */
+            413: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -2676,9 +2741,9 @@ export interface operations {
     };
     listSessions: {
         parameters: {
-            query?: {
+            query: {
                 /** @description Only the sessions that have unacknowledged notices. It must be `true`. */
-                pending?: boolean;
+                pending: true;
             };
             header?: never;
             path?: never;
@@ -3472,7 +3537,13 @@ export interface operations {
     };
     listTools: {
         parameters: {
-            query?: never;
+            query?: {
+                /**
+                 * @description The caller's directory, in full. An MCP server that has not yet listed its tools is started
+                 *     in that project.
+                 */
+                cwd?: string;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -3486,6 +3557,15 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ToolInfo"][];
+                };
+            };
+            /** @description The request makes no sense. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Refusal"];
                 };
             };
             /** @description The disk or the daemon failed. */

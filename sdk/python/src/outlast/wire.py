@@ -118,7 +118,7 @@ class Caller(TypedDict):
 
     cwd: NotRequired[str | None]
     """
-    The working directory.
+    The working directory. One whose name is not UTF-8 travels as a variable's value does.
     """
     env: NotRequired[list[list[str | dict[str, list[int]]]] | None]
     """
@@ -473,6 +473,10 @@ class PruneReport(TypedDict):
     """
     The bytes of logs and results that went.
     """
+    kept_out_of_reach: int
+    """
+    Kept because their files on another machine cannot be removed now.
+    """
     kept_recent: int
     """
     Kept because they are within the retention.
@@ -496,11 +500,11 @@ class PruneRequest(TypedDict):
     The parameters of `POST /v1/prune`. What is left out is as the config has it.
     """
 
-    max_age: NotRequired[str | None]
+    max_age: NotRequired[str | Literal[0] | None]
     """
     Remove the jobs that ended longer ago than this.
     """
-    max_size: NotRequired[str | None]
+    max_size: NotRequired[str | int | None]
     """
     Remove the oldest jobs until this much is left.
     """
@@ -536,7 +540,7 @@ class RegisterRequest(TypedDict):
     """
     Start it in the background. A notice follows.
     """
-    background_after: NotRequired[str | None]
+    background_after: NotRequired[str | Literal[0] | None]
     """
     Move it to the background after this long.
     """
@@ -544,11 +548,11 @@ class RegisterRequest(TypedDict):
     """
     The host's own id for the call, which its notices carry.
     """
-    elapsed: NotRequired[str | None]
+    elapsed: NotRequired[str | Literal[0] | None]
     """
     How long the work has run already.
     """
-    idle_timeout: NotRequired[str | None]
+    idle_timeout: NotRequired[str | Literal[0] | None]
     """
     Ask it to stop after this long without output or progress.
     """
@@ -569,7 +573,7 @@ class RegisterRequest(TypedDict):
     A name to use in place of the job's id.
     """
     parent: NotRequired[JobId | None]
-    timeout: NotRequired[str | None]
+    timeout: NotRequired[str | Literal[0] | None]
     """
     Ask it to stop after this long.
     """
@@ -585,6 +589,22 @@ class RegisterRequest(TypedDict):
     tool: str
     """
     Any word for the kind of work. The config's `[tool.NAME]` applies to it.
+    """
+
+
+class ReloadRequest(TypedDict):
+    """
+    The body of `POST /v1/reload`. It has no `Debug`, since it holds secrets.
+    """
+
+    cwd: NotRequired[str | None]
+    """
+    The caller's directory, in full. An MCP server that has to list its tools is started in that
+    project.
+    """
+    env: NotRequired[list[list[str | dict[str, list[int]]]] | None]
+    """
+    The environment for the MCP servers, as pairs of name and value. Left out: it stays as it is.
     """
 
 
@@ -611,7 +631,7 @@ class RenewRequest(TypedDict):
     """
     What the registration gave.
     """
-    wait: NotRequired[str | None]
+    wait: NotRequired[str | Literal[0] | None]
     """
     Wait this long for the job to be detached or asked to stop, or for the answer to `ask`.
     """
@@ -658,7 +678,7 @@ class Search(TypedDict):
     """
     Pass over this many lines at the start, whether or not they match.
     """
-    wait: NotRequired[str | None]
+    wait: NotRequired[str | Literal[0] | None]
     """
     Follow the job: wait up to this long for a line, and give none that it has yet to finish.
     """
@@ -673,33 +693,6 @@ SessionId: TypeAlias = str
 """
 A session's name, chosen by the host.
 """
-
-
-class Status(TypedDict):
-    """
-    The daemon, as `GET /v1/status` shows it.
-    """
-
-    pid: int
-    """
-    Its process id.
-    """
-    recovered: int
-    """
-    Jobs that were pending when this daemon started.
-    """
-    running: int
-    """
-    Unfinished jobs, of every session.
-    """
-    socket: str
-    """
-    Where it listens.
-    """
-    version: str
-    """
-    Its version of Outlast.
-    """
 
 
 class StopRequest(TypedDict):
@@ -747,6 +740,11 @@ class ToolInfo(TypedDict):
     """
     The JSON Schema of its input.
     """
+    instructions: str | None
+    """
+    Guidance for a model on all the tools of its plugin, such as an MCP server's `instructions`.
+    Only one of those tools carries it.
+    """
     name: str
     """
     The name to call it by.
@@ -776,6 +774,12 @@ class ToolResult(TypedDict):
     """
 
 
+TroubleState: TypeAlias = Literal["starting", "retrying", "failed"]
+"""
+What becomes of a plugin that is in [`Trouble`].
+"""
+
+
 class WaitRequest(TypedDict):
     """
     The parameters of `POST /v1/jobs/{id}/wait`.
@@ -798,7 +802,7 @@ class WaitRequest(TypedDict):
     """
     Answer in frames, a line of JSON each.
     """
-    timeout: NotRequired[str | None]
+    timeout: NotRequired[str | Literal[0] | None]
     """
     After this long, answer with the job as it stands.
     """
@@ -820,6 +824,10 @@ class WaitsFor(TypedDict):
     queue: str | None
     """
     The queue that it needs a place in.
+    """
+    reason: str | None
+    """
+    What it waits for on another machine, such as `Slurm (Resources)`. It has been handed over then.
     """
 
 
@@ -851,7 +859,7 @@ class CallRequest(TypedDict):
     """
     Answer at once. A notice follows.
     """
-    background_after: NotRequired[str | None]
+    background_after: NotRequired[str | Literal[0] | None]
     """
     Move it to the background after this long.
     """
@@ -865,16 +873,16 @@ class CallRequest(TypedDict):
     The host's own id for the call, which its notices carry.
     """
     caller: NotRequired[Caller | None]
-    default_background_after: NotRequired[str | None]
+    default_background_after: NotRequired[str | Literal[0] | None]
     """
     Counts only where the call, the config and the tool set no `background_after`.
     """
-    detach_within: NotRequired[str | None]
+    detach_within: NotRequired[str | Literal[0] | None]
     """
     Answer within this long of the request's arrival, if need be from the background. Neither
     the config nor an open question puts that off.
     """
-    idle_timeout: NotRequired[str | None]
+    idle_timeout: NotRequired[str | Literal[0] | None]
     """
     Stop it after this long without output or progress.
     """
@@ -891,16 +899,12 @@ class CallRequest(TypedDict):
     """
     A name to use in place of the job's id.
     """
-    nursery: NotRequired[str | None]
-    """
-    For Outlast's own clients: the token of the process that starts this call's commands.
-    """
     parent: NotRequired[JobId | None]
     retry_key: NotRequired[str | None]
     """
     In place of `key`: one that the client made up for its own retries. It goes with its job.
     """
-    timeout: NotRequired[str | None]
+    timeout: NotRequired[str | Literal[0] | None]
     """
     Stop it after this long.
     """
@@ -1209,10 +1213,6 @@ class RestartRequest(TypedDict):
     """
     Variables to add. Those that the job was given must be given again.
     """
-    nursery: NotRequired[str | None]
-    """
-    For Outlast's own clients: the token of the process that starts the command.
-    """
     retry_key: NotRequired[str | None]
     """
     A repeat with the same key gets the first one's job, and restarts nothing.
@@ -1221,6 +1221,25 @@ class RestartRequest(TypedDict):
     wait_ready: NotRequired[bool]
     """
     Answer only once the new job is ready or has ended. It is refused if it cannot become ready.
+    """
+
+
+class Trouble(TypedDict):
+    """
+    A plugin whose tools do not work at the moment.
+    """
+
+    message: str
+    """
+    The cause, and the next step.
+    """
+    plugin: str
+    """
+    Its id.
+    """
+    state: TroubleState
+    """
+    What becomes of it.
     """
 
 
@@ -1308,7 +1327,7 @@ class Job(TypedDict):
     """
     cwd: str | None
     """
-    The directory of a shell job.
+    The directory of a shell job. For one on a remote, the directory here that it was launched from.
     """
     elapsed_ms: int
     """
@@ -1356,6 +1375,10 @@ class Job(TypedDict):
     ready: bool
     """
     Whether its ready pattern or port was seen.
+    """
+    remote: str | None
+    """
+    The remote that it runs on. While it is unfinished, an `error` says that this cannot be reached.
     """
     session: SessionId
     """
@@ -1437,6 +1460,37 @@ Settled: TypeAlias = Report | Job
 """
 The answer to a call.
 """
+
+
+class Status(TypedDict):
+    """
+    The daemon, as `GET /v1/status` shows it.
+    """
+
+    pid: int
+    """
+    Its process id.
+    """
+    recovered: int
+    """
+    Jobs that were pending when this daemon started.
+    """
+    running: int
+    """
+    Unfinished jobs, of every session.
+    """
+    socket: str
+    """
+    Where it listens.
+    """
+    troubles: list[Trouble]
+    """
+    The plugins whose tools do not work at the moment, such as an MCP server that is down.
+    """
+    version: str
+    """
+    Its version of Outlast.
+    """
 
 
 class Stopped(TypedDict):
