@@ -4,6 +4,7 @@
 //! really happened. Work that needs a process of its own runs in a [`probe`].
 
 mod apalis;
+mod bare_store;
 mod host;
 mod probe;
 mod process;
@@ -11,6 +12,8 @@ mod queues;
 mod rows;
 mod sample;
 mod scratch;
+mod sdk;
+mod slow_sync;
 mod table;
 
 use std::{env, fs, thread, time::Instant};

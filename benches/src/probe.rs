@@ -22,6 +22,7 @@ pub(crate) struct Probe {
 const PROBES: &[Probe] = &[
     launch::HOST,
     pending::CRASH,
+    recovery::KILLED,
     recovery::OPEN,
     syncs::APALIS,
     syncs::CLI,

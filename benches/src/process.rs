@@ -22,9 +22,14 @@ pub(crate) fn find(program: &str) -> Result<PathBuf> {
 /// A command that lives in `home`, and can find none of the user's config, state or daemons.
 pub(crate) fn private(program: &Path, home: &Path) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", "/usr/bin:/bin").current_dir(home).stdin(Stdio::null());
-    command.envs(["HOME", "TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, home)));
+    command.env_clear().envs(private_variables(home)).current_dir(home).stdin(Stdio::null());
     command
+}
+
+/// The whole environment of a [`private`] command.
+pub(crate) fn private_variables(home: &Path) -> [(&str, &Path); 4] {
+    let path = Path::new("/usr/bin:/bin");
+    [("PATH", path), ("HOME", home), ("TMPDIR", home), ("XDG_RUNTIME_DIR", home)]
 }
 
 /// Runs a command that must succeed, and gives what it printed.

@@ -26,6 +26,15 @@ pub(crate) struct Outlast {
 impl Outlast {
     /// Starts a daemon on this state directory.
     pub(crate) fn serve(home: TempDir) -> Result<Self> {
+        Self::serve_with(home, &[])
+    }
+
+    /// Starts a daemon with no history that preloads this library. Its clients do not.
+    pub(crate) fn preloading(library: &Path) -> Result<Self> {
+        Self::serve_with(scratch::directory()?, &[("LD_PRELOAD", library)])
+    }
+
+    fn serve_with(home: TempDir, variables: &[(&str, &Path)]) -> Result<Self> {
         let program = env::var_os("OUTLAST_BIN").map_or(
             concat!(env!("CARGO_MANIFEST_DIR"), "/../target/release/outlast").into(),
             PathBuf::from,
@@ -33,7 +42,10 @@ impl Outlast {
         let missing = || format!("cannot find {}; build it or set OUTLAST_BIN", program.display());
         let program = program.canonicalize().with_context(missing)?;
         let outlast = || command(&program, home.path());
-        let daemon = Server::start(outlast().arg("serve"), outlast().arg("status"))?;
+        let daemon = Server::start(
+            outlast().arg("serve").envs(variables.iter().copied()),
+            outlast().arg("status"),
+        )?;
         Ok(Self { program, daemon, home })
     }
 
@@ -41,9 +53,13 @@ impl Outlast {
         process::output(command(&self.program, self.directory()).args(arguments))
     }
 
-    /// Every job, finished or not.
+    pub(crate) fn run_in_foreground(&self) -> Result<()> {
+        self.run(&["run", "--", "sh", "-c", "true"]).map(drop)
+    }
+
+    /// Every job of every session, finished or not.
     pub(crate) fn jobs(&self) -> Result<Vec<Job>> {
-        Ok(serde_json::from_str(&self.run(&["list", "--all", "--json"])?)?)
+        Ok(serde_json::from_str(&self.run(&["list", "--all", "--all-sessions", "--json"])?)?)
     }
 
     pub(crate) fn directory(&self) -> &Path {

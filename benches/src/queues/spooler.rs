@@ -14,7 +14,11 @@ pub(crate) struct Spooler {
 }
 
 impl Spooler {
-    fn run(&self, arguments: &[&str]) -> Result<String> {
+    pub(crate) fn run_in_foreground(&self) -> Result<()> {
+        self.run(&["-f", "sh", "-c", "true"]).map(drop)
+    }
+
+    pub(crate) fn run(&self, arguments: &[&str]) -> Result<String> {
         let mut command = process::private(&self.program, self.home.path());
         command.env("TS_SOCKET", self.home.path().join("socket")).env("TS_MAXFINISHED", "100000");
         process::output(command.args(arguments))

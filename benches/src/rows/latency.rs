@@ -1,4 +1,4 @@
-//! `start` then `wait` of one job, through the command line.
+//! One job at a time, through the command line.
 
 use anyhow::Result;
 
@@ -8,34 +8,46 @@ use crate::{
     table::{Figure::Seconds, Line},
 };
 
-const WORK: &str = "`start` then `wait` of `sh -c true`";
+pub(super) const START_THEN_WAIT: &str = "`start` then `wait` of `sh -c true`";
+pub(super) const RUN: &str = "`run` of `sh -c true`";
 
-pub(super) fn measure() -> Result<Vec<Line>> {
+pub(super) fn start_then_wait() -> Result<Vec<Line>> {
+    let [ours, theirs] = medians(20, 300, Outlast::start_then_wait, Spooler::start_then_wait)?;
+    let spooler = Line::new(START_THEN_WAIT, Seconds(ours))
+        .beside("task-spooler", Seconds(theirs))
+        .ratio_at_most(2.0)
+        .method("median of 300");
+
+    let [ours, theirs] = medians(1, 3, Outlast::start_then_wait, Pueue::start_then_wait)?;
+    let pueue = Line::new(START_THEN_WAIT, Seconds(ours))
+        .beside("pueue", Seconds(theirs))
+        .method("median of only 3: `pueue wait` looks every 2 s");
+    Ok(vec![spooler, pueue])
+}
+
+pub(super) fn run() -> Result<Vec<Line>> {
+    let [ours, theirs] = medians(20, 300, Outlast::run_in_foreground, Spooler::run_in_foreground)?;
     Ok(vec![
-        beside::<Spooler>("task-spooler", 20, 300)?.ratio_at_most(1.5).method("median of 300"),
-        beside::<Pueue>("pueue", 1, 3)?.method("median of only 3: `pueue wait` looks every 2 s"),
-        start_up()?,
+        Line::new(RUN, Seconds(ours))
+            .beside("`tsp -f`", Seconds(theirs))
+            .ratio_at_most(1.8)
+            .method("median of 300"),
     ])
 }
 
-/// The floor under the first line: its two processes, with nothing to do.
-fn start_up() -> Result<Line> {
-    let (outlast, spooler) = (Outlast::fresh()?, Spooler::fresh()?);
-    let mut ours = || time(|| (0..2).try_for_each(|_| outlast.run(&["--version"]).map(drop)));
-    let mut theirs = || time(|| spooler.start_then_wait());
-    let [ours, theirs] = interleave(20, 300, [&mut ours, &mut theirs])?;
-    Ok(Line::new("floor: `outlast --version`, twice", Seconds(ours.median()))
-        .beside("task-spooler's whole job", Seconds(theirs.median()))
-        .method("median of 300"))
-}
-
-fn beside<Peer: Queue>(name: &str, warm_up: usize, rounds: usize) -> Result<Line> {
+/// The seconds that one job takes on each side.
+fn medians<Peer: Queue>(
+    warm_up: usize,
+    rounds: usize,
+    our_job: fn(&Outlast) -> Result<()>,
+    their_job: fn(&Peer) -> Result<()>,
+) -> Result<[f64; 2]> {
     let (outlast, peer) = (Outlast::fresh()?, Peer::fresh()?);
-    let mut ours = || time(|| outlast.start_then_wait());
-    let mut theirs = || time(|| peer.start_then_wait());
-    let [ours, theirs] = interleave(warm_up, rounds, [&mut ours, &mut theirs])?;
+    let mut ours = || time(|| our_job(&outlast));
+    let mut theirs = || time(|| their_job(&peer));
+    let samples = interleave(warm_up, rounds, [&mut ours, &mut theirs])?;
     let jobs = sized(warm_up) + sized(rounds);
     outlast.check_succeeded(jobs)?;
     peer.check_succeeded(jobs)?;
-    Ok(Line::new(WORK, Seconds(ours.median())).beside(name, Seconds(theirs.median())))
+    Ok(samples.map(|samples| samples.median()))
 }

@@ -1,6 +1,7 @@
 //! The rows of the table. Each gives one or more lines.
 
 mod durable;
+mod floors;
 pub(crate) mod foreground;
 mod idle;
 mod latency;
@@ -10,6 +11,7 @@ mod output;
 pub(crate) mod pending;
 pub(crate) mod recovery;
 mod sleeping;
+mod slow_disk;
 pub(crate) mod syncs;
 mod throughput;
 
@@ -20,8 +22,12 @@ use crate::table::Line;
 pub(crate) type Row = (&'static str, fn() -> Result<Vec<Line>>);
 
 pub(crate) const ROWS: &[Row] = &[
-    ("latency", latency::measure),
-    ("throughput", throughput::measure),
+    ("latency", latency::start_then_wait),
+    ("run", latency::run),
+    ("floors", floors::measure),
+    ("slow-disk", slow_disk::measure),
+    ("throughput", throughput::command_line),
+    ("sdk", throughput::sdk),
     ("durable", durable::measure),
     ("notice", notice::measure),
     ("foreground", foreground::measure),

@@ -1,8 +1,6 @@
 //! From a shell job's exit to its notice at the host.
 
 use std::{
-    fs::File,
-    path::Path,
     process::Command,
     time::{Duration, UNIX_EPOCH},
 };
@@ -12,8 +10,9 @@ use futures::StreamExt as _;
 use outlast::{JobState, Notices};
 
 use crate::{
+    bare_store::BareStore,
     host::{self, Host},
-    sample::{interleave, time},
+    sample::interleave,
     scratch,
     table::{Figure::Seconds, Line},
 };
@@ -26,7 +25,7 @@ const SCRIPT: &str = "sleep 0.005; exec date +%s%N";
 
 pub(super) fn measure() -> Result<Vec<Line>> {
     let (state, store) = (scratch::directory()?, scratch::directory()?);
-    let (host, sled) = (Host::open(state.path())?, Sled::open(store.path())?);
+    let (host, sled) = (Host::open(state.path())?, BareStore::open(store.path())?);
     let mut notices = host.session.notices();
     let mut ours = || host::block_on(delay(&host, &mut notices));
     let mut floor = || Ok(bare_exit()? + sled.commit_batch()?);
@@ -36,16 +35,19 @@ pub(super) fn measure() -> Result<Vec<Line>> {
     let line = |percent| {
         let work = format!("a shell job's exit to its notice, p{percent}");
         Line::new(work, Seconds(ours.percentile(percent)))
-            .beside("a synced sled commit", Seconds(commit.percentile(percent)))
+            .beside("the floor below", Seconds(floor.percentile(percent)))
             .method(format!("{ROUNDS} jobs, timed from just before the exit"))
     };
-    let floor = Line::new(
-        "floor: that exit seen by its parent, then an atomic sled batch",
-        Seconds(floor.median()),
-    )
-    .beside("a synced sled commit", Seconds(commit.median()))
-    .method("p50, with no Outlast code");
-    Ok(vec![line(50).ratio_at_most(3.0), line(99), floor])
+    Ok(vec![
+        line(50).ratio_at_most(1.5),
+        line(99),
+        Line::new(
+            "floor: that exit seen by its parent, then an atomic sled batch",
+            Seconds(floor.median()),
+        )
+        .beside("a synced sled commit", Seconds(commit.median()))
+        .method("p50, with no Outlast code"),
+    ])
 }
 
 fn bare_exit() -> Result<f64> {
@@ -69,37 +71,4 @@ async fn delay(host: &Host, notices: &mut Notices) -> Result<f64> {
     ensure!(is_right, "expected the success of {job}, and got {text}");
     batch.ack().await?;
     since_exit(arrived, &text)
-}
-
-struct Sled {
-    database: sled::Db,
-    file: File,
-}
-
-impl Sled {
-    fn open(path: &Path) -> Result<Self> {
-        let database = sled::Config::new().path(path).flush_every_ms(None).open()?;
-        Ok(Self { database, file: File::open(path.join("db"))? })
-    }
-
-    /// One record of about a notice's size. On Linux, sled's `flush` alone does not sync.
-    fn commit(&self) -> Result<f64> {
-        let key = self.database.generate_id()?.to_be_bytes();
-        time(|| {
-            self.database.insert(key, &[0xA5; 256][..])?;
-            ensure!(self.database.flush()? > 0, "sled flushed nothing");
-            Ok(self.file.sync_data()?)
-        })
-    }
-
-    /// The same record as a batch, which an ending must be. sled writes and waits twice for one.
-    fn commit_batch(&self) -> Result<f64> {
-        let mut batch = sled::Batch::default();
-        batch.insert(&self.database.generate_id()?.to_be_bytes(), &[0xA5; 256][..]);
-        time(|| {
-            self.database.apply_batch(batch)?;
-            self.database.flush()?;
-            Ok(self.file.sync_data()?)
-        })
-    }
 }

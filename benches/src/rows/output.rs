@@ -39,15 +39,15 @@ pub(super) fn measure() -> Result<Vec<Line>> {
         interleave(1, ROUNDS, [&mut || logged("1GB"), &mut || logged("64MiB"), &mut piped])?
             .map(|seconds| BytesPerSecond(BYTES as f64 / seconds.median()));
 
-    let line = |work, ours| {
+    let line = |work, ours, goal| {
         Line::new(work, ours)
             .beside("`cmd | cat > file`", piped)
-            .ratio_at_least(0.8)
+            .ratio_at_least(goal)
             .method(format!("median of {ROUNDS}, from `start` until `wait` returns"))
     };
     Ok(vec![
-        line("500 MB of output, all kept in the log", whole),
-        line("500 MB of output, under the default cap of 64 MiB", capped),
+        line("500 MB of output, all kept in the log", whole, 0.9),
+        line("500 MB of output, under the default cap of 64 MiB", capped, 0.8),
         Line::new("the daemon's memory meanwhile", Bytes(peak.get()))
             .at_most(Bytes(50e6))
             .method("the highest peak RSS of those runs"),

@@ -11,7 +11,7 @@ use crate::{
     host::{self, Host},
     probe::Probe,
     queues::{Outlast, Queue as _},
-    sample::{interleave, sized, time},
+    sample::{Samples, interleave, sized, time},
     scratch,
     table::{Figure::Seconds, Line},
 };
@@ -21,6 +21,9 @@ const HISTORY: usize = 100_000;
 
 /// Gives the seconds that opening takes, and checks that it ended this many jobs.
 pub(crate) const OPEN: Probe = Probe { name: "open", work: open };
+
+/// Takes this many jobs to their acknowledgement, and exits with no shutdown, as a killed host does.
+pub(crate) const KILLED: Probe = Probe { name: "killed", work: killed };
 
 pub(super) fn markers() -> Result<Vec<Line>> {
     let side = |markers| {
@@ -51,6 +54,10 @@ pub(super) fn history() -> Result<Vec<Line>> {
     let [open_old, open_new] =
         interleave(0, ROUNDS, [&mut || reopen(&old, 0), &mut || reopen(&new, 0)])?;
 
+    let kills = (with_killed_host(HISTORY)?, with_killed_host(0)?);
+    let [killed_old, killed_new] =
+        interleave(0, ROUNDS, [&mut || reopen(&kills.0, 0), &mut || reopen(&kills.1, 0)])?;
+
     let crashed_copy = |state: &TempDir| crashed(scratch::copy_of(state.path())?, 1000);
     let crashes = (crashed_copy(&old)?, crashed_copy(&new)?);
     let [recover_old, recover_new] = interleave(
@@ -69,26 +76,38 @@ pub(super) fn history() -> Result<Vec<Line>> {
     })?;
 
     let line = |work, seconds| Line::new(format!("{work} with 100,000 finished jobs"), seconds);
-    let mut lines = Vec::from(
-        [
-            ("open", open_old, open_new, ROUNDS),
-            ("recovery of 1,000 markers", recover_old, recover_new, ROUNDS),
-            ("`list`", list_old, list_new, 51),
-        ]
-        .map(|(work, old, new, rounds)| {
-            line(work, Seconds(old.median()))
-                .beside("with none", Seconds(new.median()))
-                .method(format!("median of {rounds}"))
-        }),
-    );
-    lines.push(line("`list --all`", Seconds(list_all)).method("one run"));
-    Ok(lines)
+    let beside_none = |work, old: Samples, new: Samples, rounds| {
+        line(work, Seconds(old.median()))
+            .beside("with none", Seconds(new.median()))
+            .method(format!("median of {rounds}"))
+    };
+    Ok(vec![
+        beside_none("open", open_old, open_new, ROUNDS).ratio_at_most(20.0),
+        beside_none("open after a kill of the host,", killed_old, killed_new, ROUNDS)
+            .ratio_at_most(20.0),
+        beside_none("recovery of 1,000 markers", recover_old, recover_new, ROUNDS),
+        beside_none("`list`", list_old, list_new, 51),
+        line("`list --all`", Seconds(list_all)).method("one run"),
+    ])
 }
 
 fn with_history(jobs: usize) -> Result<TempDir> {
     let state = scratch::directory()?;
     Host::open(state.path())?.churn(sized(jobs), 256, host::nothing)?;
     Ok(state)
+}
+
+fn with_killed_host(jobs: usize) -> Result<TempDir> {
+    let state = scratch::directory()?;
+    KILLED.run(state.path(), sized(jobs))?;
+    Ok(state)
+}
+
+fn killed(directory: &Path, jobs: usize) -> Result<f64> {
+    let host = Host::open(directory)?;
+    host.churn(jobs, 256, host::nothing)?;
+    mem::forget(host);
+    Ok(jobs as f64)
 }
 
 fn crashed(state: TempDir, markers: usize) -> Result<TempDir> {
