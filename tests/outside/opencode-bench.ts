@@ -2,6 +2,7 @@
 
 import * as fs from "node:fs";
 import { test } from "node:test";
+import { median } from "./bench.ts";
 import { addFixture, fixtureIsReady, Opencode } from "./opencode-host.ts";
 
 const CALLS = {
@@ -16,10 +17,6 @@ const [WARM_UP_ROUNDS, ROUNDS] = [2, 10];
 function prepare(host: Opencode): void {
   addFixture(host);
   fs.copyFileSync(`${import.meta.dirname}/opencode-bench-plugin.ts`, host.pluginPath("bench.ts"));
-}
-
-function median(values: number[]): string | undefined {
-  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)]?.toFixed(2);
 }
 
 test("a quick call", { timeout: 600_000 }, async (t) => {
@@ -37,7 +34,9 @@ test("a quick call", { timeout: 600_000 }, async (t) => {
         cpu.push(measured.cpu);
       }
     }
-    const [alone, withOutlast] = sides.map(({ times, cpu }) => `${median(times)} ms, CPU ${median(cpu)} ms`);
+    const [alone, withOutlast] = sides.map(
+      ({ times, cpu }) => `${median(times).toFixed(2)} ms, CPU ${median(cpu).toFixed(2)} ms`,
+    );
     t.diagnostic(`${what}: alone, ${alone}; with Outlast, ${withOutlast}`);
   }
 });
