@@ -117,6 +117,14 @@ impl Core {
         self.store.read(read).await.map_err(Error::storage)
     }
 
+    /// For what has nothing to do with notices.
+    pub(crate) async fn peek<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Ledger) -> Result<T, outlast_storage::Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.store.peek(read).await.map_err(Error::storage)
+    }
+
     /// The time on a clock that is never set.
     pub(crate) fn steady(&self) -> Duration {
         self.opened.elapsed()

@@ -12,6 +12,7 @@ use crate::{
     claim::launched,
     first_release,
     http::{Reply, Request},
+    nursery::Loan,
     retry::Retry,
 };
 
@@ -73,7 +74,10 @@ impl<M: Mode> Client<M> {
         M::run(async move {
             (body.session, body.retry_key) = (Some(self.session().clone()), Some(random_key()?));
             let attempt = || async {
-                let nursery = self.lend_nursery("shell").await?;
+                let loan = self.lend_nursery("shell").await?;
+                let nursery = loan.as_ref().map(|it| it.token.clone());
+                // Before the request, which stops the old job.
+                loan.map(Loan::confirm).transpose()?;
                 let request = Request::post(&["jobs", &job.to_string(), "restart"]);
                 self.send(&request.json(&RestartRequest { nursery, ..body.clone() })?)
                     .await?
@@ -103,7 +107,8 @@ impl<M: Mode> Client<M> {
 
     async fn send_call(&self, Attempts { body, began }: &Attempts) -> Result<Reply<M>> {
         let restarts = body.tool == "jobs" && body.input.iter().any(|it| it["action"] == "restart");
-        let nursery = self.lend_nursery(if restarts { "shell" } else { &body.tool }).await?;
+        let loan = self.lend_nursery(if restarts { "shell" } else { &body.tool }).await?;
+        let nursery = loan.as_ref().map(|it| it.token.clone());
         let connection = self.connect().await?;
         // The daemon counts from the request's arrival, so starting it and earlier attempts come off.
         // What is left must not be zero, which means no limit.
@@ -113,7 +118,9 @@ impl<M: Mode> Client<M> {
         let request = Request::post(&["sessions", self.session().as_str(), "calls"])
             .query(&Delivery { stream: true })?
             .json(&CallRequest { detach_within, nursery, ..body.clone() })?;
-        request.send(connection, &self.waiter).await
+        let reply = request.send(connection, &self.waiter).await;
+        loan.map(Loan::confirm).transpose()?;
+        reply
     }
 
     /// Claims the notice of a job's ending, and does not wait for that ending.

@@ -4,6 +4,7 @@ use std::{
     io,
     os::unix::net::UnixStream,
     path::{Path, PathBuf},
+    process::Child,
     sync::{Arc, Weak},
 };
 
@@ -23,11 +24,41 @@ pub struct Lender {
     /// The `outlast` program.
     pub program: Program,
     /// Starts that program as a nursery on this socket, apart from this process's tree and session.
-    pub start: fn(&Path, UnixStream, Option<&Sockets>) -> io::Result<()>,
+    /// The process that it gives exits as soon as that is done, with the number of an error if it failed.
+    pub start: fn(&Path, UnixStream, Option<&Sockets>) -> io::Result<Child>,
     /// How the process at the other end of this socket differs from this one, if it does. A daemon of
     /// the first release borrows no nursery, so it may run a command only if it stands where this
     /// process does.
     pub compare: fn(&UnixStream) -> Option<String>,
+}
+
+/// A nursery that may still be starting. Its call is sent meanwhile, so that the daemon's commit and
+/// its start take their time together.
+pub(crate) struct Loan {
+    /// What the call names it by.
+    pub(crate) token: String,
+    starter: Child,
+}
+
+impl Loan {
+    /// Waits until it has started.
+    pub(crate) fn confirm(mut self) -> Result<()> {
+        // With SIGCHLD ignored there is no status to be had. If it failed, the daemon then says so.
+        match self.starter.wait().ok().and_then(|status| status.code()) {
+            Some(error @ 1..) => Err(cannot_start(io::Error::from_raw_os_error(error))),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let _ = self.starter.wait();
+    }
+}
+
+fn cannot_start(cause: io::Error) -> Error {
+    Error::io("start the command's keeper", cause)
 }
 
 impl<M: Mode> Client<M> {
@@ -38,9 +69,9 @@ impl<M: Mode> Client<M> {
         client
     }
 
-    /// Starts a nursery for one call of `tool`, and gives the token that the call names it by. The
+    /// Starts a nursery for one call of `tool`. The
     /// nursery runs nothing unless the daemon asks, and exits when the daemon lets go of it.
-    pub(crate) async fn lend_nursery(&self, tool: &str) -> Result<Option<String>> {
+    pub(crate) async fn lend_nursery(&self, tool: &str) -> Result<Option<Loan>> {
         let Some(lender) = self.lender.as_ref().filter(|_| RUN_COMMANDS.contains(&tool)) else {
             return Ok(None);
         };
@@ -60,8 +91,7 @@ impl<M: Mode> Client<M> {
         let token = reply.token.ok_or_else(|| Error::unreadable("it has no token"))?;
         let sockets = Weak::upgrade(&self.handed_over);
         let start = |path: PathBuf| (lender.start)(&path, reply.stream, sockets.as_deref());
-        let started = lender.program.path().and_then(start);
-        started.map_err(|cause| Error::io("start the command's keeper", cause))?;
-        Ok(Some(token))
+        let starter = lender.program.path().and_then(start).map_err(cannot_start)?;
+        Ok(Some(Loan { token, starter }))
     }
 }

@@ -62,7 +62,7 @@ pub impl Report {
     fn text_within(&self, limit: Limit) -> String {
         let text = self.result.as_ref().map_or(&self.output, |result| &result.text);
         let all_went_well = self.job.state == JobState::Succeeded && self.job.leftovers.is_empty();
-        let status = format!("[{} {}.]", self.job.id, self.job.summary());
+        let status = format!("[{} {}]", self.job.id, as_sentence(self.job.summary()));
         let limit = if all_went_well { limit } else { limit.less(&status) };
         // A job can both log and give back a text, and the rest of that is not in the log.
         let rest =
@@ -106,4 +106,9 @@ impl fmt::Display for Placeholder {
             None => Ok(()),
         }
     }
+}
+
+/// An error may bring a full stop of its own.
+fn as_sentence(words: String) -> String {
+    if words.ends_with('.') { words } else { words + "." }
 }

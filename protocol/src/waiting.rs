@@ -22,7 +22,6 @@ pub struct WaitsFor {
     /// Its place in line, where 1 is next. It has none while it waits for a job or a person.
     pub place: Option<u32>,
     /// What it waits for on another machine, such as `Slurm (Resources)`. It has been handed over then.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
 

@@ -28,8 +28,10 @@ pub(super) enum Incoming {
 pub(super) fn read(line: &[u8]) -> Vec<Incoming> {
     let line = text::repair_json(line);
     match serde_json::from_str(&line) {
-        Ok(Value::Array(batch)) if !batch.is_empty() => batch.iter().filter_map(message).collect(),
-        Ok(one) => Vec::from_iter(message(&one)),
+        Ok(Value::Array(batch)) if !batch.is_empty() => {
+            batch.into_iter().filter_map(message).collect()
+        }
+        Ok(one) => Vec::from_iter(message(one)),
         Err(_) if line.trim().is_empty() => Vec::new(),
         Err(why) => vec![unreadable(line.as_bytes(), &format!("the line is not JSON: {why}"))],
     }
@@ -43,7 +45,12 @@ pub(super) fn unreadable(line: &[u8], why: &str) -> Incoming {
 }
 
 /// `None` for a notification that makes no sense, since none may be answered.
-fn message(given: &Value) -> Option<Incoming> {
+fn message(mut given: Value) -> Option<Incoming> {
+    // Some hosts write null for what they leave out, such as a call's `arguments`.
+    if let Some(Value::Object(params)) = given.get_mut("params") {
+        params.retain(|_, value| !value.is_null());
+    }
+    let given = &given;
     let (id, method) = (given.get("id"), given.get("method"));
     let is_response = method.is_none() && given.get("result").or(given.get("error")).is_some();
     let is_request = id.is_some() && !is_response;

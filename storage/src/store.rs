@@ -4,6 +4,7 @@ use std::{
     path::Path,
     sync::{Arc, mpsc},
     thread,
+    time::{Duration, Instant},
 };
 
 use futures::channel::oneshot;
@@ -17,6 +18,12 @@ use crate::{
 /// The most writes in one commit. It bounds how long the first of them waits.
 const GROUP: usize = 1024;
 
+/// How long a write that nobody waits for may wait for a commit to join. With one of its own it would
+/// hold up the next launch for a whole sync.
+const LEISURE: Duration = Duration::from_millis(50);
+/// After this long with nothing to do, the thread may take a [snapshot](Table::snapshot_if_due).
+const CALM: Duration = Duration::from_secs(5);
+
 /// Told whether the commit that a write was part of reached the disk.
 type Committed = Box<dyn FnOnce(Result<(), Error>) + Send>;
 type Write = Box<dyn FnOnce(Result<&mut Ledger, Error>) -> Committed + Send>;
@@ -25,7 +32,11 @@ type Read = Box<dyn FnOnce(&mut Ledger) + Send>;
 
 enum Request {
     Write(Write),
+    /// A write that nobody waits for.
+    WriteAtLeisure(Write),
     Read(Read),
+    /// A read that need not see those.
+    Peek(Read),
     Close(oneshot::Sender<()>),
 }
 
@@ -61,7 +72,7 @@ impl Store {
         let spawned = thread::Builder::new().name("outlast-storage".into()).spawn(serve);
         spawned.map_err(Error::io("start the storage thread for", path))?;
         let store = Self { requests, directory, settled: Arc::new(settled) };
-        store.acknowledge_settled(left, drop);
+        let _ = store.requests.send(Request::Write(store.acknowledge_settled(left, drop)));
         Ok(store)
     }
 
@@ -88,12 +99,20 @@ impl Store {
         read: impl FnOnce(&Ledger) -> Result<T, Error> + Send + 'static,
         then: impl FnOnce(Result<T, Error>) + Send + 'static,
     ) {
-        let _ = self.requests.send(Request::Read(Box::new(|ledger| {
-            let outcome = caught(|| read(ledger)).map_err(ledger.table.failed_to("read the store"));
-            if let Err(error) = caught(|| then(outcome.flatten())) {
-                tracing::error!(%error, "a read was not answered");
-            }
-        })));
+        let _ = self.requests.send(Request::Read(reading(read, then)));
+    }
+
+    /// As [`read`](Self::read), but it may still see a notice that has been [settled](Self::settle), and
+    /// so does not hurry that commit.
+    pub fn peek<T, F>(&self, read: F) -> impl Future<Output = Result<T, Error>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&Ledger) -> Result<T, Error> + Send + 'static,
+    {
+        let (reply, answer) = oneshot::channel();
+        let _ =
+            self.requests.send(Request::Peek(reading(read, |outcome| drop(reply.send(outcome)))));
+        async { answer.await.unwrap_or(Err(Error::Closed)) }
     }
 
     /// Makes a change, and resolves once it is on disk.
@@ -114,12 +133,7 @@ impl Store {
         write: impl FnOnce(&mut Ledger) -> Result<T, Error> + Send + 'static,
         then: impl FnOnce(Result<T, Error>) + Send + 'static,
     ) {
-        let _ = self.requests.send(Request::Write(Box::new(|ledger| {
-            let staged = ledger.and_then(|ledger| {
-                caught(|| write(ledger)).map_err(ledger.table.failed_to("write to the store"))?
-            });
-            Box::new(|committed| then(committed.and(staged)))
-        })));
+        let _ = self.requests.send(Request::Write(writing(write, then)));
     }
 
     /// Acknowledges notices for a caller that cannot wait for a sync. Once this has returned, a kill
@@ -130,22 +144,22 @@ impl Store {
         then: impl FnOnce(Result<(), Error>) + Send + 'static,
     ) {
         self.settled.begin(&ids);
-        self.acknowledge_settled(ids, then);
+        let _ = self.requests.send(Request::WriteAtLeisure(self.acknowledge_settled(ids, then)));
     }
 
     fn acknowledge_settled(
         &self,
         ids: Vec<NoticeId>,
         then: impl FnOnce(Result<(), Error>) + Send + 'static,
-    ) {
+    ) -> Write {
         let settled = self.settled.clone();
-        self.write_then(
+        writing(
             move |ledger| ledger.acknowledge(&ids).map(drop),
             move |outcome| {
                 settled.end(outcome.is_ok());
                 then(outcome);
             },
-        );
+        )
     }
 
     /// Rewrites the store if most of its file is dead. Other requests wait for the rewriting, which
@@ -179,31 +193,78 @@ impl Store {
     }
 }
 
+fn reading<T>(
+    read: impl FnOnce(&Ledger) -> Result<T, Error> + Send + 'static,
+    then: impl FnOnce(Result<T, Error>) + Send + 'static,
+) -> Read {
+    Box::new(|ledger| {
+        let outcome = caught(|| read(ledger)).map_err(ledger.table.failed_to("read the store"));
+        if let Err(error) = caught(|| then(outcome.flatten())) {
+            tracing::error!(%error, "a read was not answered");
+        }
+    })
+}
+
+fn writing<T: Send + 'static>(
+    write: impl FnOnce(&mut Ledger) -> Result<T, Error> + Send + 'static,
+    then: impl FnOnce(Result<T, Error>) + Send + 'static,
+) -> Write {
+    Box::new(|ledger| {
+        let staged = ledger.and_then(|ledger| {
+            caught(|| write(ledger)).map_err(ledger.table.failed_to("write to the store"))?
+        });
+        Box::new(|committed| then(committed.and(staged)))
+    })
+}
+
 /// Serves requests until it is closed. Gives whoever waits for that.
 fn serve(mut ledger: Ledger, queue: &mpsc::Receiver<Request>) -> Option<oneshot::Sender<()>> {
-    while let Ok(first) = queue.recv() {
+    let (mut writes, mut commit_by) = (Vec::new(), None::<Instant>);
+    loop {
+        let patience = match commit_by {
+            Some(due) => due.saturating_duration_since(Instant::now()),
+            None if ledger.table.is_snapshot_due() => CALM,
+            None => Duration::MAX,
+        };
+        let first = queue.recv_timeout(patience);
+        let mut is_last =
+            first.as_ref().is_err_and(|why| *why == mpsc::RecvTimeoutError::Disconnected);
+        let is_calm = first.is_err() && writes.is_empty();
         if ledger.table.check().is_err() && ledger.directory.check_is_ours().is_ok() {
             ledger.table.revive();
         }
-        let (mut writes, mut reads, mut closed) = (Vec::new(), Vec::new(), None);
-        for request in std::iter::once(first).chain(queue.try_iter()).take(GROUP) {
+        let (mut reads, mut closed, mut is_awaited) = (Vec::new(), None, false);
+        for request in first.into_iter().chain(queue.try_iter()).take(GROUP) {
             match request {
-                Request::Write(write) => writes.push(write),
+                Request::Write(write) => {
+                    writes.push(write);
+                    is_awaited = true;
+                }
+                Request::WriteAtLeisure(write) => {
+                    writes.push(write);
+                    commit_by.get_or_insert_with(|| Instant::now() + LEISURE);
+                }
+                Request::Peek(read) if !is_awaited => read(&mut ledger),
                 // With no write before it, a read need not wait for a sync.
                 Request::Read(read) if writes.is_empty() => read(&mut ledger),
-                Request::Read(read) => reads.push(read),
-                Request::Close(waiter) => closed = Some(waiter),
+                Request::Read(read) | Request::Peek(read) => reads.push(read),
+                Request::Close(waiter) => (closed, is_last) = (Some(waiter), true),
             }
         }
-        if !writes.is_empty() {
-            commit(&mut ledger, writes);
+        let is_due = commit_by.is_some_and(|due| due <= Instant::now());
+        if !writes.is_empty() && (is_awaited || is_due || is_last || !reads.is_empty()) {
+            commit_by = None;
+            commit(&mut ledger, std::mem::take(&mut writes));
         }
         reads.into_iter().for_each(|read| read(&mut ledger));
-        if closed.is_some() {
+        if is_calm || is_last {
+            let Ledger { table, directory } = &mut ledger;
+            table.snapshot_if_due(directory.check_is_ours().is_ok());
+        }
+        if is_last {
             return closed;
         }
     }
-    None
 }
 
 fn commit(ledger: &mut Ledger, writes: Vec<Write>) {

@@ -89,11 +89,11 @@ async fn what_has_no_plain_reading_is_refused_with_what_to_write() {
 }
 
 #[tokio::test]
-async fn a_tilde_in_a_directory_is_the_callers_home_and_an_empty_argv_is_none() {
+async fn the_habits_of_other_shell_tools_are_understood() {
     let place = Place::new();
     let session = session(&place, &Journal::default()).await;
     std::fs::create_dir(place.path("inner")).unwrap();
-    let input = json!({"command": "pwd -P", "argv": [], "workdir": "~/inner"});
+    let input = json!({"command": "pwd -P", "argv": [], "cwd": "~/inner", "env": {"A": null}});
     let caller = outlast::Caller::default().env([("HOME", place.path(""))]);
     let job = session.call(Call::new("shell", input).caller(caller)).await.unwrap();
     let expected = place.path("inner").canonicalize().unwrap();

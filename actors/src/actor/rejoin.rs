@@ -17,7 +17,7 @@ pub(super) async fn rejoin(
 ) -> Result<Option<JobHandle>, Error> {
     // The store knows every keyed job: its marker is written before the key's lock is released.
     let (in_session, name) = (session.clone(), key.name.clone());
-    let Some(known) = link.read(move |ledger| ledger.keyed(&in_session, &name)).await? else {
+    let Some(known) = link.peek(move |ledger| ledger.keyed(&in_session, &name)).await? else {
         return Ok(None);
     };
     let launched = format!("the key {:?} already launched {}", key.name, known.job);

@@ -13,8 +13,9 @@ use super::{
 };
 
 pub(super) const VERSION: u32 = 1;
-/// A launch whose working tree takes longer than this to send is answered meanwhile.
-const LAUNCH_PATIENCE: Duration = Duration::from_secs(15);
+/// A launch that takes longer than this is answered meanwhile, so that it can be seen and cancelled.
+/// It is longer than ssh and sbatch take to fail.
+const LAUNCH_PATIENCE: Duration = Duration::from_secs(12);
 
 /// A command for another machine.
 pub(crate) struct Request {
@@ -124,25 +125,30 @@ impl Launch {
     }
 
     pub(crate) async fn run(self, cx: Context) -> Result<Ending, BoxError> {
+        let answer_anyway = async {
+            tokio::time::sleep(LAUNCH_PATIENCE).await;
+            cx.started();
+            std::future::pending().await
+        };
+        Ok(
+            tokio::select! { ending = self.carry_out(&cx) => ending, never = answer_anyway => never },
+        )
+    }
+
+    async fn carry_out(&self, cx: &Context) -> Ending {
         let follower = Follower::new(cx.clone(), self.remotes.clone(), self.ticket.clone());
         if self.agent.is_some() {
             follower.site.link.agent.lock().clone_from(&self.agent);
         }
-        let answer_anyway = async {
-            tokio::time::sleep(LAUNCH_PATIENCE).await;
-            cx.started();
-            Ending::stopped(cx.stop_requested().await)
-        };
         let mut ending = tokio::select! {
-            staged = self.stage(&cx, &follower) => match staged {
-                Ok(()) => return Ok(follower.submit_and_follow().await),
+            staged = self.stage(cx, &follower) => match staged {
+                Ok(()) => return follower.submit_and_follow().await,
                 Err(why) => Ending::failed(why),
             },
             cause = cx.stop_requested() => Ending::stopped(cause),
-            ending = answer_anyway => ending,
         };
         ending.never_ran = true;
-        Ok(ending)
+        ending
     }
 
     async fn stage(&self, cx: &Context, follower: &Follower) -> Result<(), String> {

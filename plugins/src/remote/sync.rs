@@ -47,8 +47,8 @@ impl Tree {
         let root = self.root.clone();
         let listing = tokio::task::spawn_blocking(move || list(&root, Path::new("")));
         let mut files = listing.await.map_err(|lost| lost.to_string())??;
-        // Even if git ignores it, or it is empty.
-        files.push(Path::new(".").join(&self.inner));
+        // Its directory too, even if git ignores that. Of the root, rsync would send all the entries.
+        files.extend(self.inner.file_name().map(|_| Path::new(".").join(&self.inner)));
 
         let mut project = DefaultHasher::new();
         self.root.hash(&mut project);

@@ -242,11 +242,17 @@ impl Shell {
         if exec.on.is_some() {
             return self.work_elsewhere(exec, spec, caller, max_log);
         }
-        let found = keeper.survey(Survey {
+        let survey = Survey {
             directory: exec.directory(caller, &env, keeper)?.into_os_string().into(),
             pwd: env.variables.get(OsStr::new("PWD")).cloned().map(Into::into),
             ready_port: exec.ready_port.filter(|_| !starts_later),
-        })?;
+        };
+        // A caller that lends a nursery has only just had its directory from the system.
+        let is_known = keeper.is_lent() && exec.cwd.is_none() && caller.cwd.is_some();
+        let found = match survey.plain_findings().filter(|_| is_known) {
+            Some(findings) => findings,
+            None => keeper.survey(survey)?,
+        };
         let cwd = OsString::from(found.directory);
         // The caller's own spelling may go through a symbolic link, and is kept if it means the same.
         if !found.is_pwd_right {

@@ -41,9 +41,10 @@ pub(super) async fn run(
     let connect = async {
         let program = keeper.clone();
         let spawning = tokio::task::spawn_blocking(move || {
+            let spawned = spawn(&program, &files, launch);
             // Without it the job runs all the same, and a restart says what is missing.
             let _ = recipe.map(|recipe| recipe.save(&files.0, clocks));
-            spawn(&program, &files, launch)
+            spawned
         })
         .await;
         // After a panic it is not known whether a keeper was started. Following finds that out.

@@ -28,6 +28,13 @@ pub(super) struct Findings {
 }
 
 impl Survey {
+    /// The findings for a directory that is known to be real, if nothing else needs looking up.
+    pub(super) fn plain_findings(&self) -> Option<Findings> {
+        let is_plain = self.ready_port.is_none() && self.pwd.iter().all(|it| *it == self.directory);
+        let (directory, is_pwd_right) = (self.directory.clone(), self.pwd.is_some());
+        is_plain.then_some(Findings { directory, is_pwd_right })
+    }
+
     /// The findings, or why the job cannot run.
     pub(super) fn make(self) -> Result<Findings, String> {
         watcher::check_is_closed(self.ready_port)?;

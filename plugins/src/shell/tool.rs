@@ -130,6 +130,14 @@ impl Tool for Shell {
         if input["command"].is_array() && input["argv"].is_null() {
             input["argv"] = input["command"].take();
         }
+        if input["workdir"].is_null()
+            && let Some(cwd) = input.as_object_mut().and_then(|fields| fields.remove("cwd"))
+        {
+            input["workdir"] = cwd;
+        }
+        if let Some(Value::Object(env)) = input.get_mut("env") {
+            env.retain(|_, value| !value.is_null());
+        }
         let recipe = Recipe::new(&input, &origin.caller);
         let input: Input = parse_input(input)?;
         let mut exec =

@@ -20,7 +20,7 @@ pub struct ToolInfo {
     pub annotations: Option<Value>,
     /// Guidance for a model on all the tools of its plugin, such as an MCP server's `instructions`.
     /// Only one of those tools carries it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub instructions: Option<String>,
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 const NO_CONTROLS: &str = r"^[^\u0000-\u001f\u007f-\u009f]*$";
 const DURATION: &str = "^ *(0|([0-9]{1,9}(\\.[0-9]{1,3})? *(ms|msec|millis|s|secs?|seconds?|m|mins?|minutes?) *\
      |[0-9]{1,6}(\\.[0-9]{1,2})? *(h|hrs?|hours?|d|days?|w|wks?|weeks?|M|months?|y|yrs?|years?) *\
-     |[0-9]{1,12} *(ns|nsec|nanos|us|µs|usec) *)+) *$";
+     |[0-9]{1,12} *(ns|nsec|nanos|us|µs|usec) *){1,8}) *$";
 const UNDER_10_MS: &str = r"^ *(0+(\.0+|\.00[0-9] *s[a-z]*)? *[a-zA-Z]* *|0*[0-9](\.[0-9]+)? *(ms|msec|millis) *|[0-9]+ *[nuµ][a-z]+ *)+$";
 const SIZE: &str = r"^ *([0-9]{1,19}|[0-9]{1,12}(\.[0-9]+)? *([bB]|[kKmMgGtTpP][iI]?[bB]?)) *$";
 const KEY: &str = "^(.|alt[-+].|ctrl[-+][@-_a-z]|f[1-9]|f1[0-2]|enter|return|tab|shift-tab|space|backspace\
@@ -44,6 +44,9 @@ pub(super) fn constrain_body(name: &str, schema: &mut Value) {
             _ => None,
         };
         add(schema, constraints);
+        if let Some(pair) = schema.get_mut("items").filter(|it| it.get("prefixItems").is_some()) {
+            pair["minItems"] = 2.into();
+        }
         if let (Some(number), Some(keywords)) = (number, schema.as_object_mut()) {
             let text =
                 json!({"type": keywords.remove("type"), "pattern": keywords.remove("pattern")});
@@ -70,6 +73,7 @@ fn of_field(owner: &str, field: &str) -> Value {
         (_, "after") => json!({"format": "uint64"}),
         (_, "session" | "key" | "retry_key" | "call_id") => label(512),
         (_, "id") if !owner.starts_with(char::is_uppercase) => json!({"minLength": 1}),
+        ("listJobs", "project") => json!({"pattern": "^/"}),
         (_, "limit") => json!({"minimum": 1}),
         (_, "pending") => json!({"enum": [true]}),
         (_, "max_size") => json!({"pattern": SIZE}),

@@ -31,6 +31,7 @@ use crate::Server;
     responses(
         (status = 200, description = "The job. Run the work only if there is a token.", body = Registered),
         (status = 403, description = "Permission is denied."),
+        (status = 404, description = "No such parent."),
         (status = 409, description = "The name or the key belongs to another call, or the parent has ended."),
         (status = 429, description = "The call is past a limit."),
     ),

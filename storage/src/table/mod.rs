@@ -22,6 +22,9 @@ use crate::{
 /// Writes that land together or not at all. `None` removes the key.
 pub(crate) type Changes = BTreeMap<Vec<u8>, Option<IVec>>;
 
+/// How much is written before a snapshot is worth its cost. It is about 5,000 jobs.
+const SNAPSHOT_AFTER: usize = 4 << 20;
+
 pub(crate) struct Table {
     path: PathBuf,
     /// Absent only after an attempt to reopen has failed.
@@ -33,6 +36,8 @@ pub(crate) struct Table {
     /// reopened.
     failure: OnceCell<Error>,
     reserve: Reserve,
+    /// The bytes that have been committed since sled last took a snapshot.
+    unreplayed: usize,
     /// Only for a table in memory, whose overlay is all that there is: the next number.
     counter: Option<Cell<u64>>,
 }
@@ -49,6 +54,7 @@ impl Table {
             overlay: Changes::new(),
             failure: OnceCell::new(),
             reserve,
+            unreplayed: 0,
             counter: None,
         })
     }
@@ -57,7 +63,15 @@ impl Table {
     pub(crate) fn in_memory() -> Self {
         let (path, overlay, counter) = (PathBuf::new(), Changes::new(), Some(Cell::new(0)));
         let reserve = Reserve::beside(&path);
-        Self { path, database: None, overlay, failure: OnceCell::new(), reserve, counter }
+        Self {
+            path,
+            database: None,
+            overlay,
+            failure: OnceCell::new(),
+            reserve,
+            unreplayed: 0,
+            counter,
+        }
     }
 
     pub(crate) fn is_on_disk(&self) -> bool {
@@ -148,7 +162,8 @@ impl Table {
         }
         let bytes =
             staged.iter().map(|(key, value)| key.len() + value.as_deref().map_or(0, <[u8]>::len));
-        check_room(&self.path, bytes.sum()).map_err(self.failed_to("write to the store"))?;
+        let bytes = bytes.sum();
+        check_room(&self.path, bytes).map_err(self.failed_to("write to the store"))?;
         let before = staged.keys().map(|key| Ok((key.clone(), self.get(key)?)));
         let before = caught(|| before.collect::<Result<Changes, Error>>());
         let before = before.map_err(self.failed_to("read the store"))??;
@@ -160,6 +175,7 @@ impl Table {
             self.failure = error.clone().into();
         })?;
         self.reserve.hold();
+        self.unreplayed += bytes;
         Ok(())
     }
 
@@ -186,6 +202,27 @@ impl Table {
         reopened.inspect_err(|error| self.failure = error.clone().into())
     }
 
+    pub(crate) fn is_snapshot_due(&self) -> bool {
+        self.unreplayed > SNAPSHOT_AFTER
+    }
+
+    /// Spares the next start the replay of a long log. sled takes a snapshot only as it opens, so this
+    /// reopens it, if that `is_safe` and there is room.
+    pub(crate) fn snapshot_if_due(&mut self, is_safe: bool) {
+        if !self.is_snapshot_due() {
+            return;
+        }
+        let has_room = check_room(&self.path, std::mem::take(&mut self.unreplayed)).is_ok();
+        if is_safe
+            && has_room
+            && self.check().is_ok()
+            && let Err(cause) = caught(|| self.reopen()).flatten()
+        {
+            let failure = self.failed_to("reopen the store")(cause);
+            self.failure = failure.into();
+        }
+    }
+
     fn reopen(&mut self) -> io::Result<()> {
         compaction::finish(&self.path)?;
         // The failed database still serves reads, so keep it until opening is likely to work.
@@ -194,6 +231,7 @@ impl Table {
         let database = Database::open_with_room(&self.path, &mut self.reserve)?;
         self.database.insert(database).store(&self.overlay)?;
         self.overlay.clear();
+        self.unreplayed = 0;
         tracing::info!("the store was reopened, and takes writes");
         Ok(())
     }

@@ -28,6 +28,8 @@ fn every_request_is_answered_however_odd_its_line() {
     ] {
         assert_eq!(texts(&exchange(&line)["result"]), [said]);
     }
+    let no_arguments = exchange(call(r#"{"name":"shell","arguments":null}"#).as_bytes());
+    assert!(no_arguments["result"].to_string().contains("missing field"), "{no_arguments}");
     for (line, id, code, cause) in [
         (call(r#"{"name":7}"#), json!(9), -32602, "name"),
         (call(r#"{"name":"shell","arguments":"ls"}"#), json!(9), -32602, "arguments"),

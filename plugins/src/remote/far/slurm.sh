@@ -10,8 +10,10 @@ start_slurm() {
     job=$1
     shift
     need sbatch && cd "$base/$job" || return
+    # Slurm takes a % in this path for the start of a pattern.
+    remarks=$(printf %s "$PWD/slurm.out" | sed 's/%/%%/g')
     sbatch "$@" --job-name="outlast-$job" --no-requeue --open-mode=append --chdir="$PWD" \
-        --output=slurm.out --error=slurm.out wrapper.sh run "$PWD"
+        --output="$remarks" --error="$remarks" wrapper.sh run "$PWD"
 }
 
 # Slurm writes there why it stops a job, and that outlasts its own memory of the job.

@@ -60,6 +60,8 @@ begin() {
     cd "$workdir" 2>/dev/null || { echo "there is no directory $workdir to run in" >unstarted; exit 125; }
     rm "$home/unstarted"
     exec >&3 2>&3 3>&-
+    # A bash that takes itself for the first shell of an ssh login reads ~/.bashrc again.
+    export SHLVL=1
     eval "$script"
 }
 

@@ -160,8 +160,9 @@ impl Keeper {
     }
 }
 
-/// Starts `program` as a nursery that takes its orders from a daemon on this socket. It returns once
-/// the nursery has left this process's tree and session, which it does at once.
+/// Starts `program` as a nursery that takes its orders from a daemon on this socket. The process that
+/// it gives exits once the nursery has left this process's tree and session, which it does at once. An
+/// exit code other than 0 is the number of an error.
 ///
 /// Its first keeper inherits `attachment`, the far ends of an
 /// [offer](crate::shell::attachment::Attachment::offer).
@@ -169,7 +170,7 @@ pub fn lend(
     program: &Path,
     orders: UnixStream,
     attachment: Option<&[UnixStream; 2]>,
-) -> io::Result<()> {
+) -> io::Result<Child> {
     orders.set_nonblocking(false)?;
     let mut command = nursery_command(program, orders);
     command.arg(LENT);
@@ -177,12 +178,7 @@ pub fn lend(
         let copy = |socket: &UnixStream| socket.try_clone().map(OwnedFd::from);
         command.arg(ATTACHED).stdout(copy(output)?).stderr(copy(input)?);
     }
-    let mut parent = command.spawn()?;
-    // With SIGCHLD ignored there is no status to be had. If it failed, the daemon then says so.
-    match parent.wait().ok().and_then(|status| status.code()) {
-        Some(error @ 1..) => Err(io::Error::from_raw_os_error(error)),
-        _ => Ok(()),
-    }
+    command.spawn()
 }
 
 fn request(nursery: &UnixStream, kind: u8, descriptors: &[BorrowedFd]) -> io::Result<()> {

@@ -147,7 +147,9 @@ impl Screen {
 
     /// What follows the scrolled text: the main screen, and then the alternate one.
     pub(super) fn text(&self) -> String {
-        let main = self.main_text();
+        let mut main = self.main_text();
+        // The empty rows above a cursor that is parked at the bottom would fill a short tail.
+        main.truncate(main.trim_end_matches('\n').len() + usize::from(main.ends_with('\n')));
         let full = match (self.is_alternate(), &self.last_frame) {
             (true, _) => self.frame(),
             (false, frame) if frame.is_empty() => return main,

@@ -16,6 +16,7 @@ fn output_reads_as_a_person_sees_it_however_it_is_split() {
     let cases = [
         ("a\r\n\r\nb\r\n", "a\n\nb\n"),
         ("name? ", "name? "),
+        ("top\x1b[4;1H", "top\n"),
         ("alpha\x1b[1;9H12\x1b[2;1Hbeta", "alpha   12\nbeta"),
         ("a 1\r\nb 1\r\n\x1b[2Aa 2\r\nb 2\r\n", "a 2\nb 2\n"),
         ("10%\r\x1b[K\x1b[32m9\x1b[m", "9"),

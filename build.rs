@@ -1,0 +1,45 @@
+//! Links the small `outlast` program statically, where the system has a static glibc.
+//!
+//! Each verb and each job starts that program, and loading and relocating took half of such a start.
+//! Cargo can ask for `crt-static` only for a whole build, and `outlast-full` must stay dynamic to look
+//! up host names as the system does.
+
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+/// The shared libraries that rustc asks the linker for.
+const SHARED: [&str; 7] = ["c", "dl", "gcc_s", "m", "pthread", "rt", "util"];
+/// A linker script that stands in for each of those.
+const STATIC: &str = "GROUP(-l:libgcc.a -l:libgcc_eh.a -l:libdl.a -l:libpthread.a -l:librt.a -l:libutil.a -l:libc.a)";
+
+fn main() -> io::Result<()> {
+    println!("cargo::rerun-if-changed=build.rs");
+    let variable = |name| env::var(name).unwrap_or_default();
+    let (target, out) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")));
+    let is_plain_build = target == variable("HOST")
+        && target.ends_with("-linux-gnu")
+        && env::var_os("RUSTC_LINKER").is_none()
+        && !variable("CARGO_ENCODED_RUSTFLAGS").contains("sanitizer");
+    if env::var_os("CARGO_FEATURE_CLI").is_none() || !is_plain_build || !can_link_statically(&out)?
+    {
+        return Ok(());
+    }
+    for library in SHARED {
+        let script = if library == "m" { "INPUT(-l:libm.a)" } else { STATIC };
+        fs::write(out.join(format!("lib{library}.so")), script)?;
+    }
+    for argument in [&format!("-L{}", out.display()), "-static", "-no-pie"] {
+        println!("cargo::rustc-link-arg-bin=outlast={argument}");
+    }
+    Ok(())
+}
+
+/// Some systems, such as Fedora, keep the static glibc in a package of its own.
+fn can_link_statically(out: &Path) -> io::Result<bool> {
+    fs::write(out.join("empty.c"), "int main(void) { return 0; }")?;
+    let link = Command::new("cc").current_dir(out).args(["-static", "empty.c", "-lm"]).output();
+    Ok(link.is_ok_and(|link| link.status.success()))
+}
