@@ -3,6 +3,7 @@
 # (the directory of all jobs) and `mark` (which parts an answer) are set.
 # shellcheck disable=SC2154 # base and mark
 
+# shellcheck disable=SC2034 # for the engines
 here=$(uname -n)
 
 enter_base() {
@@ -12,7 +13,7 @@ enter_base() {
 # stage JOB WRAPPER SETTINGS COMMAND
 stage() {
     enter_base && mkdir -p "$1" && chmod 700 "$1" && cd "$1" &&
-        printf %s "$2" >wrapper.sh && printf %s "$3" >settings && printf %s "$4" >command
+        printf %s "$2" >wrapper.sh && printf %s "$3" >settings && printf %s "$4" >./command
 }
 
 # prepare_copy JOB PROJECT. Prints the directory for the job's copy, and then the latest copy of the same project.

@@ -85,8 +85,8 @@ fn an_ending_waits_for_the_nested_calls_to_go() {
 #[test]
 fn a_wait_on_another_machine_is_no_proof_that_nothing_ran() {
     let mut script = Script::running(plan(&[background]));
-    script.on(Update(crate::lifecycle::Update::WaitsElsewhere("Slurm".into())), "");
+    script.on(Event::Update(Update::WaitsElsewhere("Slurm".into())), "");
     assert_eq!(script.job.job().state, JobState::Waiting);
     assert!(!script.job.marker().is_held());
-    script.on(Verdict(crate::waiting::Verdict::Run), "");
+    script.on(Event::Verdict(crate::waiting::Verdict::Run), "");
 }
