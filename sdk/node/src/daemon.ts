@@ -7,6 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { defaultDirectory, findSocket, mayAutostart, startDaemon } from "./home.ts";
 import { dial, exchange, lost, type Reply, type Request } from "./http.ts";
+import { packagedProgram } from "./packaged.ts";
 import { onAbort, unlessAborted } from "./signals.ts";
 import { hasCode, type Job, messageOf, OutlastError, type Schemas } from "./types.ts";
 import { LeaseThread } from "./worker.ts";
@@ -19,7 +20,7 @@ const WORKED_MS = 2_000;
 export interface ConnectOptions {
   /** The state directory. The default is `OUTLAST_DIR`, else `outlast` in the user's state directory. */
   dir?: string;
-  /** The `outlast` program. The default is `OUTLAST_BIN`, else the one in `PATH`. */
+  /** The `outlast` program. The default is `OUTLAST_BIN`, else the package's own, else the one in `PATH`. */
   program?: string;
   /** Whether to start a daemon if none runs. The default is yes, unless `OUTLAST_NO_AUTOSTART` is set. */
   autostart?: boolean;
@@ -65,7 +66,9 @@ export class Daemon {
   constructor({ dir, program, autostart, optional = false, onError }: ConnectOptions) {
     this.isOptional = optional;
     this.directory = resolve(dir ?? defaultDirectory());
-    if (autostart ?? mayAutostart()) this.#program = program ?? (process.env.OUTLAST_BIN || "outlast");
+    if (autostart ?? mayAutostart()) {
+      this.#program = program ?? (process.env.OUTLAST_BIN || packagedProgram() || "outlast");
+    }
     this.#onError = onError;
   }
 

@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 from ._errors import Error, lost
+from ._packaged import packaged_program
 from ._threads import in_thread
 
 # The longest path that a Unix socket's address holds.
@@ -80,9 +81,8 @@ class Home:
     def _find_program(self) -> str:
         # A virtual environment's programs are not on PATH unless it has been activated.
         beside_python = sysconfig.get_path("scripts")
-        found = (
-            self._program or shutil.which("outlast") or shutil.which("outlast", path=beside_python)
-        )
+        found = self._program or packaged_program()
+        found = found or shutil.which("outlast") or shutil.which("outlast", path=beside_python)
         if found is None:
             raise Error(
                 "cannot_start", "there is no `outlast` on PATH; install it, or set OUTLAST_BIN"
