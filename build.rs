@@ -1,4 +1,4 @@
-//! Links the small `outlast` program statically, where the system has a static glibc.
+//! Links the small `outlast` program statically in a release build, where the system has a static glibc.
 //!
 //! Each verb and each job starts that program, and loading and relocating took half of such a start.
 //! Cargo can ask for `crt-static` only for a whole build, and `outlast-full` must stay dynamic to look
@@ -19,7 +19,9 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     let variable = |name| env::var(name).unwrap_or_default();
     let (target, out) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")));
-    let is_plain_build = target == variable("HOST")
+    // A debug build stays dynamic, so that tests and tools can preload libraries into it.
+    let is_plain_build = variable("PROFILE") == "release"
+        && target == variable("HOST")
         && target.ends_with("-linux-gnu")
         && env::var_os("RUSTC_LINKER").is_none()
         && !variable("CARGO_ENCODED_RUSTFLAGS").contains("sanitizer");

@@ -33,7 +33,7 @@ fn a_queue_is_shared_by_sessions_and_keeps_its_order_through_a_crash() {
         until("it has begun or waits", || world.read("ran").contains(name) || name > "b");
         job
     });
-    let place = |place| json!({"jobs": [], "queue": "heavy", "place": place});
+    let place = |place| json!({"jobs": [], "queue": "heavy", "place": place, "reason": null});
     assert_fields!(world.json(&["show", &jobs[4]]), {"state": "waiting", "waits_for": place(3)});
     world.run(&["show", &jobs[4]]).exits(0).stdout.find("the queue heavy (place 3)").unwrap();
 

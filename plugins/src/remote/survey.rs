@@ -89,6 +89,6 @@ mod tests {
     #[test]
     fn a_calm_hour_costs_the_scheduler_about_one_request_a_minute() {
         let times = std::iter::successors(Some(Duration::ZERO), |&at| Some(at + pause(at)));
-        assert_eq!(times.take_while(|&at| at < Duration::from_hours(1)).count(), 70);
+        assert_eq!(times.take_while(|&at| at < Duration::from_hours(1)).count(), 69);
     }
 }

@@ -36,14 +36,14 @@ struct Input {
     /// A few words on what it does.
     #[serde(default, deserialize_with = "unset::if_empty")]
     description: Option<String>,
-    /// The directory to run in. The default is the project's.
+    /// Where to run. The default is the project.
     #[serde(default, deserialize_with = "unset::if_empty")]
     #[schemars(with = "Option<String>")]
     workdir: Option<OsText>,
     /// Return at once with a job id.
     #[serde(default, alias = "run_in_background")]
     background: bool,
-    /// Stop it after this long, such as "30s" or "10m". The default is no limit.
+    /// Stop it after this long, such as "30s" or "10m". No limit by default.
     #[serde(default, deserialize_with = "unset::duration")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
@@ -54,7 +54,7 @@ struct Input {
     /// A name to use in place of its id.
     #[serde(default, deserialize_with = "unset::if_empty")]
     name: Option<String>,
-    /// Environment variables to add.
+    /// Variables to add.
     #[schemars(with = "Option<BTreeMap<String, String>>")]
     env: Option<BTreeMap<String, OsText>>,
     /// Keep stdin open. A notice tells you if it seems to wait for input.
@@ -63,37 +63,37 @@ struct Input {
     /// Run it on a terminal, which takes input.
     #[serde(default)]
     pty: bool,
-    /// It is ready when a line matches this regular expression.
+    /// It is ready when a line matches this regex.
     #[serde(default, deserialize_with = "unset::if_empty")]
     ready_pattern: Option<String>,
     /// It is ready when this local port opens.
     #[serde(default, deserialize_with = "port")]
     ready_port: Option<u16>,
-    /// A regular expression, such as "error|FAILED". Matching lines come as notices while it runs.
+    /// A regex, such as "error|FAILED". Matching lines come as notices while it runs.
     #[serde(default, deserialize_with = "unset::if_empty")]
     watch: Option<String>,
     /// Stop what it leaves running.
     #[serde(default)]
     kill_leftovers: bool,
-    /// The most output to keep, such as "1MiB".
+    /// Output to keep, such as "1MiB".
     #[serde(default, deserialize_with = "unset::size")]
     #[schemars(with = "Option<String>")]
     max_log: Option<u64>,
-    /// Wait in this queue, which all sessions share. For heavy builds and tests.
+    /// Wait in this shared queue, as for heavy builds.
     #[serde(default, deserialize_with = "unset::if_empty")]
     queue: Option<String>,
-    /// Run only once these jobs (ids or names) have succeeded.
+    /// Run only once these jobs have succeeded.
     #[serde(default, deserialize_with = "one_or_many")]
     #[schemars(with = "Option<Vec<String>>")]
     after: Vec<String>,
-    /// The time from TERM to KILL. The default is "3s".
+    /// From TERM to KILL; "3s" by default.
     #[serde(default, deserialize_with = "unset::duration")]
     #[schemars(with = "Option<String>")]
     grace: Option<Duration>,
     /// Run it on this remote.
     #[serde(default, deserialize_with = "unset::if_empty")]
     on: Option<String>,
-    /// With `on`: files or folders to bring back.
+    /// Paths to bring back from it.
     #[serde(default, deserialize_with = "one_or_many")]
     #[schemars(with = "Option<Vec<String>>")]
     fetch: Vec<String>,
