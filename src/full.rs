@@ -12,12 +12,7 @@ mod setup;
 mod top;
 mod wake;
 
-use std::{
-    fs::File,
-    os::fd::IntoRawFd as _,
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::CommandFactory as _;
@@ -70,12 +65,5 @@ fn small_program() -> Result<PathBuf> {
 /// What the daemon's own keepers run: `outlast` if it is there, and otherwise this program.
 fn keeper() -> Result<Keeper> {
     let Ok(path) = small_program() else { return Ok(Keeper::current_exe()?) };
-    Ok(Keeper::at(pinned(&path).unwrap_or(path)))
-}
-
-/// A path that leads to this file for as long as the process lives, even if an upgrade replaces it.
-fn pinned(path: &Path) -> Option<PathBuf> {
-    let open = || File::open(path).ok().map(File::into_raw_fd);
-    let descriptor = cfg!(target_os = "linux").then(open)??;
-    Some(format!("/proc/self/fd/{descriptor}").into())
+    Ok(Keeper::at(outlast_system::keeper::pinned(path)))
 }

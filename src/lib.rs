@@ -32,38 +32,35 @@
 //!
 //! What these pages show keeps working in later releases. The `outlast-*` crates are internal.
 
-#[cfg(all(unix, feature = "client"))]
+#[cfg(feature = "client")]
 pub mod client;
 
-#[cfg(all(unix, feature = "client"))]
+#[cfg(feature = "client")]
 pub use client::Client;
 #[doc(inline)]
 pub use outlast_actors::*;
 #[cfg(feature = "execute")]
 #[doc(inline)]
 pub use outlast_plugins::execute;
-#[cfg(all(unix, feature = "mcp"))]
+#[cfg(feature = "mcp")]
 #[doc(inline)]
 pub use outlast_plugins::mcp;
-#[cfg(unix)]
 #[doc(inline)]
 pub use outlast_plugins::remote;
 #[doc(inline)]
 pub use outlast_plugins::{jobs, subagent};
-#[cfg(all(unix, feature = "serve"))]
+#[cfg(feature = "serve")]
 #[doc(inline)]
 pub use outlast_server::serve;
 
 /// Shell jobs. Each runs under its own [keeper], so it goes on, and obeys its limits, while no host
 /// is alive. The next host re-attaches and reports the real exit code.
-#[cfg(unix)]
 pub mod shell {
     #[doc(inline)]
     pub use outlast_plugins::shell::{Exec, Keeper, NoKeeper, Shell, restart};
 }
 
 /// The small detached process that a shell job runs under.
-#[cfg(unix)]
 pub mod keeper {
     #[doc(inline)]
     pub use outlast_plugins::{keeper_before_main as before_main, shell::keeper::run_if_requested};

@@ -16,25 +16,25 @@ mod wake;
 use std::{
     env,
     io::ErrorKind,
-    os::unix::process::CommandExt as _,
     process::{Command, ExitCode},
 };
 
 use anyhow::{Result, bail};
-use cli::Exit;
+use cli::{Exit, heavy::Heavy};
 use outlast_client::Program;
 
 fn main() -> ExitCode {
     outlast::keeper::run_if_requested();
-    cli::main(Program::Current, |_, _| hand_over())
+    cli::main(Program::Current, |verb, _| hand_over(&verb))
 }
 
 /// Turns this process into `outlast-full`, with the same arguments. It returns only if that fails.
-fn hand_over() -> Result<Exit> {
+fn hand_over(verb: &Heavy) -> Result<Exit> {
     let full = cli::place::program_beside("outlast-full")?;
-    let mut arguments = env::args_os();
-    let name = arguments.next().unwrap_or_default();
-    let error = Command::new(&full).arg0(name).args(arguments).exec();
+    let detaches = matches!(verb, Heavy::Serve(serve) if serve.detach);
+    let mut command = Command::new(&full);
+    let error =
+        outlast_system::daemon::hand_over(command.args(env::args_os().skip(1)), true, detaches);
     if error.kind() == ErrorKind::NotFound {
         bail!(
             "{} is missing. Outlast is two programs, `outlast` and `outlast-full`, in one \

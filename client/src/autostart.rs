@@ -1,14 +1,8 @@
 //! Starting the daemon once, however many clients want it.
 
-use std::{
-    fs::{File, TryLockError},
-    io::{self, PipeReader},
-    os::{fd::AsFd as _, unix::net::UnixStream},
-    path::PathBuf,
-    process::{Command, Stdio},
-    thread,
-    time::Duration,
-};
+use std::{ffi::OsString, fs::TryLockError, io, path::PathBuf, time::Duration};
+
+use outlast_system::{daemon, files, keeper, transport::Stream};
 
 use crate::{Error, Home, Mode, Result, socket::Waiter};
 
@@ -32,7 +26,7 @@ impl Program {
             return Ok(path.clone());
         }
         let path = std::env::current_exe()?;
-        Ok(if cfg!(target_os = "linux") && !path.exists() { "/proc/self/exe".into() } else { path })
+        if path.exists() { Ok(path) } else { keeper::own_program() }
     }
 }
 
@@ -41,13 +35,13 @@ pub(crate) async fn start<M: Mode>(
     program: &Program,
     home: &Home,
     waiter: &Waiter<M>,
-) -> Result<UnixStream> {
+) -> Result<Stream> {
     // It may have been deleted since this client was made.
     Home::prepare(&home.directory)?;
     let cannot_lock = |error| Error::io(format!("lock {}", home.directory.display()), error);
     let lock = home.start_lock().map_err(cannot_lock)?;
     loop {
-        let turn = lock.try_lock();
+        let turn = files::try_lock(&lock);
         if let Some(stream) = waiter.connect(&home.socket).await? {
             return Ok(stream);
         }
@@ -57,13 +51,17 @@ pub(crate) async fn start<M: Mode>(
             Err(TryLockError::Error(error)) => return Err(cannot_lock(error)),
         }
     }
-    let stderr = spawn(program, home, &lock).map_err(|why| match program {
+    let mut arguments = ["serve", "--detach", "--dir"].map(OsString::from).to_vec();
+    arguments.push(home.directory.clone().into());
+    let unset = ["OUTLAST_SESSION", "OUTLAST_CONVERSATION", "OUTLAST_JOB"];
+    let stderr = program.path().and_then(|path| daemon::start(&path, &arguments, &unset, &lock));
+    let stderr = stderr.map_err(|why| match program {
         Program::At(path) => Error::io(format!("start the daemon with {}", path.display()), why),
         Program::Current => Error::io("start the daemon", why),
     })?;
     // The daemon closes its stderr when it is ready, or by exiting.
     let mut complaint = Vec::new();
-    while waiter.read(stderr.as_fd(), &mut complaint).await? > 0 {}
+    while waiter.read(&stderr, &mut complaint).await? > 0 {}
     // Even after a complaint: this daemon may have lost the directory to another.
     match (waiter.connect(&home.socket).await?, String::from_utf8_lossy(&complaint).trim()) {
         (Some(stream), _) => Ok(stream),
@@ -72,25 +70,4 @@ pub(crate) async fn start<M: Mode>(
         }
         (None, why) => Err(Error::CannotStart(why.trim_start_matches("outlast: ").into())),
     }
-}
-
-/// Starts the daemon, and gives its stderr.
-///
-/// Its stdin is the start lock, which so stays held if this client dies first.
-fn spawn(program: &Program, home: &Home, lock: &File) -> io::Result<PipeReader> {
-    let (stderr, writer) = io::pipe()?;
-    let mut daemon = Command::new(program.path()?)
-        .args(["serve", "--detach", "--dir"])
-        .arg(&home.directory)
-        .env_remove("OUTLAST_SESSION")
-        .env_remove("OUTLAST_CONVERSATION")
-        .env_remove("OUTLAST_JOB")
-        .stdin(lock.try_clone()?)
-        .stdout(Stdio::null())
-        .stderr(writer)
-        .spawn()?;
-    // This process exits once it has forked the daemon, and should not stay as a zombie. If there is
-    // no thread to spare, a zombie is better than a failure.
-    let _ = thread::Builder::new().spawn(move || daemon.wait());
-    Ok(stderr)
 }

@@ -1,17 +1,15 @@
 //! Streamed answers, which withhold notices for as long as their connection is open.
 
-use std::os::unix::net::UnixStream;
-
 use outlast_protocol::{
     Job, Notice, NoticeId,
     wire::{Frame, is_unknown_frame},
 };
+use outlast_system::transport::{Stream, is_hung_up};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::{
     Blocking, Client, Error, Mode, Result,
     http::{Reply, Request, decode},
-    socket::is_hung_up,
 };
 
 /// Notices that the daemon offers to nobody else for as long as this is kept.
@@ -22,7 +20,7 @@ use crate::{
 pub struct Claim<M = Blocking> {
     pub(crate) notices: Vec<NoticeId>,
     pub(crate) client: Client<M>,
-    pub(crate) connection: UnixStream,
+    pub(crate) connection: Stream,
 }
 
 impl<M: Mode> Claim<M> {

@@ -1,7 +1,6 @@
 //! A client's settings, and how it reaches a daemon.
 
 use std::{
-    os::unix::net::UnixStream,
     sync::{
         Arc, Weak,
         atomic::{AtomicBool, Ordering},
@@ -10,11 +9,11 @@ use std::{
 };
 
 use outlast_protocol::SessionId;
+use outlast_system::transport::Stream;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Blocking, Closer, Error, Home, Lender, Mode, PATIENCE, Program, Result, SLOWEST_START,
-    autostart,
+    Blocking, Closer, Error, Home, Mode, PATIENCE, Program, Result, SLOWEST_START, autostart,
     http::{Reply, Request},
     socket::Waiter,
 };
@@ -34,8 +33,8 @@ pub struct Client<M = Blocking> {
     pub(crate) wider: Option<SessionId>,
     /// The program to start when no daemon listens.
     program: Option<Program>,
-    pub(crate) lender: Option<Lender>,
-    pub(crate) handed_over: Weak<[UnixStream; 2]>,
+    pub(crate) lender: Option<Program>,
+    pub(crate) handed_over: Weak<[Stream; 2]>,
     has_connected: Arc<AtomicBool>,
     pub(crate) waiter: Waiter<M>,
 }
@@ -90,7 +89,7 @@ impl<M: Mode> Client<M> {
     }
 
     /// Has the commands of its calls run where this process stands, and not where the daemon does.
-    pub fn lending(self, lender: Lender) -> Self {
+    pub fn lending(self, lender: Program) -> Self {
         Self { lender: Some(lender), ..self }
     }
 
@@ -139,7 +138,7 @@ impl<M: Mode> Client<M> {
         request.send(self.connect().await?, &self.waiter).await
     }
 
-    pub(crate) async fn connect(&self) -> Result<UnixStream> {
+    pub(crate) async fn connect(&self) -> Result<Stream> {
         let began = Instant::now();
         let stream = loop {
             if let Some(stream) = self.waiter.connect(&self.home.socket).await? {
@@ -163,7 +162,7 @@ impl<M: Mode> Client<M> {
 
     /// A daemon that is starting cannot be asked for a sign of life. Recovery may take long, so it
     /// gets much longer, unless it is seen to be stopped.
-    async fn start_daemon(&self, program: &Program) -> Result<UnixStream> {
+    async fn start_daemon(&self, program: &Program) -> Result<Stream> {
         let start =
             async |limit| autostart::start(program, &self.home, &self.waiter.within(limit)).await;
         let is_stopped = || self.home.owner().is_some_and(|owner| owner.is_stopped);

@@ -1,17 +1,14 @@
 //! One HTTP/1.1 exchange. It reads what the daemon writes: a body with a length, or one in chunks.
 
-use std::{
-    mem,
-    os::{fd::AsFd as _, unix::net::UnixStream},
-};
+use std::mem;
 
 use httparse::Status;
 use outlast_protocol::wire::{MAX_BODY, NEXT_PAGE, NURSERY_TOKEN, Refusal, TOO_LARGE};
+use outlast_system::transport::Stream;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use rustix::event::PollFlags;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Mode, Result, socket::Waiter};
+use crate::{Error, Mode, Result, mode::Use, socket::Waiter};
 
 pub(crate) struct Request {
     method: &'static str,
@@ -59,7 +56,7 @@ impl Request {
     /// Returns when the reply's body begins. A refusal comes back as [`Error::Refused`].
     pub(crate) async fn send<M: Mode>(
         &self,
-        stream: UnixStream,
+        stream: Stream,
         waiter: &Waiter<M>,
     ) -> Result<Reply<M>> {
         let Self { method, uri, headers, body } = self;
@@ -71,7 +68,7 @@ impl Request {
         waiter.write(&stream, &[head.as_bytes(), body].concat()).await?;
         let mut received = Vec::new();
         let head = loop {
-            waiter.until_served(stream.as_fd(), PollFlags::IN).await?;
+            waiter.until_served(&stream, Use::Read).await?;
             receive(waiter, &stream, &mut received).await?;
             if let Some(head) = Head::take(&mut received)? {
                 break head;
@@ -93,8 +90,8 @@ fn unwritable(cause: impl std::fmt::Display) -> Error {
     Error::Invalid(format!("cannot write the request: {cause}"))
 }
 
-async fn receive<M: Mode>(waiter: &Waiter<M>, from: &UnixStream, to: &mut Vec<u8>) -> Result<()> {
-    match waiter.read(from.as_fd(), to).await? {
+async fn receive<M: Mode>(waiter: &Waiter<M>, from: &Stream, to: &mut Vec<u8>) -> Result<()> {
+    match waiter.read(from, to).await? {
         0 => Err(Error::lost("it closed the connection before its reply was whole")),
         _ => Ok(()),
     }
@@ -188,7 +185,7 @@ impl Framing {
 ///
 /// All its state is in its fields, so no byte is lost when a future that reads it is dropped.
 pub(crate) struct Reply<M> {
-    pub(crate) stream: UnixStream,
+    pub(crate) stream: Stream,
     pub(crate) next_page: Option<String>,
     pub(crate) token: Option<String>,
     waiter: Waiter<M>,
@@ -239,7 +236,7 @@ impl<M: Mode> Reply<M> {
             }
             // A body of known length is ready to be sent, where a stream may rest for ever.
             if let Framing::Length(_) = self.framing {
-                self.waiter.until_served(self.stream.as_fd(), PollFlags::IN).await?;
+                self.waiter.until_served(&self.stream, Use::Read).await?;
             }
             receive(&self.waiter, &self.stream, &mut self.received).await?;
         }

@@ -55,6 +55,5 @@ pub use log::LogFollower;
 #[cfg(feature = "async")]
 pub use mode::Async;
 pub use mode::{Blocking, Closer, Mode};
-pub use nursery::Lender;
 pub use owner::Owner;
 pub use patience::{PATIENCE, SLOWEST_START};

@@ -3,22 +3,30 @@
 use std::{
     io,
     net::Shutdown,
-    os::{fd::BorrowedFd, unix::net::UnixStream},
     pin::pin,
     sync::Arc,
     task::{Context, Poll, Waker},
     time::Duration,
 };
 
-use rustix::{
-    event::{PollFd, PollFlags, poll},
-    io::Errno,
-};
+use outlast_system::transport::{Stream, Watch, poll};
 
 use crate::{Error, Result};
 
-/// A descriptor, and whether to wait until it can be read or written.
-type Awaited<'a> = Option<(BorrowedFd<'a>, PollFlags)>;
+/// What a stream is awaited for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Use {
+    /// To be read.
+    Read,
+    /// To be written to.
+    Write,
+}
+
+type Awaited<'a> = Option<(&'a Stream, Use)>;
+
+fn watch((stream, purpose): (&Stream, Use)) -> Watch<'_> {
+    Watch::new(stream, purpose == Use::Read, purpose == Use::Write)
+}
 
 /// How a client waits.
 ///
@@ -32,7 +40,7 @@ pub trait Mode: Clone + Send + Sync + 'static {
     /// Makes a request's output from its steps.
     fn run<'a, T: 'a>(steps: impl Future<Output = Result<T>> + Send + 'a) -> Self::Output<'a, T>;
 
-    /// Waits until the descriptor is ready or the limit has passed, and says whether it is ready.
+    /// Waits until the stream is ready or the limit has passed, and says whether it is ready.
     /// It may return sooner.
     fn wait(
         &self,
@@ -45,12 +53,12 @@ pub trait Mode: Clone + Send + Sync + 'static {
 #[derive(Debug, Clone, Default)]
 pub struct Blocking {
     /// Becomes readable when a [`Closer`] is used.
-    closed: Option<Arc<UnixStream>>,
+    closed: Option<Arc<Stream>>,
 }
 
 impl Blocking {
     pub(crate) fn closable() -> io::Result<(Self, Closer)> {
-        let (closed, closer) = UnixStream::pair()?;
+        let (closed, closer) = Stream::pair()?;
         Ok((Self { closed: Some(closed.into()) }, Closer(closer)))
     }
 }
@@ -66,17 +74,11 @@ impl Mode for Blocking {
     }
 
     async fn wait(&self, awaited: Awaited<'_>, limit: Option<Duration>) -> Result<bool> {
-        let closed = self.closed.iter().map(|closed| PollFd::new(closed, PollFlags::IN));
-        let awaited = awaited.map(|(fd, flags)| PollFd::from_borrowed_fd(fd, flags));
-        let mut watched: Vec<_> = closed.chain(awaited).collect();
-        let limit = limit.and_then(|limit| limit.try_into().ok());
-        match poll(&mut watched, limit.as_ref()) {
-            Ok(_) if self.closed.is_some() && !watched[0].revents().is_empty() => {
-                Err(Error::Closed)
-            }
-            Ok(ready) => Ok(ready > 0),
-            Err(Errno::INTR) => Ok(false),
-            Err(error) => Err(Error::io("wait for the daemon", error)),
+        let closed = self.closed.as_deref().map(|closed| (closed, Use::Read));
+        let mut watched: Vec<_> = closed.into_iter().chain(awaited).map(watch).collect();
+        match poll(&mut watched, limit) {
+            Ok(_) if closed.is_some() && watched[0].is_ready() => Err(Error::Closed),
+            ready => ready.map_err(|error| Error::io("wait for the daemon", error)),
         }
     }
 }
@@ -84,7 +86,7 @@ impl Mode for Blocking {
 /// Ends the requests of a [closable](crate::Client::closable) client, from any thread.
 #[derive(Debug)]
 #[must_use = "dropping a closer closes its client"]
-pub struct Closer(UnixStream);
+pub struct Closer(Stream);
 
 impl Closer {
     /// Makes each request that is under way close its connection and fail with [`Error::Closed`], and
@@ -108,15 +110,9 @@ impl Mode for Async {
     }
 
     async fn wait(&self, awaited: Awaited<'_>, limit: Option<Duration>) -> Result<bool> {
-        use tokio::io::{Interest, unix::AsyncFd};
-
         let ready = async {
-            let Some((fd, flags)) = awaited else { return std::future::pending().await };
-            let interest =
-                if flags == PollFlags::OUT { Interest::WRITABLE } else { Interest::READABLE };
-            #[allow(deprecated, reason = "it is sound here: a `BorrowedFd` stays open")]
-            let registered = AsyncFd::with_interest(fd, interest)?;
-            registered.ready(interest).await.map(|_| true)
+            let Some(awaited) = awaited else { return std::future::pending().await };
+            watch(awaited).ready().await.map(|()| true)
         };
         let ready = match limit {
             Some(limit) => tokio::time::timeout(limit, ready).await.unwrap_or(Ok(false)),

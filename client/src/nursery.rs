@@ -2,35 +2,21 @@
 
 use std::{
     io,
-    os::unix::net::UnixStream,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::Child,
     sync::{Arc, Weak},
 };
 
 use outlast_protocol::wire::NURSERY_PROTOCOL;
+use outlast_system::{CAN, keeper, processes, transport::Stream};
 
-use crate::{Client, Error, Mode, Program, Result, http::Request};
+use crate::{Client, Error, Mode, Result, http::Request};
 
 /// The tools that can run commands.
 const RUN_COMMANDS: [&str; 2] = ["shell", "execute"];
 
 /// Connections to this process, for a keeper to inherit.
-type Sockets = [UnixStream; 2];
-
-/// How a client has its commands run where it stands.
-#[derive(Debug, Clone)]
-pub struct Lender {
-    /// The `outlast` program.
-    pub program: Program,
-    /// Starts that program as a nursery on this socket, apart from this process's tree and session.
-    /// The process that it gives exits as soon as that is done, with the number of an error if it failed.
-    pub start: fn(&Path, UnixStream, Option<&Sockets>) -> io::Result<Child>,
-    /// How the process at the other end of this socket differs from this one, if it does. A daemon of
-    /// the first release borrows no nursery, so it may run a command only if it stands where this
-    /// process does.
-    pub compare: fn(&UnixStream) -> Option<String>,
-}
+type Sockets = [Stream; 2];
 
 /// A nursery that may still be starting. Its call is sent meanwhile, so that the daemon's commit and
 /// its start take their time together.
@@ -72,13 +58,14 @@ impl<M: Mode> Client<M> {
     /// Starts a nursery for one call of `tool`. The
     /// nursery runs nothing unless the daemon asks, and exits when the daemon lets go of it.
     pub(crate) async fn lend_nursery(&self, tool: &str) -> Result<Option<Loan>> {
-        let Some(lender) = self.lender.as_ref().filter(|_| RUN_COMMANDS.contains(&tool)) else {
+        let is_wanted = CAN.lend_keepers && RUN_COMMANDS.contains(&tool);
+        let Some(program) = self.lender.as_ref().filter(|_| is_wanted) else {
             return Ok(None);
         };
         let request = Request::post(&["nurseries"]).upgrade(NURSERY_PROTOCOL);
         let reply = match self.send(&request).await {
             Err(Error::Outdated) => {
-                return match (lender.compare)(&self.connect().await?) {
+                return match difference_from_peer(&self.connect().await?) {
                     None => Ok(None),
                     Some(difference) => Err(Error::Invalid(format!(
                         "the running daemon is older than this program, and would run the command \
@@ -90,8 +77,21 @@ impl<M: Mode> Client<M> {
         };
         let token = reply.token.ok_or_else(|| Error::unreadable("it has no token"))?;
         let sockets = Weak::upgrade(&self.handed_over);
-        let start = |path: PathBuf| (lender.start)(&path, reply.stream, sockets.as_deref());
-        let starter = lender.program.path().and_then(start).map_err(cannot_start)?;
+        let start = |path: PathBuf| {
+            keeper::lend(&path, reply.stream, sockets.as_deref().map_or(&[], |both| both))
+        };
+        let starter = program.path().and_then(start).map_err(cannot_start)?;
         Ok(Some(Loan { token, starter }))
+    }
+}
+
+/// How the process at the other end of this socket differs from this one, if it does. A daemon of the
+/// first release borrows no nursery, so it may run a command only if it stands where this process does.
+fn difference_from_peer(socket: &Stream) -> Option<String> {
+    match processes::compare_with(processes::peer_of(socket)) {
+        Err(difference) => Some(difference),
+        Ok(limits) if limits.nice.is_some() => Some("another priority".into()),
+        Ok(limits) if limits.cpus.is_some() => Some("other processors".into()),
+        Ok(limits) => (!limits.resources.is_empty()).then(|| "other limits".into()),
     }
 }

@@ -1,10 +1,11 @@
 //! What can be learnt about a daemon without its help, from the locks that it holds.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{File, TryLockError},
     io,
-    os::unix::fs::MetadataExt as _,
 };
+
+use outlast_system::{files, processes};
 
 use crate::Home;
 
@@ -22,14 +23,16 @@ pub struct Owner {
 impl Home {
     /// The process that has the directory open, whether or not it listens.
     pub fn owner(&self) -> Option<Owner> {
-        let lock = File::open(self.directory.join("lock")).ok().filter(is_held)?;
+        let path = self.directory.join("lock");
+        let lock = File::open(&path).ok().filter(is_held)?;
         let text = io::read_to_string(&lock).unwrap_or_default();
         let pid = text.split_whitespace().next().and_then(|pid| pid.parse().ok());
-        let visible = pid.filter(|&pid| has_open(pid, &lock));
+        let visible = pid.filter(|&pid| pid != std::process::id()).map(u32::cast_signed);
+        let visible = visible.filter(|&pid| processes::has_open(pid, &path));
         Some(Owner {
             pid,
             is_visible: visible.is_some(),
-            is_stopped: visible.is_some_and(is_stopped),
+            is_stopped: visible.and_then(processes::inspect).is_some_and(|it| it.is_stopped),
         })
     }
 
@@ -65,23 +68,7 @@ impl Home {
 
 /// Whoever wants the lock tries for a while, so to hold it for this instant keeps nobody out.
 fn is_held(lock: &File) -> bool {
-    let outcome = lock.try_lock_shared();
-    let _ = lock.unlock();
+    let outcome = files::try_lock_shared(lock);
+    files::unlock(lock);
     matches!(outcome, Err(TryLockError::WouldBlock))
-}
-
-fn has_open(pid: u32, file: &File) -> bool {
-    let identity = |file: fs::Metadata| (file.dev(), file.ino());
-    let (Ok(file), own) = (file.metadata().map(identity), std::process::id()) else { return false };
-    // A /proc of another namespace has ids that mean other processes here.
-    let is_our_proc =
-        fs::read_link("/proc/self").is_ok_and(|id| id.as_os_str() == &*own.to_string());
-    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-    let mut open = descriptors.filter_map(|descriptor| fs::metadata(descriptor.path()).ok());
-    is_our_proc && pid != own && open.any(|it| identity(it) == file)
-}
-
-fn is_stopped(pid: u32) -> bool {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with(['T', 't']))
 }

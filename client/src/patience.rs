@@ -6,14 +6,13 @@
 
 use std::{
     io::Write as _,
-    os::fd::{AsFd as _, BorrowedFd},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use rustix::event::PollFlags;
+use outlast_system::transport::Stream;
 
-use crate::{Error, Home, Mode, Result};
+use crate::{Error, Home, Mode, Result, mode::Use};
 
 /// How long a daemon that listens may answer nothing at all.
 pub const PATIENCE: Duration = Duration::from_secs(10);
@@ -55,15 +54,15 @@ impl<M: Mode> Waiter<M> {
     }
 
     /// Waits for what may take for ever, such as the next line of a stream.
-    pub(crate) async fn until_ready(&self, fd: BorrowedFd<'_>, flags: PollFlags) -> Result<()> {
-        let is_ready = self.is_ready_by(fd, flags, self.end()).await?;
+    pub(crate) async fn until_ready(&self, stream: &Stream, purpose: Use) -> Result<()> {
+        let is_ready = self.is_ready_by(stream, purpose, self.end()).await?;
         is_ready.then_some(()).ok_or_else(|| self.timed_out())
     }
 
     /// Waits for the daemon to take a request or to answer it.
-    pub(crate) async fn until_served(&self, fd: BorrowedFd<'_>, flags: PollFlags) -> Result<()> {
+    pub(crate) async fn until_served(&self, stream: &Stream, purpose: Use) -> Result<()> {
         let (end, mut pause) = (self.end(), LATE);
-        while !self.is_ready_by(fd, flags, Some(sooner(end, pause))).await? {
+        while !self.is_ready_by(stream, purpose, Some(sooner(end, pause))).await? {
             let deadline = Some(sooner(end, PATIENCE));
             let probing = Self { deadline, grace: Duration::ZERO, ..self.clone() };
             if probing.is_overdue() {
@@ -71,7 +70,8 @@ impl<M: Mode> Waiter<M> {
             }
             // Any other failure, such as a lack of descriptors here, says nothing about the daemon.
             if let Err(error @ Error::TimedOut(_)) = probing.probe().await {
-                let has_come = self.mode.wait(Some((fd, flags)), Some(Duration::from_millis(1)));
+                let has_come =
+                    self.mode.wait(Some((stream, purpose)), Some(Duration::from_millis(1)));
                 return has_come.await?.then_some(()).ok_or(error);
             }
             pause *= 2;
@@ -83,13 +83,13 @@ impl<M: Mode> Waiter<M> {
     async fn probe(&self) -> Result<()> {
         let Some(mut stream) = self.connect(&self.home.socket).await? else { return Ok(()) };
         stream.write_all(PROBE).map_err(Error::lost)?;
-        self.until_ready(stream.as_fd(), PollFlags::IN).await
+        self.until_ready(&stream, Use::Read).await
     }
 
     async fn is_ready_by(
         &self,
-        fd: BorrowedFd<'_>,
-        flags: PollFlags,
+        stream: &Stream,
+        purpose: Use,
         end: Option<Instant>,
     ) -> Result<bool> {
         loop {
@@ -98,7 +98,7 @@ impl<M: Mode> Waiter<M> {
             if left == Some(Duration::ZERO) {
                 return Ok(false);
             }
-            if self.mode.wait(Some((fd, flags)), left).await? {
+            if self.mode.wait(Some((stream, purpose)), left).await? {
                 return Ok(true);
             }
         }

@@ -4,7 +4,6 @@
 //! This crate is a part of `outlast`, with no stable API of its own.
 
 /// A moment at which the project's own tests can have the process killed. In any other build it is nothing.
-#[cfg(unix)]
 macro_rules! crash_point {
     ($name:ident) => {{
         #[cfg(feature = "crash-points")]
@@ -12,18 +11,18 @@ macro_rules! crash_point {
     }};
 }
 
+#[doc(hidden)]
+pub use outlast_system::before_main;
+
 #[cfg(feature = "execute")]
 pub mod execute;
 pub mod external;
 pub mod jobs;
-#[cfg(all(unix, feature = "mcp"))]
+#[cfg(feature = "mcp")]
 pub mod mcp;
 pub mod project;
-#[cfg(unix)]
 pub mod remote;
-#[cfg(unix)]
 pub mod shell;
 pub mod subagent;
 mod unset;
-#[cfg(unix)]
 mod watcher;

@@ -30,7 +30,6 @@ pub(crate) fn duration<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Dur
     }
 }
 
-#[cfg(unix)]
 pub(crate) fn size<'de, D: Deserializer<'de>>(field: D) -> Result<Option<u64>, D::Error> {
     match Value::deserialize(field)? {
         value if is_empty(&value) || is_word_for_nothing(&value) => Ok(None),

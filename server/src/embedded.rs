@@ -64,7 +64,7 @@ fn home(directory: &Path) -> Result<(Home, File), Error> {
     outlast_storage::make_private(directory).map_err(cannot)?;
     let home = Home::prepare(directory).map_err(|why| Error::Storage(with_causes(&why)))?;
     let starting = home.start_lock().map_err(cannot)?;
-    starting.lock().map_err(cannot)?;
+    outlast_system::files::lock(&starting).map_err(cannot)?;
     Ok((home, starting))
 }
 

@@ -9,7 +9,6 @@ mod embedded;
 mod journal;
 mod listening;
 mod routes;
-mod socket;
 
 use std::sync::OnceLock;
 

@@ -3,12 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use outlast_actors::Error;
+use outlast_system::transport::{Door, SocketFile};
 use tokio_util::task::TaskTracker;
 
-use crate::{
-    Server, routes,
-    socket::{self, SocketFile},
-};
+use crate::{Server, routes};
 
 /// How long replies that are under way get to leave, once the runtime has stopped.
 const LAST_REPLIES: Duration = Duration::from_millis(250);
@@ -62,7 +60,7 @@ impl Listening {
 
 fn listen(server: &Arc<Server>, tasks: &TaskTracker) -> Result<SocketFile, Error> {
     let path = &server.home.socket;
-    let (listener, file) = socket::bind(path)
+    let (listener, file) = Door::open(path)
         .map_err(|why| Error::System(format!("cannot listen on {}: {why}", path.display())))?;
     tasks.spawn(routes::serve(listener, server.clone()));
     Ok(file)

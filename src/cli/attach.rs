@@ -13,7 +13,7 @@ use clap::Args;
 use outlast::{Job, JobId, JobState};
 use outlast_client::Client;
 use outlast_plugins::shell::attachment::{Attachment, Order, Size, Told};
-use signal_hook::consts::SIGWINCH;
+use outlast_system::Signal;
 
 use super::{
     Exit,
@@ -76,13 +76,13 @@ fn connect(client: &Client, job: &Job) -> Result<Attachment> {
 /// Lends the terminal to the job. Gives `OK` if the job ended, and `GOES_ON` if this left it.
 fn stay(attachment: Arc<Attachment>, job: JobId) -> Result<Exit> {
     let race = Race::new();
-    let (mut caught, mut resizes) = (race.catch(&signals::CAUGHT)?, race.catch(&[SIGWINCH])?);
+    let (mut caught, resizes) = (race.catch(&signals::CAUGHT)?, race.catch(&[Signal::Resize])?);
     let taken = Terminal::take(Typing::Keys).with_context(|| {
         format!("`attach` needs a terminal on stdin; `outlast send {job}` works without one")
     })?;
     let terminal = taken.0.clone();
     terminal.make_raw();
-    race.start.enter(move || Ok(caught.forever().next().map(|_| Exit::GOES_ON)))?;
+    race.start.enter(move || Ok(caught.next().map(|_| Exit::GOES_ON)))?;
 
     // If an order fails the keeper is gone, which the thread that prints finds out.
     let _ = attachment.order(&Order::Join);
@@ -91,7 +91,7 @@ fn stay(attachment: Arc<Attachment>, job: JobId) -> Result<Exit> {
     }
     let (for_size, for_keys) = (attachment.clone(), attachment.clone());
     race.start.enter(move || {
-        resizes.forever().for_each(|_| fit(&for_size));
+        resizes.for_each(|_| fit(&for_size));
         Ok(None)
     })?;
     race.start.enter(move || {

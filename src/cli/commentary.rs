@@ -12,6 +12,7 @@ use std::{
 use outlast::{Job, NoticeId};
 use outlast_client::{Family, Update};
 use outlast_protocol::{text, units::format_duration};
+use outlast_system::{Out, console};
 use unicode_truncate::UnicodeTruncateStr as _;
 
 use super::{answer, attached::Attached, foreground::Showing, output::remark};
@@ -122,8 +123,7 @@ impl Live {
         let elapsed = format_duration(self.began.elapsed());
         let line = text::one_line(&format!("{elapsed} {state} {tool} {progress}"), 1000);
         // A line that wraps could not be erased.
-        let columns = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col);
-        let width = columns.checked_sub(1).unwrap_or(79);
+        let width = console::columns(Out::Stderr).map_or(79, |columns| columns - 1);
         let _ = write!(io::stderr(), "\r{}\x1b[K", line.unicode_truncate(width.into()).0);
         self.is_drawn = true;
     }

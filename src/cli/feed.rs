@@ -1,43 +1,15 @@
 //! The stdin of `run`, as the job's input.
 
-use std::{
-    io::{self, IsTerminal as _},
-    os::fd::AsFd,
-    sync::Arc,
-    thread::sleep,
-    time::Duration,
-};
+use std::{sync::Arc, thread::sleep, time::Duration};
 
 use anyhow::{Context as _, Result, ensure};
 use outlast_plugins::shell::attachment::Order;
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    fs::{FileType, fstat},
-    io::{Errno, ioctl_fionread},
-};
+use outlast_system::console;
 
 use super::attached::Attached;
 
 const NOT_TEXT: &str =
     "the input is not UTF-8 text, which is all that this job takes; redirect it inside the command";
-
-fn kind() -> Option<FileType> {
-    fstat(io::stdin()).map(|stat| FileType::from_raw_mode(stat.st_mode)).ok()
-}
-
-/// `/dev/null` does not count, or its end would close an input that is meant for `send`.
-pub(super) fn is_redirected() -> bool {
-    matches!(kind(), Some(FileType::Fifo | FileType::RegularFile))
-}
-
-/// Whether stdin has bytes to read, or is a pipe that may yet bring some. Nothing is read.
-pub(super) fn has_input() -> bool {
-    let stdin = io::stdin();
-    let mut watched = [PollFd::new(&stdin, PollFlags::IN)];
-    let is_open_pipe =
-        kind() == Some(FileType::Fifo) && poll(&mut watched, Some(&Timespec::default())) == Ok(0);
-    is_open_pipe || (!stdin.is_terminal() && ioctl_fionread(&stdin).is_ok_and(|bytes| bytes > 0))
-}
 
 /// Sends all of stdin to the job, and then its end.
 pub(super) fn feed(mut input: Input) -> Result<()> {
@@ -45,21 +17,9 @@ pub(super) fn feed(mut input: Input) -> Result<()> {
     input.call.job();
     let mut buffer = vec![0; 64 << 10];
     loop {
-        let count = read(io::stdin(), &mut buffer).context("cannot read stdin")?;
+        let count = console::read(&mut buffer).context("cannot read stdin")?;
         if !input.send(&buffer[..count], count == 0)? || count == 0 {
             return Ok(());
-        }
-    }
-}
-
-/// It waits for input even if another process has made the descriptor non-blocking.
-pub(super) fn read(source: impl AsFd, buffer: &mut [u8]) -> io::Result<usize> {
-    loop {
-        match rustix::io::read(&source, &mut *buffer) {
-            Err(Errno::AGAIN | Errno::INTR) => {
-                let _ = poll(&mut [PollFd::new(&source, PollFlags::IN)], None);
-            }
-            read => return Ok(read?),
         }
     }
 }

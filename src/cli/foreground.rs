@@ -11,7 +11,7 @@ use outlast::{Job, JobState, Report};
 use outlast_client::{Client, Held};
 use outlast_plugins::shell::attachment::Order;
 use outlast_protocol::wire::{CallRequest, Settled};
-use signal_hook::consts::{SIGPIPE, SIGWINCH};
+use outlast_system::{Signal, console};
 
 use super::{
     Exit, Output, attach,
@@ -109,10 +109,10 @@ fn link(showing: Showing, reader: Option<&Reader>) -> Link {
 }
 
 fn follow_size(call: &Arc<Attached>, race: &Race) -> Result<()> {
-    let mut resizes = race.catch(&[SIGWINCH])?;
+    let resizes = race.catch(&[Signal::Resize])?;
     let follow = move |call: &Arc<Attached>| {
         if let Some(keeper) = call.keeper() {
-            resizes.forever().for_each(|_| attach::fit(&keeper.attachment));
+            resizes.for_each(|_| attach::fit(&keeper.attachment));
         }
         Ok(None)
     };
@@ -140,9 +140,10 @@ fn pass_stdin(
     let is_wanted = match showing {
         Showing::Result => return Ok(None),
         Showing::Pipeline => !io::stdin().is_terminal(),
-        Showing::Output => typing == Typing::Lines && feed::is_redirected(),
+        // The null device does not count, or its end would close an input that is meant for `send`.
+        Showing::Output => typing == Typing::Lines && console::is_stdin_redirected(),
     };
-    if !is_wanted && feed::has_input() {
+    if !is_wanted && console::has_input() {
         remark("stdin is not read: --pipe passes it to the job, and `</dev/null` silences this");
     }
     is_wanted.then(|| call.enter(|call| feed::feed(Input::of(call)).map(|()| None))).transpose()
@@ -171,7 +172,8 @@ fn conclude(
     let exit = match &held.value {
         Settled::Finished(report) => {
             // In a pipeline that is the usual way to learn that the reader has had enough.
-            let is_cut_off = showing == Showing::Pipeline && report.job.signal == Some(SIGPIPE);
+            let is_cut_off = showing == Showing::Pipeline
+                && report.job.signal == Some(outlast_system::signals::BROKEN_PIPE);
             if streams && !speaks_for_itself(&report.job) && !is_cut_off {
                 remark(standing(&report.job));
             }

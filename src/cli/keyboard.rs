@@ -2,19 +2,15 @@
 //! job's input.
 
 use std::{
-    io,
     sync::mpsc::{self, Sender},
     thread,
     time::Duration,
 };
 
 use anyhow::{Context as _, Result};
+use outlast_system::console::{self, in_foreground};
 
-use super::{
-    feed,
-    output::remark,
-    terminal::{CTRL_B, in_foreground},
-};
+use super::{output::remark, terminal::CTRL_B};
 
 /// Ctrl-B and Ctrl-Z: plain, and as a program can ask xterm or kitty to send them. Ctrl-Z cannot go
 /// to the job, which has no shell above it to continue it.
@@ -70,7 +66,7 @@ pub(super) fn obey(
     };
 
     let mut buffer = [0; 4096];
-    while let Ok(count) = feed::read(io::stdin(), &mut buffer) {
+    while let Ok(count) = console::read(&mut buffer) {
         // A hangup reads like Ctrl-D, but the job goes on and must keep its input.
         if count == 0 && !in_foreground() {
             break;

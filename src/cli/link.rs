@@ -1,15 +1,16 @@
 //! How a call that this process stays with finds its job's keeper.
 
 use std::{
-    os::unix::net::UnixStream,
     path::PathBuf,
     sync::{Arc, Mutex, OnceLock, PoisonError},
+    thread::sleep,
     time::Duration,
 };
 
 use outlast::JobId;
 use outlast_client::Client;
 use outlast_plugins::shell::attachment::{Attachment, Order, Told};
+use outlast_system::{CAN, transport::Stream};
 
 /// How often to look whether a job has started under a keeper that did not inherit the offer.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
@@ -19,7 +20,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(500);
 pub(super) struct Link {
     orders: Vec<Order>,
     offer: Mutex<Option<Attachment>>,
-    far_ends: Mutex<Option<Arc<[UnixStream; 2]>>>,
+    far_ends: Mutex<Option<Arc<[Stream; 2]>>>,
     found: OnceLock<Option<Keeper>>,
 }
 
@@ -34,7 +35,8 @@ pub(super) struct Keeper {
 impl Link {
     /// A link whose keeper will be given these orders.
     pub(super) fn offer(orders: Vec<Order>) -> Self {
-        let offer = Attachment::offer().ok().filter(|(ours, _)| give(ours, &orders));
+        let offer = CAN.lend_keepers.then(Attachment::offer).and_then(Result::ok);
+        let offer = offer.filter(|(ours, _)| give(ours, &orders));
         let (offer, far_ends) = offer.map(|(ours, far)| (ours, Arc::new(far))).unzip();
         Self { orders, offer: offer.into(), far_ends: far_ends.into(), found: OnceLock::new() }
     }
@@ -62,13 +64,17 @@ impl Link {
         is_over: impl Fn() -> bool,
     ) -> Option<&Keeper> {
         let find = || {
-            let (offer, directory) = (take(&self.offer)?, directory(client, job));
+            let (offer, directory) = (take(&self.offer), directory(client, job));
+            let has_answer = |patience| match &offer {
+                Some(offer) => offer.is_ready_within(patience),
+                None => {
+                    sleep(patience / 20);
+                    false
+                }
+            };
             // A repeated key gives a job whose keeper is not of this launch, and so is silent here.
-            while !(Attachment::has_started(&directory)
-                || is_over()
-                || offer.is_ready_within(LOOK_AGAIN))
-            {}
-            let offered = offer.is_ready_within(Duration::ZERO).then(|| greet(offer, true));
+            while !(Attachment::has_started(&directory) || is_over() || has_answer(LOOK_AGAIN)) {}
+            let offered = has_answer(Duration::ZERO).then(|| greet(offer?, true));
             offered.flatten().or_else(|| Keeper::connect(client, job, &self.orders))
         };
         self.found.get_or_init(find).as_ref()

@@ -56,7 +56,7 @@ use clap::{Parser, Subcommand};
 pub(crate) use exit::Exit;
 use heavy::Heavy;
 use outlast::SessionId;
-use outlast_client::{Client, Home, Lender, Program};
+use outlast_client::{Client, Home, Program};
 pub(crate) use output::{Output, remark};
 
 /// How long the daemon may be silent once a verb's time is up, or a person has said to stop.
@@ -232,17 +232,15 @@ impl Invocation {
 
     pub(crate) fn project_client(&self) -> Result<Client> {
         let session = self.session.clone().map_or_else(place::project_session, Ok)?;
-        let client = Client::new(place::home(&self.directory)?, session).lending(Lender {
-            program: self.outlast.clone(),
-            start: outlast_plugins::shell::keeper::lend,
-            compare: outlast_plugins::shell::Ground::difference_from_peer,
-        });
+        let client =
+            Client::new(place::home(&self.directory)?, session).lending(self.outlast.clone());
         Ok(if Program::may_autostart() { client.autostart(self.outlast.clone()) } else { client })
     }
 }
 
 /// Runs the verb on the command line. `outlast` is the program that starts daemons and keepers.
 pub(crate) fn main(outlast: Program, run_heavy: RunHeavy) -> ExitCode {
+    outlast_system::daemon::greet_starter();
     let Cli { dir, session, json, verb } = match usage::parse(shim::arguments()) {
         Ok(cli) => cli,
         Err(exit) => return exit.into(),

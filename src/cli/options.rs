@@ -1,11 +1,6 @@
 //! The options of a shell job, which `run` and `start` share.
 
-use std::{
-    ffi::{OsStr, OsString},
-    os::unix::ffi::OsStrExt as _,
-    path::PathBuf,
-    time::Duration,
-};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{
@@ -143,10 +138,10 @@ impl JobOptions {
 /// Reads `NAME=VALUE`, whose value may be any bytes.
 pub(super) fn variable() -> impl TypedValueParser<Value = (String, OsText)> {
     OsStringValueParser::new().try_map(|pair| {
-        let mut parts = pair.as_bytes().splitn(2, |&byte| byte == b'=');
+        let mut parts = pair.as_encoded_bytes().splitn(2, |&byte| byte == b'=');
         match (parts.next().map(str::from_utf8), parts.next()) {
             (Some(Ok(name)), Some(value)) if !name.is_empty() => {
-                Ok((name.to_owned(), OsText::from(OsStr::from_bytes(value).to_owned())))
+                Ok((name.to_owned(), OsText::from(outlast_system::files::os_string(value.into()))))
             }
             (Some(Err(_)), _) => Err("its name is not UTF-8"),
             _ => Err("write it as NAME=VALUE"),

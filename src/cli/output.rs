@@ -9,7 +9,7 @@ use anstyle::Style;
 use anyhow::{Error, Result};
 use outlast::{Job, Timestamp};
 use outlast_protocol::text;
-use rustix::termios::{OutputModes, tcgetattr};
+use outlast_system::console;
 use serde::Serialize;
 
 use super::table::{Cell, layout};
@@ -71,8 +71,7 @@ pub(super) fn write_error(error: io::Error) -> Error {
 pub(crate) fn remark(message: impl Display) {
     let message = text::clean(message.to_string().as_bytes());
     // While a job has the terminal, a newline does not return to the start of the line.
-    let is_raw =
-        tcgetattr(io::stderr()).is_ok_and(|it| !it.output_modes.contains(OutputModes::OPOST));
+    let is_raw = console::needs_carriage_return();
     let _ =
         writeln!(io::stderr(), "outlast: {}{}", message.trim_end(), if is_raw { "\r" } else { "" });
 }

@@ -21,7 +21,8 @@ pub(crate) fn home(directory: &Path) -> Result<Home> {
 pub(crate) fn program_beside(name: &str) -> Result<PathBuf> {
     let own = env::current_exe().context("cannot find this program")?;
     // If an upgrade has replaced the file, the path leads nowhere, but its directory is still right.
-    Ok(own.canonicalize().unwrap_or(own).with_file_name(name))
+    let own = outlast_system::files::canonical(&own).unwrap_or(own);
+    Ok(own.with_file_name(format!("{name}{}", env::consts::EXE_SUFFIX)))
 }
 
 /// The git root, else this directory.

@@ -1,14 +1,11 @@
 //! Passing on every byte of a job's output, for a call that this process stays with.
 
-use std::{io, os::fd::AsFd};
+use std::io;
 
 use anyhow::Result;
 use outlast_plugins::shell::attachment::{Order, Stream, Told};
 use outlast_protocol::wire::gap_mark;
-use rustix::{
-    event::{PollFd, PollFlags, poll},
-    io::Errno,
-};
+use outlast_system::{Out, console::write_all};
 
 use super::{
     attached::Attached,
@@ -93,10 +90,10 @@ impl Printer<'_> {
         self.offset += bytes.len() as u64;
         let written = match (stream, self.reader) {
             // With stderr closed there is nobody to complain to.
-            (Stream::Stderr, _) => write_all(io::stderr(), bytes).or(Ok(())),
+            (Stream::Stderr, _) => write_all(Out::Stderr, bytes).or(Ok(())),
             _ if self.is_stdout_closed => Ok(()),
             (_, Reader::Terminal(terminal)) => terminal.show(bytes),
-            _ => write_all(io::stdout(), bytes),
+            _ => write_all(Out::Stdout, bytes),
         };
         if let (Err(error), Reader::Pipeline) = (&written, self.reader)
             && error.kind() == io::ErrorKind::BrokenPipe
@@ -114,7 +111,7 @@ impl Printer<'_> {
         self.offset += bytes;
         match self.reader {
             _ if bytes == 0 => {}
-            Reader::Agent => write_all(io::stdout(), &gap_mark(bytes)).map_err(write_error)?,
+            Reader::Agent => write_all(Out::Stdout, &gap_mark(bytes)).map_err(write_error)?,
             _ => {
                 self.call.note_gap();
                 remark(format_args!(
@@ -124,18 +121,4 @@ impl Printer<'_> {
         }
         Ok(())
     }
-}
-
-/// It waits for room even if another process has made the descriptor non-blocking.
-pub(super) fn write_all(target: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match rustix::io::write(&target, bytes) {
-            Ok(written) => bytes = &bytes[written..],
-            Err(Errno::AGAIN | Errno::INTR) => {
-                let _ = poll(&mut [PollFd::new(&target, PollFlags::OUT)], None);
-            }
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(())
 }

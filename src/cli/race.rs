@@ -4,7 +4,6 @@
 //! its own thread, which ends with the process.
 
 use std::{
-    ffi::c_int,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
@@ -16,7 +15,10 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, anyhow};
-use signal_hook::iterator::Signals;
+use outlast_system::{
+    Signal,
+    signals::{self, Caught},
+};
 
 use super::Exit;
 
@@ -39,11 +41,8 @@ impl Race {
 
     /// Catches these signals until the race is dropped. After that they have their usual effect, so
     /// that they can still end a verb whose last words are stuck in a full pipe.
-    pub(super) fn catch(&self, signals: &[c_int]) -> Result<Signals> {
-        for &signal in signals {
-            signal_hook::flag::register_conditional_default(signal, self.is_over.clone())?;
-        }
-        Signals::new(signals).context("cannot catch signals")
+    pub(super) fn catch(&self, wanted: &[Signal]) -> Result<Caught> {
+        signals::catch(wanted, &self.is_over).context("cannot catch signals")
     }
 
     pub(super) fn outcome(&self) -> Result<Exit> {

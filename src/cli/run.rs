@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use outlast_client::Client;
 use outlast_protocol::{units::parse_duration, wire::CallRequest};
@@ -34,6 +34,12 @@ impl Run {
         if !self.pipe {
             return foreground::run(client, call, typing, Showing::Output, out);
         }
+        // The keeper must have its orders for that before it starts the job.
+        ensure!(
+            outlast_system::CAN.lend_keepers,
+            "--pipe is not supported on {}",
+            outlast_system::NAME
+        );
         call.input.get_or_insert_default()["stdin"] = true.into();
         foreground::run(client, call, Typing::Lines, Showing::Pipeline, out)
     }

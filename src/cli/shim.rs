@@ -17,9 +17,9 @@ use outlast_protocol::{
     OsText,
     wire::{CallRequest, Settled},
 };
+use outlast_system::Signal;
 use serde::Deserialize;
 use serde_json::json;
-use signal_hook::consts::SIGTERM;
 
 use super::{
     Exit, GRACE,
@@ -90,10 +90,10 @@ impl Shim {
         let race = Race::new();
         let call = Attached::new(client, &race, &request);
         // Before the launch, so that a job is either not made or is there for the plugin to cancel.
-        let mut terminated = race.catch(&[SIGTERM])?;
+        let mut terminated = race.catch(&[Signal::Terminate])?;
         let farewell = format!("no longer following {name}");
         call.enter(move |call| {
-            terminated.forever().next();
+            terminated.next();
             call.signalled_job()?;
             if leaves {
                 // The placeholder is on its way, unless stdout has stalled.

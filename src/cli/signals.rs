@@ -1,7 +1,6 @@
 //! What signals do to a foreground call. They are passed on as requests, whose effect settles it.
 
 use std::{
-    ffi::c_int,
     sync::Arc,
     thread::sleep,
     time::{Duration, Instant},
@@ -10,20 +9,17 @@ use std::{
 use anyhow::{Context as _, Result};
 use outlast::{JobId, JobState};
 use outlast_client::Error;
-use signal_hook::{
-    consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP},
-    iterator::Signals,
-};
+use outlast_system::{Signal, signals::Caught};
 
 use super::{Exit, GRACE, attached::Attached};
 
 /// QUIT too, or Ctrl-\ would leave the terminal as the keyboard set it.
-pub(super) const CAUGHT: [c_int; 5] = [SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGTSTP];
+pub(super) const CAUGHT: [Signal; 5] =
+    [Signal::Interrupt, Signal::Terminate, Signal::Quit, Signal::HangUp, Signal::Suspend];
 /// The others cancel.
-const DETACH: [c_int; 2] = [SIGHUP, SIGTSTP];
+const DETACH: [Signal; 2] = [Signal::HangUp, Signal::Suspend];
 
-pub(super) fn obey(mut signals: Signals, call: &Arc<Attached>) -> Result<Option<Exit>> {
-    let mut signals = signals.forever();
+pub(super) fn obey(mut signals: Caught, call: &Arc<Attached>) -> Result<Option<Exit>> {
     for signal in signals.by_ref() {
         let job = call.signalled_job()?;
         if !DETACH.contains(&signal) {

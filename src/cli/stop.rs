@@ -10,6 +10,7 @@ use clap::Args;
 use outlast_client::{Client, Home, Owner, PATIENCE, SLOWEST_START};
 use outlast_protocol::wire::{StopRequest, Stopped};
 use outlast_storage::Role;
+use outlast_system::processes::exits_within;
 
 use super::{
     Exit, Output,
@@ -98,25 +99,10 @@ fn await_exit(home: &Home, owner: Option<Owner>, pid: u32) -> Result<()> {
         sleep(LOOK_AGAIN);
     }
     if owner.is_some_and(|owner| owner.is_visible && owner.pid == Some(pid)) {
-        ensure!(exits_in_time(pid), "it has freed its directory, but pid {pid} has not exited");
+        ensure!(
+            exits_within(pid, Some(PATIENCE)),
+            "it has freed its directory, but pid {pid} has not exited"
+        );
     }
     Ok(())
-}
-
-#[cfg(target_os = "linux")]
-fn exits_in_time(pid: u32) -> bool {
-    use rustix::{
-        event::{PollFd, PollFlags, poll},
-        process::{Pid, PidfdFlags, pidfd_open},
-    };
-    let pid = pid.try_into().ok().and_then(Pid::from_raw);
-    let Some(Ok(process)) = pid.map(|pid| pidfd_open(pid, PidfdFlags::empty())) else {
-        return true;
-    };
-    poll(&mut [PollFd::new(&process, PollFlags::IN)], PATIENCE.try_into().ok().as_ref()) != Ok(0)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn exits_in_time(_: u32) -> bool {
-    true
 }

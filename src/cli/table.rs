@@ -60,8 +60,7 @@ pub(super) fn paint(text: &str, style: Style) -> String {
 }
 
 pub(super) fn terminal_width() -> Option<usize> {
-    let size = rustix::termios::tcgetwinsize(io::stdout()).ok();
-    size.map(|size| size.ws_col.into()).filter(|&columns| columns > 0)
+    outlast_system::console::columns(outlast_system::Out::Stdout).map(Into::into)
 }
 
 /// The width of each column, with nothing cut.

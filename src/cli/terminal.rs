@@ -8,15 +8,12 @@ use std::{
 };
 
 use outlast_plugins::shell::attachment::{Modes, Size};
-use rustix::{
-    process::getpgrp,
-    termios::{
-        LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcgetpgrp, tcgetwinsize,
-        tcsetattr,
-    },
+use outlast_system::{
+    Out,
+    console::{self, Settings, in_foreground, write_all},
 };
 
-use super::{keyboard::Typing, printing::write_all};
+use super::keyboard::Typing;
 
 pub(super) const CTRL_B: u8 = 0x02;
 /// How long a terminal that takes no output may hold up the verb's exit.
@@ -28,7 +25,7 @@ pub(super) struct Terminal(Arc<Shared>);
 
 struct Shared {
     /// The settings to put back, until they have been.
-    found: Mutex<Option<Termios>>,
+    found: Mutex<Option<Settings>>,
     /// What the job's output has switched the screen to. It is locked while some is being written.
     modes: Mutex<Modes>,
 }
@@ -49,20 +46,12 @@ impl Terminal {
         if !in_foreground() || (typing == Typing::Nothing && !io::stdout().is_terminal()) {
             return None;
         }
-        let found = tcgetattr(io::stdin()).ok()?;
+        let found = Settings::current()?;
         // Another `run` has it, as under `make -j`, and only that one knows what to put back.
-        if found.special_codes[SpecialCodeIndex::VEOL] == CTRL_B {
+        if found.passes(CTRL_B) {
             return None;
         }
-        let mut ours = found.clone();
-        // As a second end of line, Ctrl-B arrives at once while line editing stays on.
-        ours.special_codes[SpecialCodeIndex::VEOL] = CTRL_B;
-        if typing == Typing::Keys {
-            ours.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
-            ours.special_codes[SpecialCodeIndex::VMIN] = 1;
-            ours.special_codes[SpecialCodeIndex::VTIME] = 0;
-        }
-        tcsetattr(io::stdin(), OptionalActions::Now, &ours).ok()?;
+        found.passing(CTRL_B, typing == Typing::Keys).apply().ok()?;
         Some(Taken(Self(Arc::new(Shared { found: Some(found).into(), modes: Mutex::default() }))))
     }
 
@@ -71,14 +60,7 @@ impl Terminal {
         if let Some(found) = &*lock(&self.0.found)
             && in_foreground()
         {
-            let mut raw = found.clone();
-            raw.make_raw();
-            raw.special_codes[SpecialCodeIndex::VEOL] = CTRL_B;
-            if !io::stdout().is_terminal() {
-                // What shows is then another program's output, which expects the usual newlines.
-                raw.output_modes = found.output_modes;
-            }
-            let _ = tcsetattr(io::stdin(), OptionalActions::Now, &raw);
+            let _ = found.raw(CTRL_B).apply();
         }
     }
 
@@ -89,7 +71,7 @@ impl Terminal {
             return Ok(());
         }
         modes.read(output);
-        write_all(io::stdout(), output)
+        write_all(Out::Stdout, output)
     }
 
     pub(super) fn is_full_screen(&self) -> bool {
@@ -102,7 +84,7 @@ impl Terminal {
         let Some(found) = slot.take() else { return };
         // From the background this would stop the process, and the shell has set its own by then.
         if in_foreground() {
-            let _ = tcsetattr(io::stdin(), OptionalActions::Now, &found);
+            let _ = found.apply();
         }
         drop(slot);
         let is_as_found = self.0.modes.try_lock().is_ok_and(|modes| modes.undo().is_empty());
@@ -110,8 +92,7 @@ impl Terminal {
             return;
         }
         let (this, (done, is_done)) = (self.clone(), mpsc::channel());
-        let undo =
-            move || done.send(write_all(io::stdout(), lock(&this.0.modes).undo().as_bytes()));
+        let undo = move || done.send(write_all(Out::Stdout, lock(&this.0.modes).undo().as_bytes()));
         let _ = thread::Builder::new().spawn(undo);
         let _ = is_done.recv_timeout(PATIENCE);
     }
@@ -119,12 +100,7 @@ impl Terminal {
 
 /// The size of the terminal on stdin, if it knows one.
 pub(super) fn size() -> Option<Size> {
-    let size = tcgetwinsize(io::stdin()).ok().filter(|it| it.ws_row > 0 && it.ws_col > 0)?;
-    Some(Size { rows: size.ws_row, columns: size.ws_col })
-}
-
-pub(super) fn in_foreground() -> bool {
-    tcgetpgrp(io::stdin()).is_ok_and(|group| group == getpgrp())
+    console::size().map(|(rows, columns)| Size { rows, columns })
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -2,7 +2,6 @@
 
 use std::{
     env, io,
-    os::unix::process::CommandExt as _,
     process::{Command, Stdio},
 };
 
@@ -66,7 +65,8 @@ pub(super) fn left_behind(client: &Client, arguments: &[&str]) -> io::Result<Com
     let mut command = Command::new(env::current_exe()?);
     command.args(arguments).arg("--dir").arg(&client.home().directory);
     command.arg(format!("--session={}", client.session()));
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).process_group(0);
+    outlast_system::daemon::set_apart(&mut command);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
     Ok(command)
 }
 
@@ -77,7 +77,7 @@ impl Agent for Thread<'_> {
     const ROOM: Limit = Limit::RESULT;
 
     fn wake(&self, notices: &[Notice]) -> Result<()> {
-        let mut codex = Command::new("codex");
+        let mut codex = outlast_system::group::command("codex".as_ref()).into_std();
         codex.args(["queue", "--thread", self.0.as_str(), "--message", &Notice::text_of(notices)]);
         let status = codex.status().context("cannot run `codex queue`")?;
         ensure!(

@@ -7,7 +7,7 @@ use std::{
 };
 
 use outlast_client::Home;
-use rustix::fs::{Mode, OFlags, openat, renameat};
+use outlast_system::{daemon, files::Directory};
 
 const NAME: &str = "daemon.log";
 /// Past this size the log becomes `daemon.log.old`.
@@ -17,13 +17,13 @@ const MAX_BYTES: u64 = 8 << 20;
 /// few, so a start that is refused leaves nothing behind and a deleted log comes back.
 #[derive(Clone)]
 pub(super) struct Log {
-    directory: Arc<File>,
+    directory: Arc<Directory>,
 }
 
 impl Log {
     /// Sends tracing to the log.
     pub(super) fn start(home: &Home) -> io::Result<Self> {
-        let log = Self { directory: File::open(&home.directory)?.into() };
+        let log = Self { directory: Directory::open(&home.directory)?.into() };
         let traced = log.clone();
         let writer = move || -> Box<dyn Write> {
             match traced.open() {
@@ -37,18 +37,15 @@ impl Log {
 
     /// Points stderr at the log. That closes the pipe that a starting client reads: its sign to connect.
     pub(super) fn take_stderr(&self) -> io::Result<()> {
-        let file = self.open().or_else(|_| File::options().write(true).open("/dev/null"))?;
-        Ok(rustix::stdio::dup2_stderr(file)?)
+        daemon::redirect_stderr(self.open().ok())
     }
 
     fn open(&self) -> io::Result<File> {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND | OFlags::CLOEXEC;
-        let open = || openat(&self.directory, NAME, flags, Mode::RUSR | Mode::WUSR).map(File::from);
-        let file = open()?;
+        let file = self.directory.append_to(NAME)?;
         if file.metadata()?.len() <= MAX_BYTES {
             return Ok(file);
         }
-        renameat(&self.directory, NAME, &self.directory, "daemon.log.old")?;
-        Ok(open()?)
+        self.directory.rename(NAME, "daemon.log.old")?;
+        self.directory.append_to(NAME)
     }
 }

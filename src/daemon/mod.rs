@@ -4,7 +4,7 @@ mod log;
 mod notify;
 mod scope;
 
-use std::{collections::BTreeMap, fs::File, io, os::fd::AsFd as _, path::Path, time::Duration};
+use std::{collections::BTreeMap, fs::File, io, path::Path, time::Duration};
 
 use anyhow::{Context as _, Result};
 use log::Log;
@@ -18,11 +18,9 @@ use outlast_plugins::external::External;
 use outlast_protocol::wire::{ReloadRequest, Rules};
 use outlast_server::{Listening, Order, Server};
 use outlast_storage::{Owner, Role};
+use outlast_system::{daemon, files, signals};
 use parking_lot::Mutex;
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::{mpsc, oneshot, watch},
-};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::config::{Config, Environment, Permissions};
 
@@ -113,8 +111,7 @@ pub(crate) fn serve(directory: &Path, detach: bool) -> Result<()> {
     let home = crate::cli::place::home(directory)?;
     // Now, since a daemon moves to `/`.
     let starter = std::env::current_dir().into_iter().fold(Caller::default(), Caller::cwd);
-    outlast_plugins::shell::keeper::become_daemon(detach)
-        .context("cannot set up the daemon's process")?;
+    daemon::settle_in(detach).context("cannot set up the daemon's process")?;
     let log =
         Log::start(&home).with_context(|| format!("cannot open {}", home.directory.display()))?;
     let starting = hold_start_lock(&home, detach)
@@ -127,27 +124,29 @@ pub(crate) fn serve(directory: &Path, detach: bool) -> Result<()> {
 
 /// Recovery can take long. Without this lock a client would meanwhile start a second daemon, and
 /// fail when that finds the directory taken.
-fn hold_start_lock(home: &Home, detach: bool) -> io::Result<File> {
+fn hold_start_lock(home: &Home, detach: bool) -> io::Result<Option<File>> {
     if detach {
-        // The client that started this daemon holds it, and shares it as stdin.
-        let lock = io::stdin().as_fd().try_clone_to_owned()?;
-        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-        return Ok(lock.into());
+        // The client that started this daemon holds it.
+        return daemon::take_start_lock();
     }
     let lock = home.start_lock()?;
-    lock.lock()?;
-    Ok(lock)
+    files::lock(&lock)?;
+    Ok(Some(lock))
 }
 
 /// A daemon that is detached from its starter has a log to put in place of its stderr.
-async fn run(home: Home, detached: Option<Log>, starting: File, starter: Caller) -> Result<()> {
+async fn run(
+    home: Home,
+    detached: Option<Log>,
+    starting: Option<File>,
+    starter: Caller,
+) -> Result<()> {
     if detached.is_some()
         && let Err(error) = scope::leave().await
     {
         tracing::warn!(%error, "the daemon stays in the cgroup of whoever started it");
     }
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut told_to_end = std::pin::pin!(signals::request_to_end()?);
     let config = Config::load(&home.config())?;
     let keeper = crate::keeper()?;
     // A daemon that a person starts by hand makes the directory its own.
@@ -203,8 +202,7 @@ async fn run(home: Home, detached: Option<Log>, starting: File, starter: Caller)
                 Order::Reload(request, reply) => daemon.reload(request, reply),
                 Order::Stop(mode) => break mode,
             },
-            _ = terminate.recv() => break Shutdown::LeaveJobs,
-            _ = interrupt.recv() => break Shutdown::LeaveJobs,
+            () = &mut told_to_end => break Shutdown::LeaveJobs,
             // An orderly stop would have to write to a directory that is gone. The next daemon
             // recovers as from a crash.
             looked = listening.look_around() => looked?,

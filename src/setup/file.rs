@@ -3,11 +3,11 @@
 use std::{
     fs::{self, File},
     io::{self, Write as _},
-    os::unix::fs::OpenOptionsExt as _,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context as _, Result, ensure};
+use outlast_system::files;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 const BOM: &str = "\u{feff}";
@@ -23,7 +23,7 @@ impl ConfigFile {
     pub(super) fn read(path: &Path) -> Result<Self> {
         let is_link = path.is_symlink();
         let target = match is_link {
-            true => path.canonicalize().context("cannot follow the symlink")?,
+            true => files::canonical(path).context("cannot follow the symlink")?,
             false => path.into(),
         };
         Ok(Self { saved: read_or_empty(&target)?, target, is_link })
@@ -47,8 +47,9 @@ impl ConfigFile {
         }
         fs::create_dir_all(self.target.parent().context("it has no directory")?)?;
         let draft = self.target.with_added_extension(format!("outlast-{}", std::process::id()));
-        let mode = if text.starts_with("#!") { 0o700 } else { 0o600 };
-        let file = File::options().write(true).create_new(true).mode(mode).open(&draft)?;
+        let mut options =
+            if text.starts_with("#!") { files::private_script() } else { files::private_file() };
+        let file = options.create_new(true).open(&draft)?;
         let written = self.fill(file, text).and_then(|()| fs::rename(&draft, &self.target));
         Ok(written.inspect_err(|_| drop(fs::remove_file(&draft)))?)
     }

@@ -28,7 +28,6 @@ use outlast_client::{Async, Client, Update};
 use ratatui::DefaultTerminal;
 use state::{Scope, State};
 use tokio::{
-    signal::unix::{SignalKind, signal},
     sync::watch,
     time::{Instant, sleep_until},
 };
@@ -70,8 +69,7 @@ async fn watch_jobs(
     let mut outputs = pin!(output::outputs(client, wants));
     let mut requests = FuturesUnordered::new();
     let mut inputs = EventStream::new();
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut told_to_end = pin!(outlast_system::signals::request_to_end()?);
     let mut drawn = Instant::now();
     let mut pause = FRAME;
     let mut quiet_until = drawn;
@@ -110,8 +108,7 @@ async fn watch_jobs(
                 Some(Response::Request(request)) => requests.push(daemon::send(client, request)),
                 None => {}
             },
-            _ = terminate.recv() => return Ok(()),
-            _ = interrupt.recv() => return Ok(()),
+            () = &mut told_to_end => return Ok(()),
         }
         if output_is_stale || *wanted.borrow() != state.wanted() {
             wanted.send_replace(state.wanted());

@@ -5,7 +5,6 @@ mod pairing;
 
 use std::{
     fs::{self, File, TryLockError},
-    os::unix::fs::MetadataExt as _,
     path::{Path, PathBuf},
     thread,
     time::Duration,
@@ -16,6 +15,7 @@ pub(crate) use host::Host;
 use outlast::{Notice, Wanted};
 use outlast_client::{Client, Error, Home, path_hash};
 use outlast_protocol::{internal::NoticeInternals as _, text::Limit, wire::OutlookState};
+use outlast_system::files;
 pub(crate) use pairing::Pairing;
 
 /// How long one request of a waiter lasts. The daemon answers sooner if anything changes.
@@ -91,12 +91,12 @@ impl Post {
         let path = client.home().directory.join(format!("waiter-{name}.lock"));
         loop {
             let lock = Home::private_file().open(&path)?;
-            match lock.try_lock() {
+            match files::try_lock(&lock) {
                 Err(TryLockError::WouldBlock) => return Ok(None),
                 locked => locked?,
             }
             // The last waiter may have deleted this file since it was opened.
-            if lock.metadata()?.nlink() > 0 {
+            if !files::is_deleted(&lock)? {
                 return Ok(Some(Self { path, _lock: lock }));
             }
         }

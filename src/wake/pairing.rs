@@ -6,20 +6,21 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Write as _},
-    os::unix::fs::{FileExt as _, MetadataExt as _},
+    io::{self, Seek as _, Write as _},
     path::{Path, PathBuf},
+    sync::Mutex,
 };
 
 use outlast::SessionId;
 use outlast_client::Home;
+use outlast_system::files;
 
 use super::Host;
 
 /// A server's word on its session. It counts while it is locked, since process ids are reused.
 pub(crate) struct Pairing {
     path: PathBuf,
-    file: File,
+    file: Mutex<File>,
 }
 
 impl Pairing {
@@ -31,24 +32,23 @@ impl Pairing {
         let _ = fs::remove_file(&path);
         let mut file = Home::private_file().read(true).open(&path)?;
         file.write_all(session.as_str().as_bytes())?;
-        file.lock()?;
-        Ok(Self { path, file })
+        files::lock(&file)?;
+        Ok(Self { path, file: file.into() })
     }
 
     /// The session that this server is to act as now.
     #[allow(dead_code, reason = "only `outlast-full` is an MCP server")]
     pub(crate) fn session(&self) -> Option<SessionId> {
         // Not by its path, which another server of the same host may have taken.
-        let mut name = [0; 1024];
-        let length = self.file.read_at(&mut name, 0).ok()?;
-        str::from_utf8(&name[..length]).ok()?.parse().ok()
+        let mut file = self.file.lock().ok()?;
+        file.rewind().and_then(|()| io::read_to_string(&*file)).ok()?.parse().ok()
     }
 
     /// Has the server of this host act as another session.
     pub(crate) fn switch(home: &Home, host: Host, session: &SessionId) -> io::Result<()> {
         // In place, since the server's lock is on this very file, and never empty on the way.
-        let file = File::options().write(true).open(path(home, host))?;
-        file.write_all_at(session.as_str().as_bytes(), 0)?;
+        let mut file = File::options().write(true).open(path(home, host))?;
+        file.write_all(session.as_str().as_bytes())?;
         file.set_len(session.as_str().len() as u64)
     }
 
@@ -58,20 +58,20 @@ impl Pairing {
         let files = fs::read_dir(directory).into_iter().flatten().flatten().map(|file| file.path());
         files
             .filter(|path| path.extension().is_some_and(|it| it == "session"))
-            .any(|path| File::open(path).is_ok_and(|file| file.try_lock_shared().is_err()))
+            .any(|path| File::open(path).is_ok_and(|file| files::try_lock_shared(&file).is_err()))
     }
 
     /// The session of the live server of this host.
     pub(crate) fn find(home: &Home, host: Host) -> Option<SessionId> {
         let file = File::open(path(home, host)).ok()?;
-        file.try_lock_shared().err()?;
+        files::try_lock_shared(&file).err()?;
         io::read_to_string(file).ok()?.parse().ok()
     }
 }
 
 impl Drop for Pairing {
     fn drop(&mut self) {
-        if self.file.metadata().is_ok_and(|ours| ours.nlink() > 0) {
+        if self.file.get_mut().is_ok_and(|ours| files::is_deleted(ours).is_ok_and(|it| !it)) {
             let _ = fs::remove_file(&self.path);
         }
     }

@@ -42,15 +42,13 @@ impl CrashPoint {
     /// Dies here, if the environment says so.
     #[inline]
     pub fn reach(self) {
-        #[cfg(all(unix, feature = "crash-points"))]
+        #[cfg(feature = "crash-points")]
         {
             use std::{
                 env,
                 io::{self, Write as _},
                 sync::LazyLock,
             };
-
-            use rustix::process::{Signal, getpid, kill_process};
 
             static CHOSEN: LazyLock<Option<CrashPoint>> = LazyLock::new(|| {
                 let name = env::var("OUTLAST_CRASH_AT").ok()?;
@@ -59,7 +57,7 @@ impl CrashPoint {
             if *CHOSEN == Some(self) {
                 // In one write, so that no other thread's words get into it.
                 let _ = io::stderr().write_all(format!("crashing at {self:?}\n").as_bytes());
-                let _ = kill_process(getpid(), Signal::KILL);
+                outlast_system::processes::kill_self();
             }
         }
     }

@@ -13,6 +13,9 @@ use std::{
 };
 
 use outlast_protocol::JobId;
+pub use outlast_system::files::make_private;
+pub(crate) use outlast_system::files::{private_file, sync_directory};
+use outlast_system::{Identity, files};
 
 use crate::{CrashPoint, Error, Owner, Role};
 
@@ -32,9 +35,6 @@ pub struct Directory {
     lock: Option<Identity>,
 }
 
-/// A file's device and inode.
-type Identity = (u64, u64);
-
 impl Directory {
     /// The directory itself, as an absolute path.
     pub fn path(&self) -> &Path {
@@ -44,8 +44,8 @@ impl Directory {
     /// Checks that the path still leads to the directory that was claimed. If that has been moved,
     /// deleted or replaced, whatever is at the path is someone else's, and must not be touched.
     pub fn check_is_ours(&self) -> Result<(), Error> {
-        let is_ours = match fs::metadata(self.path.join("lock")) {
-            Ok(file) => identity(&file) == self.lock,
+        let is_ours = match files::identity(&self.path.join("lock")) {
+            Ok(found) => Some(found) == self.lock,
             Err(error) => !matches!(error.kind(), NotFound | NotADirectory),
         };
         is_ours.then_some(()).ok_or_else(|| Error::Displaced { path: self.path.clone() })
@@ -91,8 +91,8 @@ impl Directory {
         check_format(&path)?;
         make_private(&path).map_err(Error::io("use the state directory", &path))?;
         let lock = Lock::take(&path, role)?;
-        let lock_file = lock.0.metadata().map_err(Error::io("lock", &path))?;
-        let directory = Self { path, lock: identity(&lock_file) };
+        let lock_file = files::identity_of(&lock.0).map_err(Error::io("lock", &path))?;
+        let directory = Self { path, lock: Some(lock_file) };
         for inner in [directory.jobs(), directory.database()] {
             make_private(&inner).map_err(Error::io("use", &inner))?;
         }
@@ -123,18 +123,6 @@ impl Directory {
     }
 }
 
-#[cfg(unix)]
-fn identity(file: &fs::Metadata) -> Option<Identity> {
-    use std::os::unix::fs::MetadataExt as _;
-    Some((file.dev(), file.ino()))
-}
-
-/// Elsewhere, a directory cannot be moved or deleted while a file in it is open.
-#[cfg(not(unix))]
-fn identity(_: &fs::Metadata) -> Option<Identity> {
-    None
-}
-
 /// The format that is recorded, if any. One that is too new is refused before anything is touched.
 fn check_format(directory: &Path) -> Result<Option<u32>, Error> {
     let path = directory.join("format");
@@ -161,57 +149,6 @@ fn write_format(directory: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// For a file in a directory that others may be able to enter.
-pub(crate) fn private_file() -> fs::OpenOptions {
-    let mut options = File::options();
-    options.create(true).write(true);
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options
-}
-
-/// Makes the entries of a directory durable.
-pub(crate) fn sync_directory(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
-}
-
-/// Creates a directory for this user alone, or checks that an existing one is safe to use.
-///
-/// A directory that already holds other things keeps its mode, unless others could write to it.
-#[cfg(unix)]
-pub fn make_private(path: &Path) -> io::Result<()> {
-    use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _, PermissionsExt as _};
-
-    const STICKY: u32 = 0o1000;
-    let refuse = |why| Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
-    if path.is_file() {
-        return Err(io::ErrorKind::NotADirectory.into());
-    }
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    let metadata = fs::metadata(path)?;
-    if metadata.uid() != rustix::process::geteuid().as_raw() {
-        return refuse(format!("it belongs to another user (uid {})", metadata.uid()));
-    }
-    if metadata.mode() & 0o077 == 0 {
-        return Ok(());
-    }
-    let names: Vec<_> = fs::read_dir(path)?.flatten().map(|entry| entry.file_name()).collect();
-    let is_ours = names.iter().all(|name| name == "config.toml");
-    if is_ours && metadata.mode() & STICKY == 0 {
-        fs::set_permissions(path, fs::Permissions::from_mode(metadata.mode() & 0o700))
-    } else if metadata.mode() & 0o022 != 0 {
-        refuse("other users can write to it; choose a directory of your own".into())
-    } else {
-        Ok(())
-    }
-}
-
-/// Creates a directory.
-#[cfg(not(unix))]
-pub fn make_private(path: &Path) -> io::Result<()> {
-    fs::create_dir_all(path)
-}
-
 /// Ownership of a state directory. The kernel ends it when the process dies.
 pub(crate) struct Lock(File);
 
@@ -223,7 +160,7 @@ impl Lock {
         let (began, mut request) = (Instant::now(), None);
         let mut deadline = began + LETTING_GO;
         loop {
-            match file.try_lock() {
+            match files::try_lock(&file) {
                 Ok(()) => break,
                 Err(TryLockError::WouldBlock) => {}
                 Err(TryLockError::Error(cause)) => return Err(Error::io("lock", &path)(cause)),
@@ -250,6 +187,6 @@ impl Lock {
 impl Drop for Lock {
     fn drop(&mut self) {
         // Closing is not enough while a child between fork and exec shares the descriptor.
-        let _ = self.0.unlock();
+        files::unlock(&self.0);
     }
 }

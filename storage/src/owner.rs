@@ -12,6 +12,7 @@ use std::{
 };
 
 use outlast_protocol::text::one_line;
+use outlast_system::files;
 
 use crate::directory::private_file;
 
@@ -67,8 +68,8 @@ impl Owner {
     /// Whether a host is waiting for the directory's guest to leave.
     pub fn is_host_waiting(directory: &Path) -> bool {
         File::open(directory.join(FILE)).is_ok_and(|file| {
-            let outcome = file.try_lock();
-            let _ = file.unlock();
+            let outcome = files::try_lock(&file);
+            files::unlock(&file);
             matches!(outcome, Err(TryLockError::WouldBlock))
         })
     }
@@ -76,7 +77,7 @@ impl Owner {
     /// Asks the directory's guest to leave, for as long as the file is kept. It fails in the instant
     /// in which the guest looks.
     pub(crate) fn ask_guest_to_leave(directory: &Path) -> Option<File> {
-        File::open(directory.join(FILE)).ok().filter(|file| file.try_lock_shared().is_ok())
+        File::open(directory.join(FILE)).ok().filter(|file| files::try_lock_shared(file).is_ok())
     }
 
     /// Records this process, which must hold the directory's lock.

@@ -9,6 +9,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use outlast_system::files::free_bytes;
+
 use crate::directory::private_file;
 
 const BYTES: u64 = 2 << 20;
@@ -56,16 +58,4 @@ pub(crate) fn check_room(store: &Path, bytes: usize) -> io::Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-#[cfg(unix)]
-fn free_bytes(directory: &Path) -> Option<u64> {
-    // Some filesystems give zeros for what they do not know.
-    let disk = rustix::fs::statvfs(directory).ok().filter(|disk| disk.f_blocks > 0)?;
-    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
-}
-
-#[cfg(not(unix))]
-fn free_bytes(_: &Path) -> Option<u64> {
-    None
 }

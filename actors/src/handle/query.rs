@@ -180,7 +180,10 @@ impl Runtime {
         if project.is_relative() {
             return Err(Error::Invalid(format!("`project` must be a full path, not {project:?}")));
         }
-        self.link.executors.blocking(move || project.canonicalize().unwrap_or(project)).await
+        self.link
+            .executors
+            .blocking(move || outlast_system::files::canonical(&project).unwrap_or(project))
+            .await
     }
 
     /// Whether a foreground call's ending was not told by its caller, and so needs attention.

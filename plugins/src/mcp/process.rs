@@ -4,10 +4,13 @@ use std::{io, process::Stdio, time::Duration};
 
 use futures::future::{join, maybe_done};
 use outlast_actors::text;
-use rustix::process::{Pid, Signal, kill_process_group};
+use outlast_system::{
+    Order,
+    group::{self, Group},
+};
 use tokio::{
     io::AsyncReadExt as _,
-    process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
+    process::{Child, ChildStderr, ChildStdin, ChildStdout},
     sync::{oneshot, watch},
     time::timeout,
 };
@@ -40,18 +43,7 @@ impl Exit {
 }
 
 pub(super) fn spawn(program: &Program) -> io::Result<Process> {
-    // The guard leads the server's process group, and kills it when its input closes. The kernel
-    // closes that even if we are killed, and the group takes in what a launcher such as npx starts.
-    let guard = Command::new("/bin/sh")
-        .args(["-c", "trap '' HUP INT TERM; read _; kill -s KILL 0"])
-        .process_group(0)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()?;
-    let group = guard.id().expect("the guard has not been waited for");
-
-    let mut command = Command::new(&program.command);
+    let mut command = group::command(program.command.as_ref());
     if program.is_env_cleared {
         command.env_clear();
     }
@@ -60,7 +52,7 @@ pub(super) fn spawn(program: &Program) -> io::Result<Process> {
     if let Some(cwd) = &program.cwd {
         command.current_dir(cwd);
     }
-    let mut server = command.process_group(group.cast_signed()).kill_on_drop(true).spawn()?;
+    let (group, mut server) = Group::spawn_tied(command.kill_on_drop(true))?;
     let (Some(stdin), Some(stdout), Some(stderr)) =
         (server.stdin.take(), server.stdout.take(), server.stderr.take())
     else {
@@ -70,7 +62,7 @@ pub(super) fn spawn(program: &Program) -> io::Result<Process> {
     let (lease, released) = oneshot::channel();
     let (tell, exit) = watch::channel(None);
     tokio::spawn(async move {
-        tell.send_replace(Some(attend(server, guard, stderr, released).await));
+        tell.send_replace(Some(attend(server, group, stderr, released).await));
     });
     Ok(Process { stdin, stdout, lease, exit: Exit(exit) })
 }
@@ -79,7 +71,7 @@ pub(super) fn spawn(program: &Program) -> io::Result<Process> {
 pub(super) fn explain(program: &Program, error: &io::Error) -> String {
     let command = program.command.to_string_lossy();
     let place = program.cwd.clone().unwrap_or_default();
-    let is_path = command.contains('/');
+    let is_path = command.contains(std::path::is_separator);
     let why = match error.kind() {
         _ if program.cwd.is_some() && !place.is_dir() => {
             format!("{} is not a directory. Check `cwd`", place.display())
@@ -98,7 +90,7 @@ pub(super) fn explain(program: &Program, error: &io::Error) -> String {
             "it is not executable. Run `chmod +x` on it, or make its interpreter the `command`"
                 .into()
         }
-        _ if error.raw_os_error() == Some(libc::ENOEXEC) => {
+        _ if group::is_no_program(error) => {
             "it is no program for this machine. If it is a script, give it a `#!` line".into()
         }
         _ => error.to_string(),
@@ -110,7 +102,7 @@ pub(super) fn explain(program: &Program, error: &io::Error) -> String {
 /// Sees the server and its group to their end, and describes that.
 async fn attend(
     mut server: Child,
-    mut guard: Child,
+    group: Group,
     stderr: ChildStderr,
     released: oneshot::Receiver<()>,
 ) -> String {
@@ -125,17 +117,13 @@ async fn attend(
     tokio::select! {
         _ = server.wait() => {}
         () = overdue => {
-            // The guard has not been waited for, so its id is still the group's.
-            if let Some(group) = guard.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-                let _ = kill_process_group(group, Signal::TERM);
-            }
+            group.tell(Order::Terminate);
             // A launcher can die at once. The server behind it holds stderr until it is done.
             let _ = timeout(GRACE, join(server.wait(), &mut reading)).await;
             let _ = server.start_kill();
         }
     }
-    // Waiting closes the guard's input.
-    let _ = guard.wait().await;
+    group.end().await;
     let status = server.wait().await.map_or_else(|error| error.to_string(), |s| s.to_string());
     // A process that left the group can hold stderr open.
     let _ = timeout(GRACE, reading).await;

@@ -2,11 +2,11 @@
 
 use std::{
     ffi::{OsStr, OsString},
-    os::unix::ffi::{OsStrExt as _, OsStringExt as _},
     path::{Path, PathBuf},
 };
 
 use outlast_actors::Caller;
+use outlast_system::files;
 
 use super::{Endpoint, McpServer, Program};
 
@@ -15,7 +15,7 @@ const PLACEHOLDER: &[u8] = b"${projectDir}";
 /// The caller's project. `/` is none: it is where a program stands that has no place of its own.
 pub(super) fn of(caller: &Caller) -> Option<PathBuf> {
     let cwd = caller.cwd.as_ref().filter(|cwd| cwd.is_absolute())?;
-    let cwd = cwd.canonicalize().unwrap_or_else(|_| cwd.clone());
+    let cwd = files::canonical(cwd).unwrap_or_else(|_| cwd.clone());
     [crate::project::root_of(&cwd), &cwd]
         .into_iter()
         .find(|it| it.parent().is_some())
@@ -33,7 +33,7 @@ impl McpServer {
         let values = program.env.iter().map(|(_, value)| value).chain(file);
         let texts = program.args.iter().chain(values).chain([&program.command]);
         let mut texts = texts.map(OsString::as_os_str).chain([cwd.as_os_str()]);
-        program.is_per_project && texts.any(|text| find(text.as_bytes()).is_some())
+        program.is_per_project && texts.any(|text| find(text.as_encoded_bytes()).is_some())
     }
 
     pub(super) fn in_project(&self, project: &Path) -> Self {
@@ -56,7 +56,7 @@ impl Program {
         // was given others is offered none: it would lose those, and gain the whole project.
         let named = self.args.iter().rev().filter(|arg| !arg.is_empty());
         let mut named =
-            named.map_while(|arg| cwd.join(arg).canonicalize().ok().filter(|it| it.is_dir()));
+            named.map_while(|arg| files::canonical(cwd.join(arg)).ok().filter(|it| it.is_dir()));
         self.root = named.all(|directory| directory == project).then(|| project.into());
         self.env.push(("PWD".into(), cwd.clone().into()));
         self.cwd = Some(cwd);
@@ -68,11 +68,11 @@ fn find(text: &[u8]) -> Option<usize> {
 }
 
 fn fill(text: &OsStr, project: &Path) -> OsString {
-    let (mut filled, mut rest) = (Vec::new(), text.as_bytes());
+    let (mut filled, mut rest) = (Vec::new(), text.as_encoded_bytes());
     while let Some(at) = find(rest) {
-        filled.extend([&rest[..at], project.as_os_str().as_bytes()].concat());
+        filled.extend([&rest[..at], project.as_os_str().as_encoded_bytes()].concat());
         rest = &rest[at + PLACEHOLDER.len()..];
     }
     filled.extend(rest);
-    OsString::from_vec(filled)
+    files::os_string(filled)
 }

@@ -4,7 +4,6 @@
 use std::{
     collections::VecDeque,
     io,
-    os::fd::{AsFd as _, OwnedFd},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -13,6 +12,7 @@ use std::{
 };
 
 use outlast_actors::text;
+use outlast_system::group::Backlog;
 use rmcp::{
     RoleClient,
     model::{
@@ -283,25 +283,25 @@ struct Input {
     /// How many bytes were ever put in the queue, and how many of them in the pipe.
     queued: u64,
     written: Arc<AtomicU64>,
-    pipe: OwnedFd,
+    backlog: Backlog,
 }
 
 impl Input {
     fn new(mut stdin: ChildStdin) -> io::Result<Self> {
         let (queue, mut lines) = mpsc::unbounded_channel::<Vec<u8>>();
-        let pipe = stdin.as_fd().try_clone_to_owned()?;
+        let backlog = Backlog::of(&stdin)?;
         let written = Arc::new(AtomicU64::new(0));
         let count = written.clone();
         tokio::spawn(async move {
             while let Some(line) = lines.recv().await {
-                for part in line.chunks(libc::PIPE_BUF) {
+                for part in line.chunks(Backlog::PIECE) {
                     stdin.write_all(part).await?;
                     count.fetch_add(part.len() as u64, Ordering::Relaxed);
                 }
             }
             io::Result::Ok(())
         });
-        Ok(Self { queue, queued: 0, written, pipe })
+        Ok(Self { queue, queued: 0, written, backlog })
     }
 
     fn write(&mut self, message: &impl Serialize) {
@@ -314,7 +314,7 @@ impl Input {
 
     /// How many bytes the server has read.
     fn taken(&self) -> u64 {
-        let unread = rustix::io::ioctl_fionread(&self.pipe).unwrap_or(0);
+        let unread = self.backlog.bytes();
         self.written.load(Ordering::Relaxed).saturating_sub(unread)
     }
 }

@@ -3,7 +3,7 @@
 //! The job's files are staged first, which runs nothing. The marker then says that it is being
 //! submitted, and only then is it. No later host submits a job whose marker says so.
 
-use std::{ffi::OsString, fs, os::unix::ffi::OsStrExt as _, path::PathBuf, time::Duration};
+use std::{ffi::OsString, fs, path::PathBuf, time::Duration};
 
 use outlast_actors::{BoxError, Caller, Context, Durable, Ending, Spec};
 use serde::{Deserialize, Serialize};
@@ -93,7 +93,9 @@ impl Launch {
             !name[0].is_ascii_digit()
                 && name.iter().all(|&it| it == b'_' || it.is_ascii_alphanumeric())
         };
-        if let Some((name, _)) = request.env.iter().find(|(name, _)| !is_name(name.as_bytes())) {
+        if let Some((name, _)) =
+            request.env.iter().find(|(name, _)| !is_name(name.as_encoded_bytes()))
+        {
             return Err(format!("a remote shell cannot set {name:?}: use letters, digits and _"));
         }
         let here = caller.cwd.clone().unwrap_or_else(|| ".".into());
@@ -187,8 +189,10 @@ impl Launch {
             u8::from(*kill_leftovers || is_scheduled),
         ));
         match (&self.tree, workdir) {
-            (Some(tree), _) => script.code("$PWD/tree/").text(tree.inner.as_os_str().as_bytes()),
-            (None, Some(path)) => script.path(path.as_os_str().as_bytes()),
+            (Some(tree), _) => {
+                script.code("$PWD/tree/").text(tree.inner.as_os_str().as_encoded_bytes())
+            }
+            (None, Some(path)) => script.path(path.as_os_str().as_encoded_bytes()),
             (None, None) => script.path("~"),
         }
     }
@@ -200,13 +204,14 @@ impl Launch {
             Command::Program(_) => "set --\nexport",
         });
         for (name, value) in &self.request.env {
-            script = script.argument([name.as_bytes(), b"=", value.as_bytes()].concat());
+            script =
+                script.argument([name.as_encoded_bytes(), b"=", value.as_encoded_bytes()].concat());
         }
         let words = match &self.request.command {
             Command::Script(text) => std::slice::from_ref(text),
             Command::Program(words) => words,
         };
         let script = script.code(format!(" OUTLAST_JOB={}\nexec \"$@\"", cx.id()));
-        script.arguments(words.iter().map(|word| word.as_bytes()))
+        script.arguments(words.iter().map(|word| word.as_encoded_bytes()))
     }
 }

@@ -42,7 +42,7 @@ impl Script {
 
 #[cfg(test)]
 mod tests {
-    use std::{ffi::OsStr, os::unix::ffi::OsStrExt as _, process::Command};
+    use std::process::Command;
 
     use super::*;
 
@@ -51,7 +51,8 @@ mod tests {
         let text: Vec<u8> = (1..=255).chain(*b"'' $(exit 1) `x` \\' \n").collect();
         let inner = Script::new("printf %s").argument(&text);
         let outer = Script::new("eval").argument(inner.0);
-        let output = Command::new("sh").arg("-c").arg(OsStr::from_bytes(&outer.0)).output();
+        let output =
+            Command::new("sh").arg("-c").arg(outlast_system::files::os_string(outer.0)).output();
         assert_eq!(output.unwrap().stdout, text);
     }
 }

@@ -72,6 +72,9 @@ impl Remote {
 
     /// Says what is wrong with these settings, if no job could run with them.
     pub fn validate(&self) -> Result<(), String> {
+        if !outlast_system::CAN.count_on_sh {
+            return Err(format!("remote jobs are not supported on {}", outlast_system::NAME));
+        }
         let Place { ssh, ssh_args, dir, .. } = &self.place;
         let mut words = ssh.iter().chain(ssh_args).chain([dir]).chain(&self.sbatch);
         if let Some(word) = words.find(|word| word.is_empty() || word.contains(['\0', '\n'])) {

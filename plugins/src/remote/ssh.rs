@@ -82,7 +82,8 @@ impl Ssh {
     /// A program here that is ssh or runs it.
     pub(super) fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.kill_on_drop(true).process_group(0).stdin(Stdio::null());
+        outlast_system::daemon::set_apart(command.as_std_mut());
+        command.kill_on_drop(true).stdin(Stdio::null());
         // The ssh that reaches a jump host is not given our options, and would ask on the terminal.
         command.env("SSH_ASKPASS", "false").env("SSH_ASKPASS_REQUIRE", "force");
         command.envs(self.agent.iter().map(|socket| ("SSH_AUTH_SOCK", socket)));

@@ -1,10 +1,8 @@
 //! Giving a job its own copy of the working tree.
 
 use std::{
-    ffi::OsStr,
     fs,
     hash::{DefaultHasher, Hash as _, Hasher as _},
-    os::unix::ffi::OsStrExt as _,
     path::{Path, PathBuf},
     process::{Command, Output},
     sync::Arc,
@@ -63,7 +61,7 @@ impl Tree {
             fs::write(&path, bytes).map_err(|cause| cause.to_string())?;
             Ok::<_, String>(scopeguard::guard(path, |path| drop(fs::remove_file(path))))
         };
-        let names: Vec<_> = files.iter().map(|file| file.as_os_str().as_bytes()).collect();
+        let names: Vec<_> = files.iter().map(|file| file.as_os_str().as_encoded_bytes()).collect();
         let names = write("files", names.join(&0))?;
         let mut rsync = ssh.command("rsync");
         // Sizes and times miss an edit within a second. With `-s` no path passes through a shell.
@@ -103,7 +101,7 @@ fn list(root: &Path, prefix: &Path) -> Result<Vec<PathBuf>, String> {
     }
     let mut files = Vec::new();
     for name in output.stdout.split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
-        let path = prefix.join(OsStr::from_bytes(name));
+        let path = prefix.join(outlast_system::files::os_string(name.into()));
         match root.join(&path).symlink_metadata() {
             Ok(found) if found.is_dir() && root.join(&path).join(".git").exists() => {
                 files.extend(list(root, &path)?);

@@ -15,6 +15,9 @@ impl Shell {
         caller: &Caller,
         max_log: u64,
     ) -> Result<Work, String> {
+        if !outlast_system::CAN.count_on_sh {
+            return Err(format!("`on` (--on) is not supported on {}", outlast_system::NAME));
+        }
         if exec.stdin != StdinMode::Empty {
             return Err("a job on a remote takes no input, so `stdin`, `pty` and --pipe are not \
                         supported there. Have the command read a file"

@@ -7,12 +7,10 @@ use std::{
 };
 
 use outlast_actors::{Caller, OsText};
+use outlast_system::processes;
 use wildmatch::WildMatch;
 
-use super::{platform, wire::StdinMode};
-
-/// Holds the job's id in each of its processes. If the keeper is killed, it shows which are the job's.
-pub(super) const JOB_VARIABLE: &str = "OUTLAST_JOB";
+use super::wire::StdinMode;
 
 /// Nobody is there to leave a pager or an editor. `false` fails the command, where `true` would let
 /// a commit or a rebase go ahead unedited.
@@ -68,8 +66,8 @@ const UNBUFFERED: [(&str, &str); 3] = [
 pub fn current_caller() -> Caller {
     let mut caller = Caller::default().env(env::vars_os());
     caller.cwd = env::current_dir().ok();
-    caller.umask = Some(platform::umask());
-    caller.open_files = platform::open_files();
+    caller.umask = Some(processes::umask());
+    caller.open_files = processes::open_files();
     caller
 }
 
@@ -136,10 +134,15 @@ impl Environment {
         }
     }
 
+    pub(super) fn home(&self) -> Option<&OsString> {
+        ["HOME", "USERPROFILE"].into_iter().find_map(|name| self.variables.get(OsStr::new(name)))
+    }
+
     /// Sets a variable for good.
     pub(super) fn set(&mut self, name: OsString, value: OsString) {
         self.terminal_names.retain(|other| name != other.as_str());
         self.if_attended.retain(|(other, _)| name != other.as_str());
+        self.variables.retain(|other, _| !processes::is_same_variable(other, &name));
         self.variables.insert(name, value);
     }
 }

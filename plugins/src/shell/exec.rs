@@ -2,16 +2,16 @@
 
 use std::{
     ffi::{OsStr, OsString},
-    os::unix::ffi::OsStrExt as _,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use outlast_actors::{Caller, Error, GRACE, LogWriter, Policy, Spec, Work};
+use outlast_system::{JOB_VARIABLE, processes};
 
 use super::{
     Keeper, Shell,
-    environment::{Environment, JOB_VARIABLE},
+    environment::Environment,
     follow::Follower,
     ground, launch,
     recover::Payload,
@@ -160,7 +160,7 @@ impl Exec {
         }
         let mut words =
             self.argv.iter().chain(self.env.iter().flat_map(|(name, value)| [name, value]));
-        if words.any(|word| word.as_bytes().contains(&0)) {
+        if words.any(|word| word.as_encoded_bytes().contains(&0)) {
             return Err("a command or a variable cannot hold a NUL byte".into());
         }
         let variables = self.env.iter().map(|(name, value)| name.len() + 1 + value.len());
@@ -170,8 +170,10 @@ impl Exec {
                 "a script, argument or variable of {length} bytes is over the limit of {MAX_WORD}; put it in a file"
             ));
         }
-        if let Some((name, _)) =
-            self.env.iter().find(|(name, _)| name.is_empty() || name.as_bytes().contains(&b'='))
+        if let Some((name, _)) = self
+            .env
+            .iter()
+            .find(|(name, _)| name.is_empty() || name.as_encoded_bytes().contains(&b'='))
         {
             return Err(format!("{name:?} is not a name for an environment variable"));
         }
@@ -199,7 +201,7 @@ impl Exec {
     ) -> Result<PathBuf, String> {
         let base = caller.cwd.as_deref().unwrap_or(Path::new("."));
         let cwd = self.cwd.as_deref().unwrap_or(Path::new(""));
-        let wanted = match (cwd.strip_prefix("~"), env.variables.get(OsStr::new("HOME"))) {
+        let wanted = match (cwd.strip_prefix("~"), env.home()) {
             (Ok(rest), Some(home)) => base.join(home).join(rest),
             _ if self.cwd.is_none() => base.into(),
             _ => base.join(cwd),
@@ -282,7 +284,7 @@ impl Shell {
                 .map(|(name, value)| (name.into(), value.into()))
                 .collect(),
             umask: caller.umask,
-            open_files: caller.open_files.or_else(super::platform::original_open_files),
+            open_files: caller.open_files.or_else(processes::original_open_files),
             stdin: exec.stdin,
             max_log,
             ready_pattern: exec.ready_pattern,

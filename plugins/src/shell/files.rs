@@ -1,18 +1,18 @@
 //! The files in a shell job's directory, through which a later host finds its keeper.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File},
     io::{self, Write as _},
-    os::unix::{
-        fs::MetadataExt as _,
-        net::{UnixListener, UnixStream},
-    },
     path::PathBuf,
 };
 
+use outlast_system::{
+    Identity, files, processes,
+    transport::{self, Listener, Stream},
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{platform, wire::Exit};
+use super::wire::Exit;
 
 const LOCK: &str = "lock";
 const SOCKET: &str = "control";
@@ -35,17 +35,17 @@ pub(super) struct MainProcess {
     pub(super) namespace: Option<u64>,
     /// The [identity](JobFiles::identity) of the directory that this was written in.
     #[serde(default)]
-    pub(super) directory: Option<(u64, u64)>,
+    pub(super) directory: Option<Identity>,
 }
 
 impl MainProcess {
     pub(super) fn is_of_another_boot(&self) -> bool {
-        self.boot.as_ref().zip(platform::boot_id()).is_some_and(|(its, ours)| *its != ours)
+        self.boot.as_ref().zip(processes::boot_id()).is_some_and(|(its, ours)| *its != ours)
     }
 
     /// A keeper of the first release notes no namespace, and was in its host's.
     pub(super) fn is_of_this_namespace(&self) -> bool {
-        self.namespace.is_none_or(|its| platform::pid_namespace() == Some(its))
+        self.namespace.is_none_or(|its| processes::pid_namespace() == Some(its))
     }
 }
 
@@ -58,28 +58,23 @@ impl JobFiles {
     pub(super) fn create(&self) -> io::Result<File> {
         fs::create_dir_all(&self.0)?;
         crash_point!(DirectoryMade);
-        let lock = File::create_new(self.0.join(LOCK))?;
-        lock.try_lock()?;
-        Ok(lock)
+        files::create_held(&self.lock())
     }
 
     /// Whether the keeper lives. An error means that it is not known.
     pub(super) fn keeper_lives(&self) -> io::Result<bool> {
-        match File::open(self.0.join(LOCK)).map(|lock| lock.try_lock_shared()) {
-            Ok(Ok(())) => Ok(false),
-            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+        match files::is_held(&self.lock()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-            Ok(Err(TryLockError::Error(error))) | Err(error) => Err(error),
+            is_held => is_held,
         }
     }
 
-    /// The directory's device and inode, which a move keeps and a copy does not.
-    pub(super) fn identity(&self) -> Option<(u64, u64)> {
-        self.0.metadata().ok().map(|it| (it.dev(), it.ino()))
+    pub(super) fn identity(&self) -> Option<Identity> {
+        files::identity(&self.0).ok()
     }
 
-    pub(super) fn lock_metadata(&self) -> io::Result<fs::Metadata> {
-        self.0.join(LOCK).metadata()
+    pub(super) fn lock(&self) -> PathBuf {
+        self.0.join(LOCK)
     }
 
     /// Whether a keeper got as far as making a file. It makes the socket and the log before it starts
@@ -90,43 +85,43 @@ impl JobFiles {
 
     /// Gives `true` if the job has not started and now never can.
     ///
-    /// A keeper starts nothing until it has made its socket. This puts a plain file in that place, and
+    /// A keeper starts nothing until it has made its socket. This takes that place, and
     /// only one of the two can succeed. It fails if the directory is gone, which proves nothing.
     pub(super) fn forbid_start(&self) -> bool {
         self.is_start_forbidden()
-            || (!self.has_had_keeper() && File::create_new(self.0.join(SOCKET)).is_ok())
+            || (!self.has_had_keeper() && transport::bar(&self.0.join(SOCKET)).is_ok())
     }
 
     pub(super) fn is_start_forbidden(&self) -> bool {
-        self.0.join(SOCKET).is_file()
+        transport::is_barred(&self.0.join(SOCKET))
     }
 
     /// A keeper works in the directory, so its path to the socket is short enough.
-    pub(super) fn listen(&self) -> io::Result<UnixListener> {
-        UnixListener::bind(self.0.join(SOCKET))
+    pub(super) fn listen(&self) -> io::Result<Listener> {
+        Listener::bind(self.0.join(SOCKET))
     }
 
     pub(super) fn holding_socket(&self) -> PathBuf {
         self.0.join(HOLDING_SOCKET)
     }
 
-    pub(super) fn listen_while_held(&self) -> io::Result<UnixListener> {
-        UnixListener::bind(self.holding_socket())
+    pub(super) fn listen_while_held(&self) -> io::Result<Listener> {
+        Listener::bind(self.holding_socket())
     }
 
     /// Connects to the keeper, whether its job runs or is held.
-    pub(super) fn connect(&self) -> io::Result<UnixStream> {
+    pub(super) fn connect(&self) -> io::Result<Stream> {
         let name = if self.holding_socket().exists() { HOLDING_SOCKET } else { SOCKET };
-        platform::with_short_path(&self.0, name, UnixStream::connect)
+        transport::connect_in(&self.0, name)
     }
 
-    pub(super) fn listen_for_clients(&self) -> io::Result<UnixListener> {
-        let listener = UnixListener::bind(self.0.join(CLIENT_SOCKET))?;
+    pub(super) fn listen_for_clients(&self) -> io::Result<Listener> {
+        let listener = Listener::bind(self.0.join(CLIENT_SOCKET))?;
         listener.set_nonblocking(true).map(|()| listener)
     }
 
-    pub(super) fn connect_as_client(&self) -> io::Result<UnixStream> {
-        platform::with_short_path(&self.0, CLIENT_SOCKET, UnixStream::connect)
+    pub(super) fn connect_as_client(&self) -> io::Result<Stream> {
+        transport::connect_in(&self.0, CLIENT_SOCKET)
     }
 
     /// Whether the job has a main process, or has printed something.
@@ -147,7 +142,7 @@ impl JobFiles {
             file.sync_data()?;
         }
         fs::rename(draft, self.0.join(EXIT))?;
-        if sync { File::open(&self.0)?.sync_all() } else { Ok(()) }
+        if sync { files::sync_directory(&self.0) } else { Ok(()) }
     }
 
     pub(super) fn main_process(&self) -> Option<MainProcess> {

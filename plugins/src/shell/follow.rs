@@ -3,7 +3,6 @@
 use std::{
     collections::VecDeque,
     io,
-    os::unix::net,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -12,9 +11,9 @@ use std::{
 };
 
 use outlast_actors::{Context, Ending, Input, Spec};
+use outlast_system::transport::{AsyncStream, into_async};
 use tokio::{
     io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader},
-    net::UnixStream,
     task::spawn_blocking,
     time::sleep,
 };
@@ -73,7 +72,7 @@ impl Follower {
     /// ending. An error from `launch` means that no keeper was started.
     pub(super) async fn follow(
         mut self,
-        launch: impl Future<Output = Result<Option<UnixStream>, String>>,
+        launch: impl Future<Output = Result<Option<AsyncStream>, String>>,
     ) -> Ending {
         let (cx, has_hello, grace) = (self.cx.clone(), self.has_hello.clone(), self.grace);
         // A silent keeper can hold up any step of this, so the watchdog runs beside all of it.
@@ -95,7 +94,7 @@ impl Follower {
     }
 
     /// A lost connection, or a lack of descriptors, says nothing of the job: only its files do.
-    async fn follow_keeper(&mut self, mut first: Option<UnixStream>) -> Ending {
+    async fn follow_keeper(&mut self, mut first: Option<AsyncStream>) -> Ending {
         let mut pause = Duration::from_millis(1);
         loop {
             let stream = first.take().map_or_else(|| self.files.connect().and_then(into_async), Ok);
@@ -137,8 +136,8 @@ impl Follower {
     }
 
     /// Relays both ways until the job ends or the connection does.
-    async fn converse(&mut self, mut stream: UnixStream) -> io::Result<Option<Exit>> {
-        let (reader, mut writer) = stream.split();
+    async fn converse(&mut self, stream: AsyncStream) -> io::Result<Option<Exit>> {
+        let (reader, mut writer) = tokio::io::split(stream);
         let mut lines = BufReader::with_capacity(512, reader).lines();
         let (mut unanswered, mut has_sent_stop, mut is_holding) = (VecDeque::new(), false, false);
         loop {
@@ -216,11 +215,6 @@ impl Follower {
         self.post_notices().await;
         exit.into()
     }
-}
-
-pub(super) fn into_async(stream: net::UnixStream) -> io::Result<UnixStream> {
-    stream.set_nonblocking(true)?;
-    UnixStream::from_std(stream)
 }
 
 fn unstarted(mut ending: Ending) -> Ending {

@@ -5,11 +5,12 @@
 //! any other caller the host compares that process with itself: it copies the limits, and refuses a
 //! caller whose sandbox is not its own.
 
-use std::{io, os::unix::net::UnixStream};
+use std::io;
 
 use outlast_actors::Caller;
+use outlast_system::{Limits, processes, transport::Stream};
 
-use super::{Keeper, platform, wire::Limits};
+use super::Keeper;
 
 /// Where a caller stands. As an [extension](Caller::extension) of a `Caller`, it decides where the
 /// shell jobs of that call and of its nested calls run.
@@ -28,24 +29,14 @@ enum Kind {
 impl Ground {
     /// The ground of the nursery at the other end of this socket. If the call is known to launch one
     /// job `at_most_once`, the nursery itself becomes its keeper.
-    pub fn lent(nursery: UnixStream, at_most_once: bool) -> io::Result<Self> {
+    pub fn lent(nursery: Stream, at_most_once: bool) -> io::Result<Self> {
         Keeper::lent(nursery, at_most_once).map(Kind::Lent).map(Self)
     }
 
     /// The ground of this process, as far as it can be read from here. `None` is a process of a pid
     /// namespace that this one cannot see into.
     pub fn of_process(pid: Option<i32>) -> Self {
-        Self(platform::compare_with(pid).map_or_else(Kind::Apart, Kind::Shared))
-    }
-
-    /// How the process at the other end of this socket differs from this one, if it does.
-    pub fn difference_from_peer(socket: &UnixStream) -> Option<String> {
-        match platform::compare_with(platform::peer_of(socket)) {
-            Err(difference) => Some(difference),
-            Ok(limits) if limits.nice.is_some() => Some("another priority".into()),
-            Ok(limits) if limits.cpus.is_some() => Some("other processors".into()),
-            Ok(limits) => (!limits.resources.is_empty()).then(|| "other limits".into()),
-        }
+        Self(processes::compare_with(pid).map_or_else(Kind::Apart, Kind::Shared))
     }
 }
 
@@ -60,8 +51,12 @@ pub(super) fn choose<'a>(
         Some(Kind::Shared(limits)) => Ok((own, limits.clone())),
         Some(Kind::Apart(difference)) => Err(format!(
             "the caller has {difference} than the daemon, so the command would not run where its \
-             caller stands. Start it with this version's `outlast` command, or give the caller a \
-             state directory of its own"
+             caller stands. {}",
+            match outlast_system::CAN.lend_keepers {
+                true =>
+                    "Start it with this version's `outlast` command, or give the caller a state directory of its own",
+                false => "Give the caller a state directory of its own",
+            }
         )),
     }
 }

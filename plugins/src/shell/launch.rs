@@ -3,19 +3,19 @@
 //! The marker is already on disk, and the keeper runs nothing until it has read its whole launch
 //! line. So a crash at any step leaves the job tracked, or not running.
 
-use std::{
-    fs::File,
-    io::{self, Write as _},
-    os::{fd::AsFd as _, unix::net::UnixStream},
-};
+use std::io;
 
 use outlast_actors::{BoxError, Context, Ending, GRACE};
+use outlast_system::{
+    keeper::Asked,
+    transport::{Stream, into_async},
+};
 use tokio::io::AsyncWriteExt as _;
 
 use super::{
     Keeper,
     files::JobFiles,
-    follow::{self, Follower},
+    follow::Follower,
     restart::Recipe,
     wire::{self, Launch, Process},
 };
@@ -51,7 +51,7 @@ pub(super) async fn run(
         let Ok(spawned) = spawning else { return Ok(None) };
         let (stream, unsent) =
             spawned.map_err(|cause| format!("cannot start {}: {cause}", keeper.name()))?;
-        let Ok(mut stream) = follow::into_async(stream) else { return Ok(None) };
+        let Ok(mut stream) = into_async(stream) else { return Ok(None) };
         // If the keeper has died, following it finds that out too.
         let _ = stream.write_all(&unsent).await;
         Ok(Some(stream))
@@ -64,21 +64,11 @@ pub(super) async fn run(
     Ok(ending)
 }
 
-/// Gives the part of `launch` that did not fit the socket's buffer. Nearly always that is nothing, so
-/// a keeper that was asked for starts its job even if the host dies at once.
-fn spawn(
-    keeper: &Keeper,
-    files: &JobFiles,
-    mut launch: Vec<u8>,
-) -> io::Result<(UnixStream, Vec<u8>)> {
+/// Gives the part of `launch` that has yet to be sent.
+fn spawn(keeper: &Keeper, files: &JobFiles, mut launch: Vec<u8>) -> io::Result<(Stream, Vec<u8>)> {
     let lock = files.create()?;
     crash_point!(LockTaken);
-    let (mut ours, theirs) = UnixStream::pair()?;
-    ours.set_nonblocking(true)?;
-    let sent = ours.write(&launch)?;
-    let unsent = launch.split_off(sent);
-    let directory = File::open(&files.0)?;
-    keeper.fork([theirs.as_fd(), lock.as_fd(), directory.as_fd()])?;
+    let Asked { stream, sent } = keeper.start(&launch, &lock, &files.0)?;
     crash_point!(KeeperSpawned);
-    Ok((ours, unsent))
+    Ok((stream, launch.split_off(sent)))
 }

@@ -8,6 +8,7 @@
 //! It signals a process itself only when the keeper is dead or silent (`takeover.rs`).
 
 pub mod attachment;
+mod census;
 mod elsewhere;
 mod environment;
 mod exec;
@@ -17,7 +18,6 @@ mod ground;
 pub mod keeper;
 mod launch;
 mod orphans;
-mod platform;
 mod recover;
 mod restart;
 mod screen;
@@ -27,7 +27,7 @@ mod tool;
 mod watchdog;
 mod wire;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub use environment::current_caller;
 pub use exec::Exec;
@@ -59,20 +59,20 @@ pub struct Shell {
 impl Shell {
     /// A shell whose jobs run under `keeper`.
     pub fn new(keeper: Keeper) -> Self {
-        let bash = Some(Path::new("/bin/bash")).filter(|bash| bash.exists());
         Self {
             keeper,
-            program: bash.unwrap_or(Path::new("/bin/sh")).into(),
+            program: outlast_system::shell::default_program(),
             withheld: Vec::new(),
             max_log: LogWriter::DEFAULT_CAP,
             max_jobs: 4096,
-            groups_only: !cfg!(target_os = "linux"),
+            groups_only: false,
             remotes: Remotes::default(),
         }
     }
 
     /// Sets the program that runs scripts, as `PROGRAM -c SCRIPT`. The default is `/bin/bash`,
-    /// which models expect, or `/bin/sh` where there is none.
+    /// which models expect, or `/bin/sh` where there is none. On Windows it is Git Bash, else `pwsh`,
+    /// else `cmd`, and each gets the options that it needs.
     pub fn program(self, program: impl Into<PathBuf>) -> Self {
         Self { program: program.into(), ..self }
     }
@@ -99,8 +99,7 @@ impl Shell {
         Self { remotes, ..self }
     }
 
-    /// Tracks each job by its process group alone, as on Unixes other than Linux. A process that
-    /// leaves the group is then out of reach.
+    /// Has keepers search for a job's processes, as on macOS, and not adopt them.
     #[doc(hidden)]
     pub fn process_groups_only(self) -> Self {
         Self { groups_only: true, ..self }

@@ -9,12 +9,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use outlast_actors::{GRACE, JobId, Leftover};
-use rustix::process::Signal;
+use outlast_actors::{GRACE, JobId, Leftover, text};
+use outlast_system::{CAN, Order, Process, processes};
 
 use super::{
+    census::Census,
     files::{JobFiles, MainProcess},
-    platform::{self, Census, Process},
 };
 
 /// The most processes that are named.
@@ -60,7 +60,9 @@ pub(super) fn stop(files: &JobFiles, job: JobId, mut keeper: &[Process]) -> Stop
     loop {
         let census = Census::take();
         let members = members(&census, job, main.as_ref(), keeper, &known);
-        let named = || members.iter().take(NAMED).map(|it| it.as_leftover()).collect();
+        let named = || {
+            members.iter().take(NAMED).map(|it| leftover(it.pid as u32, &it.command())).collect()
+        };
         if members.is_empty() && keeper.is_empty() {
             stopped.caveat = main.filter(|_| !stopped.found_any).and_then(out_of_sight);
             return stopped;
@@ -72,14 +74,14 @@ pub(super) fn stop(files: &JobFiles, job: JobId, mut keeper: &[Process]) -> Stop
         }
         if members.is_empty() {
             // The keeper may have started the job since the census, so one more round follows.
-            signal(std::mem::take(&mut keeper), Signal::KILL);
+            signal(std::mem::take(&mut keeper), Order::Kill);
         } else if killed_at.is_some_and(|at| at.elapsed() > GRACE) {
             stopped.survivors = named();
             return stopped;
         } else if termed_at.is_none_or(|at| at.elapsed() > GRACE) {
             let (which, at) = match termed_at {
-                None => (Signal::TERM, &mut termed_at),
-                Some(_) => (Signal::KILL, &mut killed_at),
+                None => (Order::Terminate, &mut termed_at),
+                Some(_) => (Order::Kill, &mut killed_at),
             };
             signal(members.iter().copied(), which);
             at.get_or_insert_with(Instant::now);
@@ -91,10 +93,14 @@ pub(super) fn stop(files: &JobFiles, job: JobId, mut keeper: &[Process]) -> Stop
     }
 }
 
+pub(super) fn leftover(pid: u32, command: &str) -> Leftover {
+    Leftover::new(pid, text::one_line(command, 120))
+}
+
 /// Signals those whose ids still name them.
-pub(super) fn signal<'a>(processes: impl IntoIterator<Item = &'a Process>, which: Signal) {
-    for process in processes.into_iter().filter(|process| process.exists()) {
-        platform::signal(process.pid, which);
+pub(super) fn signal<'a>(which_ones: impl IntoIterator<Item = &'a Process>, which: Order) {
+    for process in which_ones.into_iter().filter(|process| process.exists()) {
+        processes::tell(process.pid, which);
     }
 }
 
@@ -118,7 +124,9 @@ fn members<'a>(
                 roots.extend(census.left_in_group(main.keeper as i32, main.pid, started));
             }
             (Some(started), false) => {
-                let is_main = |it: &&Process| main.namespace.zip(Some(main.pid)) == it.inner_id();
+                let is_main = |it: &&Process| {
+                    main.namespace.zip(Some(main.pid)) == processes::inner_id(it.pid)
+                };
                 roots.extend(census.started_at(started).filter(is_main));
             }
             (None, _) => {}
@@ -140,12 +148,15 @@ fn is_copy(
         return files.identity() != Some(recorded);
     }
     let parents = members.iter().filter_map(|member| census.table.get(member.parent));
-    parents.filter(|parent| parent.is_keeper()).any(|it| it.has_path_open(&format!("/{job}/lock")))
+    parents
+        .filter(|parent| parent.is_keeper())
+        .any(|it| processes::has_path_open(it.pid, &format!("/{job}/lock")))
 }
 
 /// Words for a job of which nothing was found, if that does not prove it gone.
 fn out_of_sight(main: MainProcess) -> Option<String> {
-    let is_in_sight = main.started.is_some() && platform::can_see(main.namespace);
+    let is_in_sight =
+        !CAN.leave_orphans || main.started.is_some() && processes::can_see(main.namespace);
     (!is_in_sight).then(|| {
         format!(
             "Its processes cannot be seen from here, and may still run: the main one had pid {} \

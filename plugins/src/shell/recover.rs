@@ -9,12 +9,13 @@ use std::{
 use outlast_actors::{
     BoxError, Durable, Ending, GRACE, Job, JobId, Recoverer, Recovery, Spec, Work,
 };
+use outlast_system::processes;
 
 use super::{
     Shell,
     files::JobFiles,
     follow::Follower,
-    orphans, platform,
+    orphans,
     restart::Recipe,
     takeover::{self, WAKE_PERIOD},
     wire::{self, Cause, Exit, Request},
@@ -37,7 +38,7 @@ impl Payload {
     /// One byte says whether the job takes input. The boot's id follows, except in older markers. A
     /// grace of the job's own comes last, as ` grace=MILLISECONDS`.
     pub(super) fn durable(takes_input: bool, grace: Option<Duration>) -> Durable {
-        let mut text = platform::boot_id().unwrap_or_default();
+        let mut text = processes::boot_id().unwrap_or_default();
         text.extend(grace.map(|grace| format!(" grace={}", grace.as_millis())));
         Durable::new(KIND, wire::VERSION, [&[u8::from(takes_input)], text.as_bytes()].concat())
     }
@@ -52,7 +53,7 @@ impl Payload {
             Some((boot, millis)) => (boot, Duration::from_millis(millis.parse()?)),
             None => (&*text, GRACE),
         };
-        let is_same_boot = platform::boot_id().is_some_and(|ours| ours == boot);
+        let is_same_boot = processes::boot_id().is_some_and(|ours| ours == boot);
         Ok(Self { takes_input: *takes_input == 1, is_same_boot, grace })
     }
 }
@@ -155,7 +156,7 @@ impl Recoverer for Shell {
     }
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
 mod tests {
     use std::fs;
 

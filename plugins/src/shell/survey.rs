@@ -1,11 +1,9 @@
 //! What must be looked up before a launch, where the job is to run.
 
-use std::{
-    ffi::OsString,
-    path::{Path, PathBuf},
-};
+use std::{ffi::OsString, path::PathBuf};
 
 use outlast_actors::OsText;
+use outlast_system::files::canonical;
 use serde::{Deserialize, Serialize};
 
 use crate::watcher;
@@ -42,11 +40,11 @@ impl Survey {
         let refuse = |cause: &dyn std::fmt::Display| {
             format!("cannot run in the directory {}: {cause}", wanted.display())
         };
-        let found = wanted.canonicalize().map_err(|cause| refuse(&cause))?;
+        let found = canonical(&wanted).map_err(|cause| refuse(&cause))?;
         if !found.is_dir() {
             return Err(refuse(&"it is not a directory"));
         }
-        let pwd = self.pwd.and_then(|pwd| Path::new(&OsString::from(pwd)).canonicalize().ok());
+        let pwd = self.pwd.and_then(|pwd| canonical(OsString::from(pwd)).ok());
         Ok(Findings {
             is_pwd_right: pwd.as_ref() == Some(&found),
             directory: found.into_os_string().into(),

@@ -6,12 +6,12 @@
 use std::time::Duration;
 
 use outlast_actors::{GRACE, JobId};
-use rustix::process::Signal;
+use outlast_system::{Order, Process, processes};
 
 use super::{
+    census::Census,
     files::JobFiles,
     orphans,
-    platform::{self, Census, Process},
     recover::Fate,
     wire::{Cause, Exit},
 };
@@ -33,19 +33,20 @@ pub(super) fn stop_deadline(grace: Duration) -> Duration {
 /// Wakes the job's keeper if a signal has stopped it. Blocks.
 pub(super) fn wake_keeper(files: &JobFiles) {
     for keeper in find_keeper(files, |process| process.is_stopped) {
-        platform::signal(keeper.pid, Signal::CONT);
+        processes::tell(keeper.pid, Order::Continue);
     }
 }
 
 /// The processes that pass `wanted` and are surely this job's keeper, because they have its very lock
 /// file open. There is one at most, but for the moment in which the nursery forks it.
 fn find_keeper(files: &JobFiles, wanted: fn(&Process) -> bool) -> Vec<Process> {
-    let (Ok(true), Ok(lock)) = (files.keeper_lives(), files.lock_metadata()) else {
+    if !files.keeper_lives().unwrap_or(false) {
         return Vec::new();
-    };
-    let is_keeper = |process: &Process| process.is_keeper() && process.has_open(&lock);
+    }
+    let lock = files.lock();
+    let is_keeper = |it: &Process| it.is_keeper() && processes::has_open(it.pid, &lock);
     // The record is only a hint that saves a search. It is written after the job has started.
-    let recorded = files.main_process().and_then(|main| platform::inspect(main.keeper as i32));
+    let recorded = files.main_process().and_then(|main| processes::inspect(main.keeper as i32));
     match recorded.filter(is_keeper) {
         Some(keeper) => Vec::from_iter(Some(keeper).filter(wanted)),
         None => {
@@ -62,12 +63,12 @@ pub(super) fn end_job(files: &JobFiles, job: JobId, cause: Cause, may_be_unstart
     // The keeper comes first. If it has exited just now, the record that is read next says why.
     let keeper = find_keeper(files, |_| true);
     if is_unstarted {
-        orphans::signal(&keeper, Signal::KILL);
+        orphans::signal(&keeper, Order::Kill);
         return Fate::NeverStarted;
     }
     if let Ok(Some(exit)) = files.exit() {
         if exit.leftovers.is_empty() {
-            orphans::signal(&keeper, Signal::KILL);
+            orphans::signal(&keeper, Order::Kill);
         }
         return Fate::Ended(exit);
     }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, ffi::OsString, time::Duration};
 
 use outlast_actors::{BoxError, Origin, OsText, Policy, Spec, Tool, ToolInfo, Work, parse_input};
+use outlast_system::shell;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::Value;
@@ -118,11 +119,11 @@ fn one_or_many<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Er
 
 impl Tool for Shell {
     fn info(&self) -> ToolInfo {
-        let remotes = match &self.remotes.names()[..] {
-            [] => String::new(),
-            names => format!("\n\nThe remotes that `on` can name: {}.", names.join(", ")),
-        };
-        ToolInfo::of::<Input>("shell", format!("{DESCRIPTION}{remotes}"))
+        let names = self.remotes.names().join(", ");
+        let remotes =
+            (!names.is_empty()).then(|| format!("The remotes that `on` can name: {names}."));
+        let parts = [Some(DESCRIPTION.into()), shell::remark(&self.program), remotes];
+        ToolInfo::of::<Input>("shell", Vec::from_iter(parts.into_iter().flatten()).join("\n\n"))
     }
 
     fn prepare(&self, mut input: Value, origin: &Origin) -> Result<Work, BoxError> {
@@ -146,7 +147,8 @@ impl Tool for Shell {
                     return Err("the command is empty".into());
                 }
                 (Some(script), None) => {
-                    let mut exec = Exec::new(&self.program).arg("-c").arg(&script);
+                    let mut exec = Exec::new(&self.program)
+                        .args(shell::arguments(&self.program, script.clone())?);
                     exec.script = Some(script.to_string_lossy().into());
                     exec
                 }

@@ -11,6 +11,7 @@ use std::{
 use outlast_actors::{
     Ending, Error, JobId, Leftover, OsText, StopCause, Timestamp, units::format_size,
 };
+use outlast_system::Limits;
 use serde::{Deserialize, Serialize};
 
 pub(super) use crate::watcher::InterimNotice;
@@ -66,32 +67,6 @@ pub(super) struct Process {
     /// The variables to set, or to remove, if a person's terminal shows the job from its start.
     #[serde(default)]
     pub(super) if_attended: Vec<(String, Option<OsText>)>,
-}
-
-/// A caller's limits, where they differ from those that the keeper inherits from its host.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Limits {
-    pub(super) nice: Option<i32>,
-    pub(super) cpus: Option<Vec<usize>>,
-    pub(super) resources: Vec<ResourceLimit>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct ResourceLimit {
-    pub(super) resource: u32,
-    pub(super) soft: u64,
-    pub(super) hard: u64,
-}
-
-/// What a host asks of a nursery. It is one byte, which comes with descriptors.
-pub(super) mod order {
-    /// Fork a keeper. With it come a socket to the host, the job's lock, already held, and the job's
-    /// directory, which a host of the first release leaves out.
-    pub(in crate::shell) const FORK: u8 = 0;
-    /// As `FORK`, but be that keeper, since no order will follow.
-    pub(in crate::shell) const BECOME: u8 = 1;
-    /// Read a survey from the socket that comes with it, and write the findings there.
-    pub(in crate::shell) const SURVEY: u8 = 2;
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -282,7 +257,7 @@ impl From<Exit> for Ending {
 }
 
 pub(crate) fn killed_by(signal: i32) -> Ending {
-    let name = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
+    let name = outlast_system::signals::name(signal).unwrap_or("a signal");
     Ending::failed(format!("it was killed by {name} ({signal})"))
 }
 

@@ -11,10 +11,10 @@ use std::{
 };
 
 use axum::{extract::connect_info::Connected, serve::IncomingStream};
+use outlast_system::transport::{self, AsyncStream, Door, Stream};
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
-    net::{UnixListener, UnixStream},
     sync::oneshot,
 };
 
@@ -42,19 +42,27 @@ pub(crate) struct Peer {
 impl Connected<IncomingStream<'_, Listener>> for Peer {
     fn connect_info(incoming: IncomingStream<'_, Listener>) -> Self {
         let Connection { stream, flushes } = incoming.io();
-        Self { flushes: flushes.clone(), pid: stream.peer_cred().ok().and_then(|peer| peer.pid()) }
+        Self { flushes: flushes.clone(), pid: transport::client_of(stream) }
     }
 }
 
-pub(crate) struct Listener(pub(crate) UnixListener);
+pub(crate) struct Listener(pub(crate) Door);
 
 impl axum::serve::Listener for Listener {
     type Io = Connection;
     type Addr = ();
 
     async fn accept(&mut self) -> (Connection, ()) {
-        let (stream, _) = axum::serve::Listener::accept(&mut self.0).await;
-        (Connection { stream, flushes: Flushes::default() }, ())
+        loop {
+            match self.0.accept().await {
+                Ok(stream) => return (Connection { stream, flushes: Flushes::default() }, ()),
+                // Such as a lack of descriptors, which a pause may cure.
+                Err(error) => {
+                    tracing::warn!(%error, "a connection was not accepted");
+                    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                }
+            }
+        }
     }
 
     fn local_addr(&self) -> io::Result<()> {
@@ -63,13 +71,13 @@ impl axum::serve::Listener for Listener {
 }
 
 pub(crate) struct Connection {
-    stream: UnixStream,
+    stream: AsyncStream,
     flushes: Flushes,
 }
 
 impl Connection {
-    pub(super) fn into_std(self) -> io::Result<std::os::unix::net::UnixStream> {
-        self.stream.into_std()
+    pub(super) fn into_std(self) -> io::Result<Stream> {
+        transport::from_async(self.stream)
     }
 }
 

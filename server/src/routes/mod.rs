@@ -30,7 +30,7 @@ use axum::{
 use connection::{Listener, Peer};
 pub(crate) use nurseries::Nurseries;
 use outlast_protocol::wire::MAX_BODY;
-use tokio::net::UnixListener;
+use outlast_system::transport::Door;
 use utoipa::OpenApi as _;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
@@ -39,7 +39,7 @@ use crate::Server;
 type Shared = State<Arc<Server>>;
 
 /// Answers requests until the server has stopped and its last replies have left.
-pub(crate) async fn serve(listener: UnixListener, server: Arc<Server>) -> io::Result<()> {
+pub(crate) async fn serve(listener: Door, server: Arc<Server>) -> io::Result<()> {
     let stopped = server.stopped.clone().cancelled_owned();
     let router = Router::from(routes())
         .route("/v1/nurseries", axum::routing::post(nurseries::lend))

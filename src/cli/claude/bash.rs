@@ -7,7 +7,6 @@ use std::{
     env,
     ffi::OsString,
     fs, io,
-    os::unix::process::CommandExt as _,
     path::{Path, PathBuf},
     process::Command,
     sync::Arc,
@@ -19,8 +18,8 @@ use clap::Args;
 use outlast::{JobId, JobState};
 use outlast_client::{Client, Error};
 use outlast_protocol::wire::{CLAUDE_BASH, CallRequest, Settled};
+use outlast_system::{Signal, daemon::hand_over, processes};
 use serde_json::json;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::{host, transcript::Confirm};
 use crate::{
@@ -61,18 +60,17 @@ impl Bash {
         let session = place::session_in(place::CLAUDE_SESSION)?;
         let client = session.map_or_else(|| client.clone(), |session| client.acting_as(session));
         // Claude Code sends a call's output to `TASK.output`.
-        let output = fs::read_link("/proc/self/fd/1")
-            .ok()
-            .filter(|it| it.extension().is_some_and(|it| it == "output"));
+        let output =
+            processes::output_path().filter(|it| it.extension().is_some_and(|it| it == "output"));
         let request = self.request(output.as_deref());
         let race = Race::new();
         let call = Attached::new(&client, &race, &request);
 
-        let mut signals = race.catch(&[SIGTERM, SIGINT])?;
+        let mut signals = race.catch(&[Signal::Terminate, Signal::Interrupt])?;
         let own_output = output.clone();
         let has_server = Pairing::find(client.home(), host()).is_some();
         call.enter(move |call| {
-            signals.forever().next();
+            signals.next();
             let job = call.signalled_job()?;
             if output.is_none_or(|output| background_mark(&output).exists()) {
                 Judge { job, has_server }.leave(&call.client)?;
@@ -86,7 +84,7 @@ impl Bash {
         call.enter(|_| Ok(host().exits_within(None).then_some(Exit::GOES_ON)))?;
         call.enter(move |call| match attend(call, request, own_output.as_deref())? {
             Some(exit) => Ok(Some(exit)),
-            None => Err(Command::new(&self.argv[0]).args(&self.argv[1..]).exec())
+            None => Err(hand_over(Command::new(&self.argv[0]).args(&self.argv[1..]), false, false))
                 .with_context(|| format!("cannot run {}", self.argv[0].display())),
         })?;
         call.outcome(&race)

@@ -82,8 +82,7 @@ fn is_unattended() -> bool {
 
 /// Whether it is also to exit after its one prompt. Only its command line tells that.
 fn is_one_shot() -> bool {
-    let arguments = fs::read(format!("/proc/{}/cmdline", host().0)).unwrap_or_default();
-    let arguments = String::from_utf8_lossy(&arguments).replace('\0', "=");
+    let arguments = outlast_system::processes::arguments(host().0.cast_signed()).join("=");
     is_unattended() && !arguments.contains("=--input-format=stream-json")
 }
 

@@ -106,7 +106,7 @@ impl<'a> Variables<'a> {
             )),
             "PWD" if is_shells_own => Ok(None),
             _ if NAMES_FOR_PROJECT.contains(&name) => Ok(Some(PROJECT.into())),
-            "userHome" => Ok(self.get("HOME")),
+            "userHome" => Ok(self.get("HOME").or_else(|| self.get("USERPROFILE"))),
             "/" | "pathSeparator" => Ok(Some(std::path::MAIN_SEPARATOR.into())),
             _ if is_shells_own => Ok(None),
             _ => match (self.get(name), part("default")) {

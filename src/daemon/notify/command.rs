@@ -6,7 +6,7 @@ use std::{path::PathBuf, process::Stdio};
 use anyhow::{Context as _, Result, bail, ensure};
 use outlast::Notice;
 use outlast_protocol::{internal::NoticeInternals as _, text, units::format_duration};
-use rustix::process::{Pid, Signal, kill_process_group};
+use outlast_system::{Order, group::Group, shell};
 use tokio::{
     io::{AsyncReadExt as _, AsyncWriteExt as _},
     process::{Child, Command},
@@ -33,14 +33,18 @@ async fn attempt(
     complaint: &mut Vec<u8>,
 ) -> Result<()> {
     let json = serde_json::to_string(notice)? + "\n";
-    let mut command = Command::new("/bin/sh");
-    command.arg("-c").arg(&table.command).current_dir(&directory).process_group(0);
+    let program = shell::program_for_config();
+    let arguments = shell::arguments(&program, table.command.clone().into());
+    let mut command = Command::new(&program);
+    command.args(arguments.map_err(anyhow::Error::msg)?).current_dir(&directory);
     command.env("OUTLAST_SUMMARY", notice.sentence());
     // An `outlast` in the script acts on this notice's session, and does not undo `outlast stop`.
     command.env("OUTLAST_DIR", &directory).env("OUTLAST_SESSION", notice.session.as_str());
     command.env("OUTLAST_NO_AUTOSTART", "1");
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
-    let mut script = Script(command.spawn().context("cannot start /bin/sh")?);
+    let (group, child) = Group::spawn(&mut command)
+        .with_context(|| format!("cannot start {}", program.display()))?;
+    let mut script = Script(child, group);
     let (mut stdin, mut stderr) =
         script.0.stdin.take().zip(script.0.stderr.take()).context("it has no pipes")?;
 
@@ -72,13 +76,13 @@ async fn attempt(
 }
 
 /// A script that is killed, with its process group, if it is dropped before it has exited.
-struct Script(Child);
+struct Script(Child, Group);
 
 impl Drop for Script {
     fn drop(&mut self) {
         // It has an id only until it is reaped, so the id cannot have passed to another process.
-        if let Some(group) = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            let _ = kill_process_group(group, Signal::KILL);
+        if self.0.id().is_some() {
+            self.1.tell(Order::Kill);
         }
     }
 }

@@ -6,7 +6,6 @@ use std::{
     collections::HashSet,
     fs::{self, File},
     io::{self, Write as _},
-    os::unix::fs::OpenOptionsExt as _,
     path::Path,
 };
 
@@ -74,9 +73,10 @@ impl Record {
         self.old = Some(old);
         self.write(|path| {
             let draft = path.with_extension("new");
-            let mut options = File::options();
-            options.write(true).create(true).truncate(true).mode(0o600);
-            options.open(&draft)?.write_all(lines.as_bytes())?;
+            outlast_system::files::private_file()
+                .truncate(true)
+                .open(&draft)?
+                .write_all(lines.as_bytes())?;
             fs::rename(draft, path)
         });
     }

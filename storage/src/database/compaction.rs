@@ -26,6 +26,9 @@ pub(crate) fn weight(key: &[u8], value: &[u8]) -> u64 {
 
 /// The store is worth rewriting if its entries weigh less than this.
 pub(crate) fn threshold(store: &Path) -> u64 {
+    if !outlast_system::CAN.rename_what_is_open {
+        return 0;
+    }
     fs::metadata(store.join(LOG)).map_or(0, |log| log.len().saturating_sub(SLACK) / FACTOR)
 }
 

@@ -12,14 +12,13 @@ mod modes;
 
 use std::{
     io::{self, Read as _, Write as _},
-    os::unix::net::UnixStream,
     path::Path,
     time::Duration,
 };
 
 pub use frames::{Order, Size, Stream, Told};
 pub use modes::Modes;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use outlast_system::transport::{self, Watch, poll};
 
 use super::files::JobFiles;
 pub use super::screen::{News, Screen};
@@ -27,15 +26,16 @@ pub use super::screen::{News, Screen};
 /// The client's ends of the connections.
 #[derive(Debug)]
 pub struct Attachment {
-    output: UnixStream,
-    input: UnixStream,
+    output: transport::Stream,
+    input: transport::Stream,
 }
 
 impl Attachment {
     /// For a job that is yet to be launched. Its keeper inherits the other ends from a
-    /// [lent](super::keeper::lend) nursery, and so has its orders before the job prints anything.
-    pub fn offer() -> io::Result<(Self, [UnixStream; 2])> {
-        let ((output, far_output), (input, far_input)) = (UnixStream::pair()?, UnixStream::pair()?);
+    /// lent nursery, and so has its orders before the job prints anything.
+    pub fn offer() -> io::Result<(Self, [transport::Stream; 2])> {
+        let ((output, far_output), (input, far_input)) =
+            (transport::Stream::pair()?, transport::Stream::pair()?);
         Ok((Self { output, input }, [far_output, far_input]))
     }
 
@@ -60,8 +60,8 @@ impl Attachment {
 
     /// Whether [`read`](Self::read) has something to say within this time.
     pub fn is_ready_within(&self, limit: Duration) -> bool {
-        let limit = Timespec::try_from(limit).ok();
-        poll(&mut [PollFd::new(&self.output, PollFlags::IN)], limit.as_ref()) == Ok(1)
+        poll(&mut [Watch::new(&self.output, true, false)], Some(limit))
+            .is_ok_and(|is_ready| is_ready)
     }
 
     /// The keeper's next word. It fails if the keeper is gone.

@@ -4,10 +4,10 @@ use std::{
     collections::VecDeque,
     io::{self, Read as _, Write as _},
     ops::Range,
-    os::unix::net::UnixStream,
 };
 
 use outlast_actors::LogWriter;
+use outlast_system::transport;
 
 use crate::shell::attachment::{Order, Stream, Told, frames};
 
@@ -17,7 +17,7 @@ const PIECE: usize = 128 << 10;
 const MAX_UNREAD: usize = 8192;
 
 pub(super) struct Client {
-    pub(super) socket: UnixStream,
+    pub(super) socket: transport::Stream,
     inbox: Vec<u8>,
     /// A frame on its way out, and how much of it has left.
     outbox: (Vec<u8>, usize),
@@ -38,7 +38,7 @@ enum Unread {
 }
 
 impl Client {
-    pub(super) fn greet(socket: UnixStream, has_terminal: bool) -> Self {
+    pub(super) fn greet(socket: transport::Stream, has_terminal: bool) -> Self {
         let mut client = Self {
             is_gone: socket.set_nonblocking(true).is_err(),
             socket,

@@ -6,9 +6,12 @@
 
 use std::{fs, io, time::Duration};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use outlast_system::{
+    job::Wakeups,
+    transport::{Watch, poll},
+};
 
-use super::{peers::Peer, signals::Signals};
+use super::peers::Peer;
 use crate::shell::{
     files::JobFiles,
     wire::{News, Refusal, Request},
@@ -18,12 +21,13 @@ use crate::shell::{
 const LONELY_PERIOD: Duration = Duration::from_secs(30);
 
 /// Gives the host that released the job, or `None` if the job is never to run.
-pub(super) fn hold(first: Peer, files: &JobFiles, signals: &Signals) -> io::Result<Option<Peer>> {
+pub(super) fn hold(first: Peer, files: &JobFiles, signals: &Wakeups) -> io::Result<Option<Peer>> {
     let listener = files.listen_while_held()?;
     listener.set_nonblocking(true)?;
     let (mut hosts, mut newcomers) = (Vec::new(), vec![first]);
     loop {
-        newcomers.extend(listener.incoming().map_while(Result::ok).map(Peer::new));
+        newcomers
+            .extend(std::iter::from_fn(|| listener.accept().ok()).map(|(host, _)| Peer::new(host)));
         for mut host in newcomers.drain(..) {
             host.stream().set_nonblocking(true)?;
             host.send(&News::Holding);
@@ -33,6 +37,7 @@ pub(super) fn hold(first: Peer, files: &JobFiles, signals: &Signals) -> io::Resu
             while let Some(request) = hosts[index].receive() {
                 match request {
                     Request::Release => {
+                        drop(listener);
                         let _ = fs::remove_file(files.holding_socket());
                         return Ok(Some(hosts.swap_remove(index)));
                     }
@@ -49,13 +54,11 @@ pub(super) fn hold(first: Peer, files: &JobFiles, signals: &Signals) -> io::Resu
         if signals.any_came() && signals.should_terminate() || !files.holding_socket().exists() {
             return Ok(None);
         }
-        let mut watched = vec![
-            PollFd::new(&signals.wakeups, PollFlags::IN),
-            PollFd::new(&listener, PollFlags::IN),
-        ];
-        watched.extend(hosts.iter().map(|host| PollFd::new(host.stream(), PollFlags::IN)));
-        let period = Timespec::try_from(LONELY_PERIOD).ok().filter(|_| hosts.is_empty());
+        let mut watched =
+            vec![Watch::new(signals.bell(), true, false), Watch::new(&listener, true, false)];
+        watched.extend(hosts.iter().map(|host| Watch::new(host.stream(), true, false)));
+        let period = hosts.is_empty().then_some(LONELY_PERIOD);
         // Whatever it says, the loop looks at everything.
-        let _ = poll(&mut watched, period.as_ref());
+        let _ = poll(&mut watched, period);
     }
 }

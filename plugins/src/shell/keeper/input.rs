@@ -2,11 +2,10 @@
 
 use std::{
     collections::VecDeque,
-    fs::File,
     io::{self, Write as _},
 };
 
-use rustix::termios::{self, InputModes, LocalModes, SpecialCodeIndex, Termios, Winsize};
+use outlast_system::job::{Pipe, Terminal};
 
 use crate::shell::{
     attachment::{Modes, Size},
@@ -20,11 +19,9 @@ const CLIENT_BACKLOG: usize = 64 << 10;
 /// A terminal in line mode silently drops what a line has past this.
 const MAX_TERMINAL_LINE: usize = 4095;
 
-#[derive(Default)]
 pub(super) struct Stdin {
-    sink: Option<File>,
-    /// The job's end of a terminal. Holding it open keeps the master's reads from failing.
-    terminal: Option<File>,
+    sink: Option<Pipe>,
+    terminal: Option<Terminal>,
     backlog: VecDeque<u8>,
     is_closing: bool,
     /// The length of the unfinished line on a terminal.
@@ -32,12 +29,8 @@ pub(super) struct Stdin {
 }
 
 impl Stdin {
-    pub(super) fn pipe(writer: File) -> Self {
-        Self { sink: Some(writer), ..Self::default() }
-    }
-
-    pub(super) fn terminal(master: File, slave: File) -> Self {
-        Self { sink: Some(master), terminal: Some(slave), ..Self::default() }
+    pub(super) fn new(sink: Option<Pipe>, terminal: Option<Terminal>) -> Self {
+        Self { sink, terminal, backlog: VecDeque::new(), is_closing: false, column: 0 }
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -45,7 +38,7 @@ impl Stdin {
     }
 
     /// The descriptor, if there is something to write to it.
-    pub(super) fn waiting(&self) -> Option<&File> {
+    pub(super) fn waiting(&self) -> Option<&Pipe> {
         self.sink.as_ref().filter(|_| !self.backlog.is_empty())
     }
 
@@ -57,19 +50,13 @@ impl Stdin {
         self.backlog.len() >= CLIENT_BACKLOG
     }
 
-    /// The kernel tells the job of a change, with SIGWINCH.
     pub(super) fn resize(&self, Size { rows, columns }: Size) {
-        let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
-        let _ = self.terminal.as_ref().map(|terminal| termios::tcsetwinsize(terminal, size));
+        self.terminal.iter().for_each(|terminal| terminal.resize(rows, columns));
     }
 
     /// Takes all of `text`, or none of it. On a terminal, each line ends as Enter does.
     pub(super) fn send(&mut self, text: &str, eof: bool) -> Result<(), Refusal> {
-        // A terminal in line mode that does not turn Enter into a newline ends lines only at a newline.
-        let takes_enter = self.settings().is_some_and(|settings| {
-            settings.input_modes.contains(InputModes::ICRNL) || !is_in_line_mode(&settings)
-        });
-        if takes_enter {
+        if self.terminal.as_ref().is_some_and(Terminal::takes_enter) {
             self.take(&text.replace("\r\n", "\r").replace('\n', "\r"), eof)
         } else {
             self.take(text, eof)
@@ -102,16 +89,12 @@ impl Stdin {
     /// Sends the terminal's replies to queries. Gives `false` in line mode, where the job could not
     /// read them, and they would be echoed and spoil the next line that is typed.
     pub(super) fn reply(&mut self, replies: &str) -> bool {
-        if self.is_backed_up() || self.settings().as_ref().is_none_or(is_in_line_mode) {
+        if self.is_backed_up() || self.terminal.as_ref().is_none_or(Terminal::is_in_line_mode) {
             return false;
         }
         self.backlog.extend(replies.as_bytes());
         let _ = self.flush();
         true
-    }
-
-    fn settings(&self) -> Option<Termios> {
-        self.terminal.as_ref().and_then(|slave| termios::tcgetattr(slave).ok())
     }
 
     fn take(&mut self, text: &str, eof: bool) -> Result<(), Refusal> {
@@ -125,7 +108,7 @@ impl Stdin {
             );
             return Err(Refusal { why, is_full: text.len() <= MAX_BACKLOG });
         }
-        if self.settings().as_ref().is_some_and(is_in_line_mode) {
+        if self.terminal.as_ref().is_some_and(Terminal::is_in_line_mode) {
             let mut lengths: Vec<_> = text.split(['\n', '\r']).map(str::len).collect();
             lengths[0] += self.column;
             if lengths.iter().any(|&length| length > MAX_TERMINAL_LINE) {
@@ -141,19 +124,14 @@ impl Stdin {
 
     fn queue(&mut self, bytes: &[u8], eof: bool) -> io::Result<()> {
         self.backlog.extend(bytes);
-        let Some(settings) = self.settings() else {
+        let Some(terminal) = &self.terminal else {
             self.is_closing = eof;
             return self.flush();
         };
         let last_line = bytes.iter().rev().position(|byte| b"\r\n".contains(byte));
         self.column = last_line.unwrap_or(self.column + bytes.len());
         if eof {
-            // After an unfinished line, the first end-of-file key only sends that line.
-            let presses = 1 + usize::from(std::mem::take(&mut self.column) > 0);
-            self.backlog.extend(std::iter::repeat_n(
-                settings.special_codes[SpecialCodeIndex::VEOF],
-                presses,
-            ));
+            self.backlog.extend(terminal.end_of_input(std::mem::take(&mut self.column) > 0));
         }
         self.flush()
     }
@@ -173,8 +151,4 @@ impl Stdin {
         self.sink.take_if(|_| self.is_closing);
         Ok(())
     }
-}
-
-fn is_in_line_mode(settings: &Termios) -> bool {
-    settings.local_modes.contains(LocalModes::ICANON)
 }

@@ -1,18 +1,18 @@
 //! From the job's output to its log and its attached clients, in memory that does not grow.
 
 use std::{
-    fs::File,
     io::{self, Read as _},
+    time::Duration,
 };
 
 use outlast_actors::{LogWriter, text};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use outlast_system::{
+    job::{self, Pipe},
+    transport::{Watch, poll},
+};
 
 use super::client::Client;
-use crate::shell::{
-    attachment::{Modes, Stream},
-    platform,
-};
+use crate::shell::attachment::{Modes, Stream};
 
 /// How much of the latest output is kept, to show its last line.
 const RECENT: usize = 1024;
@@ -23,7 +23,7 @@ const WIDE_PIPE: usize = 256 << 10;
 
 pub(super) struct Output {
     /// The descriptors, each until every writer has closed it.
-    sources: Vec<(Stream, File)>,
+    sources: Vec<(Stream, Pipe)>,
     log: LogWriter,
     pub(super) clients: Vec<Client>,
     /// Those of the job's terminal, if it has one.
@@ -43,7 +43,7 @@ pub(super) enum Pace {
 }
 
 impl Output {
-    pub(super) fn new(sources: Vec<(Stream, File)>, log: LogWriter, has_terminal: bool) -> Self {
+    pub(super) fn new(sources: Vec<(Stream, Pipe)>, log: LogWriter, has_terminal: bool) -> Self {
         Self {
             sources,
             log,
@@ -59,8 +59,8 @@ impl Output {
         &self.log
     }
 
-    pub(super) fn watched(&self) -> impl Iterator<Item = PollFd<'_>> {
-        self.sources.iter().map(|(_, source)| PollFd::new(source, PollFlags::IN))
+    pub(super) fn watched(&self) -> impl Iterator<Item = Watch<'_>> {
+        self.sources.iter().map(|(_, source)| Watch::new(source, true, false))
     }
 
     /// Moves one read's worth on, and gives it. It is empty if nothing was waiting, or none may be taken.
@@ -99,7 +99,7 @@ impl Output {
             if count == self.buffer.len() && count < WIDE_PIPE {
                 self.buffer.resize(count * 4, 0);
                 if self.buffer.len() == WIDE_PIPE {
-                    platform::widen_pipe(&source, WIDE_PIPE);
+                    job::widen(&source, WIDE_PIPE);
                 }
             }
             self.sources.push((stream, source));
@@ -118,8 +118,13 @@ impl Output {
 
     /// Whether output is waiting that may not be taken yet.
     pub(super) fn holds_the_job(&self) -> bool {
-        let at_once = Timespec::default();
-        self.room() == 0 && poll(&mut self.watched().collect::<Vec<_>>(), Some(&at_once)) != Ok(0)
+        let is_waiting = || poll(&mut Vec::from_iter(self.watched()), Some(Duration::ZERO));
+        self.room() == 0 && is_waiting().unwrap_or(true)
+    }
+
+    /// Whether more of what the job has written is on its way. It may wait a moment to find out.
+    pub(super) fn is_arriving(&self) -> bool {
+        self.sources.iter().any(|(_, source)| job::is_arriving(source))
     }
 
     /// Sends the clients what they have room for, and forgets those that are gone.

@@ -1,16 +1,14 @@
 //! The hosts that are connected. A slow or dead one never holds the keeper up.
 
-use std::{
-    io::{self, BufRead as _, BufReader, Write as _},
-    os::unix::net::UnixStream,
-};
+use std::io::{self, BufRead as _, BufReader, Write as _};
 
+use outlast_system::transport::Stream;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::shell::wire;
 
 pub(super) struct Peer {
-    reader: BufReader<UnixStream>,
+    reader: BufReader<Stream>,
     line: Vec<u8>,
     unsent: Vec<u8>,
     pub(super) is_gone: bool,
@@ -19,12 +17,12 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub(super) fn new(stream: UnixStream) -> Self {
+    pub(super) fn new(stream: Stream) -> Self {
         let reader = BufReader::with_capacity(4096, stream);
         Self { reader, line: Vec::new(), unsent: Vec::new(), is_gone: false, notices_told: 0 }
     }
 
-    pub(super) fn stream(&self) -> &UnixStream {
+    pub(super) fn stream(&self) -> &Stream {
         self.reader.get_ref()
     }
 

@@ -1,18 +1,21 @@
 //! What the keeper does for the clients that are attached to it.
 
-use std::{os::unix::net::UnixStream, time::Instant};
+use std::time::Instant;
 
-use rustix::event::{PollFd, PollFlags, poll};
+use outlast_system::{
+    job::Wakeups,
+    transport::{Stream, Watch, linger, poll},
+};
 
 use super::RunningJob;
 use crate::shell::{
     attachment::Order,
-    keeper::{client::Client, output::Output, signals::Signals, spawn::Streams},
+    keeper::{client::Client, output::Output, spawn::Streams},
 };
 
 /// Greets the client that launched the job, and gives how it wants the job's streams set up. Its
 /// other orders are left to [`RunningJob::obey`].
-pub(super) fn greet(sockets: Vec<UnixStream>, streams: &mut Streams) -> Vec<(Client, Vec<Order>)> {
+pub(super) fn greet(sockets: Vec<Stream>, streams: &mut Streams) -> Vec<(Client, Vec<Order>)> {
     let greet = |socket| {
         let mut client = Client::greet(socket, streams.has_terminal());
         let orders = client.receive();
@@ -95,30 +98,29 @@ impl RunningJob {
         }
     }
 
-    pub(super) fn watched_clients(&self) -> impl Iterator<Item = PollFd<'_>> {
+    pub(super) fn watched_clients(&self) -> impl Iterator<Item = Watch<'_>> {
         self.output.clients.iter().filter_map(|client| {
-            let mut events = PollFlags::empty();
-            events.set(PollFlags::IN, self.listens_to(client));
-            events.set(PollFlags::OUT, client.is_behind());
-            (!events.is_empty()).then(|| PollFd::new(&client.socket, events))
+            let (reads, writes) = (self.listens_to(client), client.is_behind());
+            (reads || writes).then(|| Watch::new(&client.socket, reads, writes))
         })
     }
 }
 
 /// Gives each client the rest of the output. The job is over and its lock is free, so a client that
 /// takes its time holds up nothing else.
-pub(super) fn see_off(mut output: Output, signals: &Signals) {
+pub(super) fn see_off(mut output: Output, signals: &Wakeups) {
     output.close();
     loop {
         output.flush();
         let must_go = signals.any_came() && signals.should_terminate();
-        output.clients.retain(|client| client.is_behind() && !must_go);
+        let done = output.clients.extract_if(.., |client| !client.is_behind() || must_go);
+        done.filter(|_| !must_go).for_each(|client| linger(&client.socket));
         if output.clients.is_empty() {
             return output.flush();
         }
-        let clients = output.clients.iter().map(|it| PollFd::new(&it.socket, PollFlags::OUT));
+        let clients = output.clients.iter().map(|it| Watch::new(&it.socket, false, true));
         let mut watched: Vec<_> =
-            clients.chain([PollFd::new(&signals.wakeups, PollFlags::IN)]).collect();
+            clients.chain([Watch::new(signals.bell(), true, false)]).collect();
         let _ = poll(&mut watched, None);
     }
 }

@@ -6,11 +6,12 @@ use std::{
 };
 
 use outlast_actors::{GRACE, Leftover};
-use rustix::process::Signal;
+use outlast_system::Order;
 
 use super::RunningJob;
 use crate::shell::{
     keeper::output::Pace,
+    orphans::leftover,
     wire::{Cause, Exit, News},
 };
 
@@ -19,6 +20,8 @@ const SETTLE: Duration = Duration::from_millis(50);
 /// How often to look at what no signal reports.
 const STOP_PERIOD: Duration = Duration::from_millis(50);
 const SLOW_PERIOD: Duration = Duration::from_secs(1);
+/// The most leftovers that are named.
+const NAMED: usize = 16;
 /// The most that a pipe or a terminal can hold.
 const MAX_BUFFERED: usize = 1 << 20;
 
@@ -26,7 +29,7 @@ impl RunningJob {
     pub(super) fn stop(&mut self, cause: Cause, now: Instant) {
         self.decided.get_or_insert((cause, now));
         if self.stopping.is_none() {
-            self.tree.signal(Signal::TERM);
+            self.tree.tell(Order::Terminate);
             (self.stopping, self.next_look) = (Some(now), Some(now + STOP_PERIOD));
         }
     }
@@ -34,14 +37,15 @@ impl RunningJob {
     /// Moves a decided ending on. Gives whether the keeper's work is done.
     pub(super) fn look_at_processes(&mut self, now: Instant) -> bool {
         let Some((cause, decided_at)) = self.decided else { return false };
-        let survivors = self.tree.survivors();
+        let survivors = self.tree.survivors(NAMED).into_iter();
+        let survivors: Vec<_> = survivors.map(|(pid, command)| leftover(pid, &command)).collect();
         let is_empty = survivors.is_empty();
         if !is_empty && self.kill_leftovers && now >= decided_at + SETTLE {
             self.stop(cause, now);
         }
         let stopping_for = self.stopping.map(|since| now - since);
         if !is_empty && stopping_for >= Some(self.grace) {
-            self.tree.signal(Signal::KILL);
+            self.tree.tell(Order::Kill);
         }
         // A process that outlives KILL is stuck in the kernel or is another user's.
         let waits = !is_empty
@@ -63,8 +67,12 @@ impl RunningJob {
     /// Logs what has been written so far. A leftover that prints without end cannot hold this up.
     fn drain(&mut self, now: Instant) {
         let mut drained = 0;
-        while let (count @ 1.., ..MAX_BUFFERED) = (self.pump(Pace::Unchecked, now), drained) {
-            drained += count;
+        while drained < MAX_BUFFERED {
+            match self.pump(Pace::Unchecked, now) {
+                0 if self.output.is_arriving() => {}
+                0 => return,
+                count => drained += count,
+            }
         }
     }
 
@@ -78,12 +86,12 @@ impl RunningJob {
         self.watcher.finish(now);
         self.tree.reap();
         let lost = self.output.lost.as_ref();
-        let code = self.tree.status.and_then(|status| status.exit_status());
+        let code = self.tree.status().and_then(|status| status.code);
         let gave_up = cause == Cause::Exited && code == Some(0) && leftovers.is_empty();
         let exit = Exit {
             code,
             may_need_stdin: gave_up && self.early_until.is_some_and(|until| now < until),
-            signal: self.tree.status.and_then(|status| status.terminating_signal()),
+            signal: self.tree.status().and_then(|status| status.signal),
             error: lost.map(|(_, error)| error.to_string()),
             lost_bytes: lost.map_or(0, |&(bytes, _)| bytes),
             leftovers: leftovers.into_iter().map(Into::into).collect(),

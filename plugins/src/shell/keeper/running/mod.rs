@@ -5,17 +5,18 @@ mod ending;
 mod hosts;
 
 use std::{
-    fs::File,
     io,
-    os::{
-        fd::{AsFd as _, BorrowedFd, OwnedFd},
-        unix::net::{UnixListener, UnixStream},
-    },
     time::{Duration, Instant},
 };
 
 use outlast_actors::{GRACE, LogWriter};
-use rustix::event::{PollFd, PollFlags, Timespec};
+use outlast_system::{
+    Charge, NotStarted,
+    files::Directory,
+    job::{self, Tree, Wakeups},
+    processes,
+    transport::{self, Listener, Watch, poll},
+};
 
 use super::{
     display::Display,
@@ -23,14 +24,11 @@ use super::{
     input::Stdin,
     output::{Output, Pace},
     peers::Peer,
-    signals::Signals,
-    spawn::{self, NotStarted, Streams},
-    tree::Tree,
+    spawn::{self, Streams},
 };
 use crate::shell::{
-    attachment::Size,
+    attachment::{Size, Stream},
     files::{JobFiles, MainProcess},
-    platform,
     wire::{self, Cause, Exit, Launch, News, StdinMode},
 };
 use crate::watcher::{self, Watcher};
@@ -44,26 +42,18 @@ const EARLY: Duration = Duration::from_secs(10);
 /// It works inside the job's directory and names its files from there. So it finds them though the
 /// state directory is moved, or is not where its host sees it, and it never writes to another
 /// directory that has come to have that path.
-pub(super) fn serve(
-    mut host: Peer,
-    lock: OwnedFd,
-    directory: Option<OwnedFd>,
-    attached: Vec<UnixStream>,
-) -> io::Result<()> {
-    // It fails only in a nursery that leads its session already.
-    let _ = rustix::process::setsid();
-    let umask = platform::set_umask(0o077);
-    let signals = Signals::catch()?;
+pub(super) fn serve(Charge { host, lock, directory, attached }: Charge) -> io::Result<()> {
+    let (mut host, umask) = (Peer::new(host), processes::keep_private());
+    let signals = Wakeups::catch()?;
     let mut launch: Launch = host.receive().ok_or(io::ErrorKind::UnexpectedEof)?;
-    let directory = directory.map_or_else(|| File::open(&launch.directory).map(Into::into), Ok)?;
-    rustix::process::fchdir(&directory)?;
+    let directory = directory.map_or_else(|| Directory::open(&launch.directory), Ok)?;
+    directory.enter()?;
     let files = JobFiles(".".into());
     if launch.is_held {
         let Some(releaser) = hold(host, &files, &signals)? else { return Ok(()) };
         host = releaser;
     }
-    match RunningJob::start(&mut launch, files.clone(), signals, umask, directory.as_fd(), attached)
-    {
+    match RunningJob::start(&mut launch, files.clone(), signals, umask, &directory, attached) {
         Ok(job) => {
             let (output, signals) = job.run(host);
             drop(lock);
@@ -72,8 +62,7 @@ pub(super) fn serve(
         }
         Err(NotStarted { code, why }) => {
             let exit = Exit { code, error: Some(why), ..Exit::new(Cause::NotStarted) };
-            let back = rustix::process::fchdir(directory).map_err(io::Error::from);
-            let saved = back.and_then(|()| files.save_exit(&exit, false));
+            let saved = directory.enter().and_then(|()| files.save_exit(&exit, false));
             host.send(&News::Ended(exit));
             saved
         }
@@ -83,9 +72,9 @@ pub(super) fn serve(
 /// A job that has started, with all that its keeper holds for it.
 struct RunningJob {
     files: JobFiles,
-    signals: Signals,
-    listener: UnixListener,
-    client_listener: Option<UnixListener>,
+    signals: Wakeups,
+    listener: Listener,
+    client_listener: Option<Listener>,
     peers: Vec<Peer>,
     tree: Tree,
     output: Output,
@@ -121,10 +110,10 @@ impl RunningJob {
     fn start(
         launch: &mut Launch,
         files: JobFiles,
-        signals: Signals,
+        signals: Wakeups,
         umask: u32,
-        directory: BorrowedFd,
-        attached: Vec<UnixStream>,
+        directory: &Directory,
+        attached: Vec<transport::Stream>,
     ) -> Result<Self, NotStarted> {
         let process = &mut launch.process;
         let refuse = |why| NotStarted { code: None, why };
@@ -141,11 +130,6 @@ impl RunningJob {
         let log_path = files.0.join(launch.log.file_name().unwrap_or_default());
         let log = LogWriter::open(&log_path, process.max_log)
             .map_err(NotStarted::while_trying("create its log"))?;
-        // In a sandbox with no /proc of its own, the process group is all that there is to go by.
-        process.groups_only |= !platform::sees_own_processes();
-        if !process.groups_only {
-            platform::adopt_orphans().map_err(NotStarted::while_trying("become a subreaper"))?;
-        }
 
         // The job runs without it, as it must on a disk with no room for a socket.
         let client_listener = files.listen_for_clients().ok();
@@ -157,16 +141,17 @@ impl RunningJob {
         };
         let attached = clients::greet(attached, &mut streams);
 
-        let job = spawn::spawn(launch.job, process, &streams, umask, directory)?;
-        let started = platform::inspect(job.pid)
-            .filter(|_| platform::sees_own_processes())
+        let job =
+            job::start(spawn::program(launch.job, process, &streams, umask), directory, &signals)?;
+        let started = processes::inspect(job.tree.main())
+            .filter(|_| processes::sees_own_processes())
             .map(|process| process.started);
         let main = MainProcess {
             keeper: std::process::id(),
-            pid: job.pid,
+            pid: job.tree.main(),
             started,
-            boot: platform::boot_id(),
-            namespace: platform::pid_namespace(),
+            boot: processes::boot_id(),
+            namespace: processes::pid_namespace(),
             directory: files.identity(),
         };
         // It only helps to clean up after a killed keeper, so the job runs without it.
@@ -174,6 +159,8 @@ impl RunningJob {
         let now = Instant::now();
         let display = || Box::new(Display::new(streams.size, &log_path, process.max_log, now));
         let should_stay = ready.is_some() || watch.is_some() || process.ready_port.is_some();
+        let mut sources = vec![(Stream::Stdout, job.stdout)];
+        sources.extend(job.stderr.map(|pipe| (Stream::Stderr, pipe)));
         let mut running = Self {
             display: streams.has_terminal().then(display),
             early_until: (should_stay && process.stdin == StdinMode::Empty).then(|| now + EARLY),
@@ -182,9 +169,9 @@ impl RunningJob {
             listener,
             client_listener,
             peers: Vec::new(),
-            tree: Tree::new(job.pid, !process.groups_only),
-            output: Output::new(job.output, log, streams.has_terminal()),
-            stdin: job.stdin,
+            tree: job.tree,
+            output: Output::new(sources, log, streams.has_terminal()),
+            stdin: Stdin::new(job.stdin, job.terminal),
             watcher: Watcher::new(ready, process.ready_port, watch, now),
             kill_leftovers: process.kill_leftovers,
             grace: process.grace.unwrap_or(GRACE),
@@ -206,7 +193,7 @@ impl RunningJob {
     }
 
     /// Gives what is needed to serve the attached clients to their end.
-    fn run(mut self, host: Peer) -> (Output, Signals) {
+    fn run(mut self, host: Peer) -> (Output, Wakeups) {
         self.welcome(host);
         let mut has_visitor = false;
         loop {
@@ -216,7 +203,7 @@ impl RunningJob {
             if was_signalled {
                 self.tree.reap();
             }
-            if self.tree.status.is_some() {
+            if self.tree.status().is_some() {
                 self.decided.get_or_insert((Cause::Exited, now));
             }
             self.pump(Pace::OfClients, now);
@@ -285,34 +272,35 @@ impl RunningJob {
             self.watcher.stalled(prompt);
         }
         self.watcher.tick(now);
+        self.tree.track(now);
         self.display.iter_mut().for_each(|display| display.tick(&mut self.stdin, now));
     }
 
     /// Sleeps until there is something to do. Gives whether a host or a client is at its socket.
     fn wait(&self) -> bool {
         let mut watched = vec![
-            PollFd::new(&self.signals.wakeups, PollFlags::IN),
-            PollFd::new(&self.listener, PollFlags::IN),
+            Watch::new(self.signals.bell(), true, false),
+            Watch::new(&self.listener, true, false),
         ];
-        watched.extend(self.client_listener.iter().map(|it| PollFd::new(it, PollFlags::IN)));
+        watched.extend(self.client_listener.iter().map(|it| Watch::new(it, true, false)));
         let listeners = 1..watched.len();
         watched.extend(self.output.watched().filter(|_| !self.awaits_reader));
         watched.extend(self.watched_clients());
-        watched.extend(self.stdin.waiting().map(|sink| PollFd::new(sink, PollFlags::OUT)));
-        watched.extend(self.peers.iter().map(|peer| {
-            PollFd::new(
-                peer.stream(),
-                if peer.is_behind() { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN },
-            )
-        }));
+        watched.extend(self.stdin.waiting().map(|sink| Watch::new(sink, false, true)));
+        watched.extend(self.peers.iter().map(|it| Watch::new(it.stream(), true, it.is_behind())));
         let display = self.display.as_ref().and_then(|display| display.next_deadline());
-        let deadlines =
-            [display, self.next_look, self.stall, self.news_due(), self.watcher.next_deadline()];
+        let deadlines = [
+            display,
+            self.next_look,
+            self.stall,
+            self.tree.next_look(),
+            self.news_due(),
+            self.watcher.next_deadline(),
+        ];
         let next = deadlines.into_iter().flatten().chain(self.limits().map(|(at, _)| at)).min();
-        let timeout = next
-            .and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
+        let timeout = next.map(|at| at.saturating_duration_since(Instant::now()));
         // Whatever it says, even that a signal cut it short, the loop looks at all else.
-        let _ = rustix::event::poll(&mut watched, timeout.as_ref());
-        watched[listeners].iter().any(|listener| !listener.revents().is_empty())
+        let _ = poll(&mut watched, timeout);
+        watched[listeners].iter().any(Watch::is_ready)
     }
 }

@@ -1,45 +1,17 @@
-//! The system calls. All the shell's `unsafe` is here, and all that only Linux has is in `linux`.
-
-#![allow(unsafe_code)]
-
-mod census;
-#[cfg(target_os = "linux")]
-mod limits;
-#[cfg(target_os = "linux")]
-mod linux;
-#[cfg(not(target_os = "linux"))]
-mod portable;
-mod processes;
+//! This process's own descriptors, signals and limits.
 
 use std::{
-    ffi::OsString,
     fs::{self, File},
     io,
     mem::MaybeUninit,
-    os::unix::ffi::OsStringExt as _,
-    os::{
-        fd::{AsFd as _, OwnedFd},
-        unix::process::CommandExt as _,
-    },
-    process::Command,
+    os::fd::{AsFd as _, OwnedFd},
     sync::OnceLock,
 };
 
-pub(super) use census::Census;
-#[cfg(not(target_os = "linux"))]
-pub(super) use portable::*;
-pub(super) use processes::{Process, ProcessTable};
 use rustix::{
-    fs::{Mode, OFlags},
-    process::{self, Pid, Resource, Rlimit, Signal},
-    pty::{self, OpenptFlags},
+    fs::Mode,
+    process::{self, Resource, Rlimit},
 };
-#[cfg(target_os = "linux")]
-pub(super) use {limits::*, linux::*};
-
-/// The process names that a tree kill spares.
-pub(super) const KEEPER_NAME: &str = "outlast-keeper";
-pub(super) const DAEMON_NAME: &str = "outlast-daemon";
 
 static ORIGINAL_OPEN_FILES: OnceLock<Option<u64>> = OnceLock::new();
 
@@ -125,10 +97,16 @@ pub(super) fn reset_signals() {
     }
 }
 
-pub(super) fn umask() -> u32 {
+/// Reading it changes it for an instant, so call this before other threads create files.
+pub fn umask() -> u32 {
     let mask = set_umask(0o077);
     set_umask(mask);
     mask
+}
+
+/// Closes the files that this process makes from now on to other users. Gives the umask from before.
+pub fn keep_private() -> u32 {
+    set_umask(0o077)
 }
 
 /// Gives the mask from before.
@@ -137,17 +115,20 @@ pub(super) fn set_umask(mask: u32) -> u32 {
     process::umask(Mode::from_bits_truncate(mask as _)).bits().into()
 }
 
-pub(super) fn open_files() -> Option<u64> {
+/// The soft limit on open files.
+pub fn open_files() -> Option<u64> {
     process::getrlimit(Resource::Nofile).current
 }
 
 /// Sets the soft limit, as near to `limit` as the hard one allows.
 pub(super) fn set_open_files(limit: u64) {
     let maximum = process::getrlimit(Resource::Nofile).maximum;
-    let _ = process::setrlimit(
-        Resource::Nofile,
-        Rlimit { current: Some(limit.min(maximum.unwrap_or(u64::MAX))), maximum },
-    );
+    let set = |limit: u64| {
+        let current = Some(limit.min(maximum.unwrap_or(u64::MAX)));
+        process::setrlimit(Resource::Nofile, Rlimit { current, maximum })
+    };
+    // macOS has no hard limit, and may refuse more than `OPEN_MAX` all the same.
+    let _ = set(limit).or_else(|_| set(limit.min(10_240)));
 }
 
 /// Each running job takes a descriptor of its host's. Jobs still get the limit from before, since
@@ -157,45 +138,33 @@ pub(super) fn raise_open_files() {
     set_open_files(1 << 20);
 }
 
-pub(super) fn original_open_files() -> Option<u64> {
+/// That limit as it was before a daemon raised it.
+pub fn original_open_files() -> Option<u64> {
     ORIGINAL_OPEN_FILES.get().copied().flatten()
 }
 
-/// Signals one process. A stopped one is woken, or it would never see a TERM.
-pub(super) fn signal(pid: i32, signal: Signal) {
-    if let Some(pid) = Pid::from_raw(pid) {
-        let _ = process::kill_process(pid, signal)
-            .and_then(|()| process::kill_process(pid, Signal::CONT));
+/// The arguments and the environment in what macOS gives for `KERN_PROCARGS2`: the count of arguments,
+/// the program's path, padding, and then all the words.
+#[cfg(any(target_os = "macos", test))]
+pub(super) fn split_start(bytes: &[u8]) -> (Vec<String>, Vec<String>) {
+    let Some((count, rest)) = bytes.split_first_chunk() else { return Default::default() };
+    let words = rest.split(|&byte| byte == 0).skip(1).skip_while(|word| word.is_empty());
+    let mut words = words.map(|word| String::from_utf8_lossy(word).into_owned());
+    let arguments = words.by_ref().take(u32::from_ne_bytes(*count) as usize).collect();
+    (arguments, words.take_while(|word| !word.is_empty()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_start_is_split_by_its_count_of_arguments_though_one_is_empty() {
+        let words = b"/bin/sh\0\0\0sh\0\0A=no\0B=yes\0\0\0apple=1\0";
+        let (arguments, environment) =
+            super::split_start(&[&3_u32.to_ne_bytes()[..], words].concat());
+        assert_eq!(
+            (arguments.join("|"), environment.join("|")),
+            ("sh||A=no".into(), "B=yes".into())
+        );
+        assert_eq!(super::split_start(b""), Default::default());
     }
-}
-
-/// Opens a terminal and makes it this session's. Gives its master and slave ends, and its name.
-///
-/// The keeper leads the session, not the job, so the job's exit sends its leftovers no SIGHUP.
-pub(super) fn open_terminal() -> io::Result<(File, File, OsString)> {
-    let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
-    rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
-    pty::grantpt(&master)?;
-    pty::unlockpt(&master)?;
-    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let name = OsString::from_vec(pty::ptsname(&master, Vec::new())?.into_bytes());
-    let slave = rustix::fs::open(&name, flags, Mode::empty())?;
-    process::ioctl_tiocsctty(&slave)?;
-    Ok((master.into(), slave.into(), name))
-}
-
-/// Makes the command's process group the foreground of the terminal on its stdin, before it runs.
-pub(super) fn take_foreground(command: &mut Command) {
-    let claim = || {
-        // SAFETY: these calls are async-signal-safe and touch no memory. Without SIGTTOU ignored,
-        // a background group that claims the terminal is stopped.
-        unsafe {
-            libc::signal(libc::SIGTTOU, libc::SIG_IGN);
-            libc::tcsetpgrp(0, libc::getpgrp());
-            libc::signal(libc::SIGTTOU, libc::SIG_DFL);
-        }
-        Ok(())
-    };
-    // SAFETY: `claim` neither allocates nor locks, so it may run between fork and exec.
-    unsafe { command.pre_exec(claim) };
 }

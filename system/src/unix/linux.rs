@@ -5,57 +5,80 @@ use std::{
     fs::{self, File},
     io,
     os::{
-        fd::AsRawFd as _,
+        fd::{AsRawFd as _, IntoRawFd as _, OwnedFd},
         unix::{fs::MetadataExt as _, net::UnixStream},
     },
     path::{Path, PathBuf},
     sync::OnceLock,
+    time::Duration,
 };
 
-use rustix::net::SendFlags;
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    net::{AddressFamily, SendFlags, SocketFlags, SocketType},
+    process::{Pid, PidfdFlags, pidfd_open},
+};
 
-use super::processes::Process;
+use super::files::identity;
+pub use super::limits::compare_with;
+pub(super) use super::limits::take_on;
+use crate::Process;
 
-pub(crate) const NO_SIGPIPE: SendFlags = SendFlags::NOSIGNAL;
+pub(super) const NAME: &str = "Linux";
+/// `sun_path` has 108 bytes.
+pub(super) const MAX_SOCKET_PATH: usize = 107;
+pub(super) const NO_SIGPIPE: SendFlags = SendFlags::NOSIGNAL;
 
 /// This program, even after its file has been replaced.
-pub(crate) fn own_program() -> io::Result<PathBuf> {
+pub(super) fn own_program() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
 }
 
-pub(crate) fn set_name(name: &str) -> io::Result<()> {
+pub(super) fn set_name(name: &str) -> io::Result<()> {
     Ok(rustix::thread::set_name(&CString::new(name)?)?)
 }
 
 /// Makes every orphan below this process its child, even one that called `setsid`.
-pub(crate) fn adopt_orphans() -> io::Result<()> {
+pub(super) fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }
 
 /// A refusal, or a file that is no pipe, only costs speed.
-pub(crate) fn widen_pipe(pipe: &File, bytes: usize) {
+pub(super) fn widen_pipe(pipe: &File, bytes: usize) {
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
 }
 
 /// What a child of this thread would inherit that decides what it may do, and how it makes files.
-pub(crate) fn authority() -> String {
+pub(super) fn authority() -> String {
     let fields = ["Umask", "Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp"];
     let status = fs::read("/proc/thread-self/status").unwrap_or_default();
     let status = String::from_utf8_lossy(&status);
     status.lines().filter(|line| fields.iter().any(|field| line.starts_with(field))).collect()
 }
 
-/// Calls `with` on a path to `directory/name` that fits a socket address, which holds 107 bytes.
-pub(crate) fn with_short_path<T>(
-    directory: &Path,
-    name: &str,
-    with: impl FnOnce(PathBuf) -> io::Result<T>,
-) -> io::Result<T> {
-    let directory = File::open(directory)?;
-    with(format!("/proc/self/fd/{}/{name}", directory.as_raw_fd()).into())
+pub(super) fn pinned(program: &Path) -> Option<PathBuf> {
+    Some(format!("/proc/self/fd/{}", File::open(program).ok()?.into_raw_fd()).into())
 }
 
-pub(crate) fn boot_id() -> Option<String> {
+pub(super) fn new_socket() -> io::Result<OwnedFd> {
+    Ok(rustix::net::socket_with(
+        AddressFamily::UNIX,
+        SocketType::STREAM,
+        SocketFlags::CLOEXEC,
+        None,
+    )?)
+}
+
+/// Whether the process exits within `limit`. `None` if this kernel cannot tell.
+pub(super) fn await_exit(pid: Pid, limit: Option<Duration>) -> Option<bool> {
+    let process = pidfd_open(pid, PidfdFlags::empty()).ok()?;
+    let limit = limit.and_then(|limit| limit.try_into().ok());
+    let watch = || poll(&mut [PollFd::new(&process, PollFlags::IN)], limit.as_ref());
+    rustix::io::retry_on_intr(watch).ok().map(|ready| ready > 0)
+}
+
+/// Tells one start of the machine from another.
+pub fn boot_id() -> Option<String> {
     // Only a success is kept, since the read can fail for want of a descriptor.
     static BOOT_ID: OnceLock<String> = OnceLock::new();
     if let Some(id) = BOOT_ID.get() {
@@ -67,7 +90,7 @@ pub(crate) fn boot_id() -> Option<String> {
 
 /// Whether /proc is there, and of this process's own pid namespace. The ids in any other would send
 /// signals to the wrong processes.
-pub(crate) fn sees_own_processes() -> bool {
+pub fn sees_own_processes() -> bool {
     // The last id is the innermost namespace's, so a list of one means that /proc is of that.
     inner_ids("self").is_some_and(|ids| ids.len() == 1)
 }
@@ -80,17 +103,18 @@ fn inner_ids(process: impl std::fmt::Display) -> Option<Vec<i32>> {
     ids.split_whitespace().map(|id| id.parse().ok()).collect()
 }
 
-pub(crate) fn pid_namespace() -> Option<u64> {
+/// This process's own.
+pub fn pid_namespace() -> Option<u64> {
     fs::metadata("/proc/self/ns/pid").ok().map(|namespace| namespace.ino())
 }
 
 /// The pid namespace of a process, and its id there.
-pub(super) fn inner_id(pid: i32) -> Option<(u64, i32)> {
+pub fn inner_id(pid: i32) -> Option<(u64, i32)> {
     Some((fs::metadata(format!("/proc/{pid}/ns/pid")).ok()?.ino(), inner_ids(pid)?.pop()?))
 }
 
 /// Whether every process of that pid namespace is surely in /proc. `None` stands for our own.
-pub(crate) fn can_see(namespace: Option<u64>) -> bool {
+pub fn can_see(namespace: Option<u64>) -> bool {
     /// The kernel gives this number to the first namespace, which holds all the others.
     const FIRST: u64 = 0xEFFF_FFFC;
     let ours = pid_namespace();
@@ -98,7 +122,7 @@ pub(crate) fn can_see(namespace: Option<u64>) -> bool {
 }
 
 /// The process at the other end of a socket.
-pub(crate) fn peer_of(socket: &UnixStream) -> Option<i32> {
+pub fn peer_of(socket: &UnixStream) -> Option<i32> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut size = size_of_val(&peer) as libc::socklen_t;
     // Not through rustix, whose type cannot hold the 0 that stands for a process out of sight.
@@ -116,14 +140,14 @@ pub(crate) fn peer_of(socket: &UnixStream) -> Option<i32> {
     (outcome == 0).then_some(peer.pid)
 }
 
-pub(super) fn all_pids() -> Vec<i32> {
+pub(crate) fn all_pids() -> Vec<i32> {
     let entries =
         fs::read_dir("/proc").into_iter().filter(|_| sees_own_processes()).flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
 /// The children of all a process's threads, or `None` if this kernel does not list them.
-pub(super) fn children(pid: i32) -> Option<Vec<i32>> {
+pub(crate) fn children(pid: i32) -> Option<Vec<i32>> {
     fs::metadata("/proc/thread-self/children").ok()?;
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let mut children = Vec::new();
@@ -134,7 +158,8 @@ pub(super) fn children(pid: i32) -> Option<Vec<i32>> {
     Some(children)
 }
 
-pub(crate) fn inspect(pid: i32) -> Option<Process> {
+/// The process with this id.
+pub fn inspect(pid: i32) -> Option<Process> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     // The name may itself hold spaces and brackets. proc_pid_stat(5) numbers the fields from 1.
@@ -154,14 +179,39 @@ pub(crate) fn inspect(pid: i32) -> Option<Process> {
 }
 
 /// The paths in /proc of a process's descriptors.
-pub(super) fn descriptors(pid: i32) -> Vec<PathBuf> {
-    let entries =
-        fs::read_dir(format!("/proc/{pid}/fd")).into_iter().filter(|_| sees_own_processes());
+fn descriptors(pid: i32) -> Vec<PathBuf> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter();
     entries.flatten().flatten().map(|entry| entry.path()).collect()
 }
 
 /// The NUL-separated words of a process's `cmdline` or `environ`.
-pub(super) fn words(pid: i32, file: &str) -> Vec<String> {
+fn words(pid: i32, file: &str) -> Vec<String> {
     let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
     String::from_utf8_lossy(&bytes).split_terminator('\0').map(Into::into).collect()
+}
+
+/// The arguments that a process was started with.
+pub fn arguments(pid: i32) -> Vec<String> {
+    words(pid, "cmdline")
+}
+
+pub(crate) fn environment(pid: i32) -> Vec<String> {
+    words(pid, "environ")
+}
+
+pub(super) fn has_open(pid: i32, file: &Path) -> bool {
+    let is_it =
+        |file| descriptors(pid).iter().any(|open| identity(open).is_ok_and(|it| it == file));
+    identity(file).is_ok_and(is_it)
+}
+
+/// Whether a process has a file open whose path has this part.
+pub fn has_path_open(pid: i32, part: &str) -> bool {
+    let mut open = descriptors(pid).into_iter().filter_map(|it| fs::read_link(it).ok());
+    open.any(|path| path.to_string_lossy().contains(part))
+}
+
+/// The file that this process's stdout goes to.
+pub fn output_path() -> Option<PathBuf> {
+    fs::read_link("/proc/self/fd/1").ok()
 }

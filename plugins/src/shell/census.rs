@@ -5,16 +5,14 @@
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use outlast_actors::JobId;
+use outlast_system::{DAEMON_NAME, JOB_VARIABLE, Process, ProcessTable};
 use parking_lot::Mutex;
-
-use super::{DAEMON_NAME, Process, ProcessTable};
-use crate::shell::environment::JOB_VARIABLE;
 
 static LATEST: Mutex<Option<Arc<Census>>> = Mutex::new(None);
 
-pub(crate) struct Census {
+pub(super) struct Census {
     began: Instant,
-    pub(crate) table: ProcessTable,
+    pub(super) table: ProcessTable,
     /// The processes that carry each job's id in their environment.
     marked: HashMap<JobId, Vec<i32>>,
     /// The processes that carry none, by their session and their process group.
@@ -23,7 +21,7 @@ pub(crate) struct Census {
 
 impl Census {
     /// A census that began after this call did. Blocks.
-    pub(crate) fn take() -> Arc<Self> {
+    pub(super) fn take() -> Arc<Self> {
         let (asked, mut latest) = (Instant::now(), LATEST.lock());
         latest.take_if(|census| census.began < asked);
         latest.get_or_insert_with(|| Arc::new(Self::read())).clone()
@@ -44,17 +42,17 @@ impl Census {
     }
 
     /// The process with this id, unless the id has passed to a later one.
-    pub(crate) fn get(&self, pid: i32, started: u64) -> Option<&Process> {
+    pub(super) fn get(&self, pid: i32, started: u64) -> Option<&Process> {
         self.table.get(pid).filter(|process| process.started == started)
     }
 
-    pub(crate) fn started_at(&self, started: u64) -> impl Iterator<Item = &Process> {
+    pub(super) fn started_at(&self, started: u64) -> impl Iterator<Item = &Process> {
         self.table.iter().filter(move |process| process.started == started)
     }
 
     /// The processes that carry this job's id. If the job started a daemon, that may have handed the
     /// id on to its MCP servers, which serve others and are left out.
-    pub(crate) fn marked_with(&self, job: JobId) -> Vec<&Process> {
+    pub(super) fn marked_with(&self, job: JobId) -> Vec<&Process> {
         let pids = self.marked.get(&job).map_or(&[][..], Vec::as_slice);
         let is_its_daemon = |it: &Process| it.name == DAEMON_NAME && pids.contains(&it.pid);
         let marked = pids.iter().filter_map(|&pid| self.table.get(pid));
@@ -67,7 +65,7 @@ impl Census {
 
     /// The processes that cleared their environment, but stayed in the session of a dead keeper and
     /// in the group of its job's main process.
-    pub(crate) fn left_in_group(&self, keeper: i32, main: i32, started: u64) -> Vec<&Process> {
+    pub(super) fn left_in_group(&self, keeper: i32, main: i32, started: u64) -> Vec<&Process> {
         // A later process with the keeper's id would lead a session that is not the job's.
         let is_reused = self.table.get(keeper).is_some_and(|it| it.started > started);
         let pids = self.unmarked.get(&(keeper, main)).filter(|_| !is_reused).into_iter().flatten();

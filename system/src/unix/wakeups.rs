@@ -11,13 +11,15 @@ use std::{
 
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
-pub(super) struct Signals {
-    pub(super) wakeups: UnixStream,
+/// Rings when one of the job's processes exits, or the keeper is told to end.
+pub struct Wakeups {
+    wakeups: UnixStream,
     terminate: Arc<AtomicBool>,
 }
 
-impl Signals {
-    pub(super) fn catch() -> io::Result<Self> {
+impl Wakeups {
+    /// Starts to listen.
+    pub fn catch() -> io::Result<Self> {
         let ((wakeups, writer), terminate) = (UnixStream::pair()?, Arc::default());
         wakeups.set_nonblocking(true)?;
         for signal in [SIGTERM, SIGINT] {
@@ -34,11 +36,18 @@ impl Signals {
         Ok(Self { wakeups, terminate })
     }
 
-    pub(super) fn any_came(&self) -> bool {
+    /// What can be read once it has rung.
+    pub fn bell(&self) -> &UnixStream {
+        &self.wakeups
+    }
+
+    /// Whether it has rung since this was last asked.
+    pub fn any_came(&self) -> bool {
         (&self.wakeups).read(&mut [0; 256]).is_ok()
     }
 
-    pub(super) fn should_terminate(&self) -> bool {
+    /// Whether the keeper was told to end.
+    pub fn should_terminate(&self) -> bool {
         self.terminate.load(Ordering::Relaxed)
     }
 }

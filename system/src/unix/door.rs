@@ -7,19 +7,33 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tokio::net::{UnixListener, UnixSocket};
+use tokio::net::{UnixListener, UnixSocket, UnixStream};
 
 /// The kernel lowers this to its own limit.
 const BACKLOG: u32 = 65_535;
 
 /// Removes the file when dropped, unless a later owner has put its own there.
-pub(super) struct SocketFile {
+pub struct SocketFile {
     path: PathBuf,
     inode: u64,
 }
 
-/// Listens on `path`. Only the directory's owner may call this: it replaces what is there.
-pub(super) fn bind(path: &Path) -> io::Result<(UnixListener, SocketFile)> {
+/// Where a server takes this user's connections.
+pub struct Door(UnixListener);
+
+impl Door {
+    /// Listens on `path`. Only the directory's owner may call this: it replaces what is there.
+    pub fn open(path: &Path) -> io::Result<(Self, SocketFile)> {
+        bind(path).map(|(listener, file)| (Self(listener), file))
+    }
+
+    /// The next connection.
+    pub async fn accept(&mut self) -> io::Result<UnixStream> {
+        self.0.accept().await.map(|(stream, _)| stream)
+    }
+}
+
+fn bind(path: &Path) -> io::Result<(UnixListener, SocketFile)> {
     match fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
         _ => {}
@@ -34,7 +48,7 @@ pub(super) fn bind(path: &Path) -> io::Result<(UnixListener, SocketFile)> {
 
 impl SocketFile {
     /// Whether the path still leads to this socket.
-    pub(super) fn is_in_place(&self) -> bool {
+    pub fn is_in_place(&self) -> bool {
         fs::metadata(&self.path).is_ok_and(|file| file.ino() == self.inode)
     }
 }

@@ -7,7 +7,7 @@ use rustix::{
     thread::{CpuSet, sched_getaffinity, sched_setaffinity},
 };
 
-use crate::shell::wire::{Limits, ResourceLimit};
+use crate::{Limits, ResourceLimit};
 
 /// What a process cannot be given afterwards: its file in /proc, and the words for a difference.
 const SANDBOX: [(&str, &str); 5] = [
@@ -21,8 +21,8 @@ const SANDBOX: [(&str, &str); 5] = [
 const RESOURCES: u32 = 16;
 
 /// The limits of the process `pid` that differ from ours, or else how its sandbox does.
-pub(crate) fn compare_with(pid: Option<i32>) -> Result<Limits, String> {
-    let pid = pid.and_then(Pid::from_raw).filter(|_| super::sees_own_processes());
+pub fn compare_with(pid: Option<i32>) -> Result<Limits, String> {
+    let pid = pid.and_then(Pid::from_raw).filter(|_| super::native::sees_own_processes());
     let pid = pid.ok_or("another pid namespace")?;
     compare_sandboxes(pid)
         .and_then(|difference| {
@@ -82,7 +82,7 @@ fn resource_limit(pid: i32, resource: u32) -> io::Result<ResourceLimit> {
 }
 
 /// Gives this process these limits. Only root can loosen a hard limit or raise a priority.
-pub(crate) fn take_on(limits: &Limits) -> io::Result<()> {
+pub(super) fn take_on(limits: &Limits) -> io::Result<()> {
     for &ResourceLimit { resource, soft, hard } in &limits.resources {
         let limit = libc::rlimit64 { rlim_cur: soft, rlim_max: hard };
         // SAFETY: it only reads `limit`.

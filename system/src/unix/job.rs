@@ -1,0 +1,165 @@
+//! Starting a job's main process, in its keeper.
+
+use std::{
+    env,
+    ffi::OsString,
+    fs::File,
+    io,
+    os::{
+        fd::OwnedFd,
+        unix::{ffi::OsStringExt as _, process::CommandExt as _},
+    },
+    process::{Command, Stdio},
+};
+
+use rustix::{
+    fs::{Mode, OFlags},
+    pty::{self, OpenptFlags},
+    termios::{self, InputModes, LocalModes, SpecialCodeIndex, Winsize},
+};
+
+use super::{files::Directory, is_portable, native, own, tree::Way};
+pub use super::{tree::Tree, wakeups::Wakeups};
+use crate::{JOB_VARIABLE, NotStarted, Program, Started, Streams};
+
+/// The keeper's end of one of the job's streams.
+pub type Pipe = File;
+
+/// The keeper's ends of stdout, stderr and stdin, and the terminal.
+type Ends = (Pipe, Option<Pipe>, Option<Pipe>, Option<Terminal>);
+
+/// Starts the job, whose exit then rings the wakeups. If it succeeds, the keeper is back at `home`.
+pub fn start(job: Program, home: &Directory, _: &Wakeups) -> Result<Started, NotStarted> {
+    let way = if !native::sees_own_processes() {
+        Way::Group
+    } else if job.without_adopting || is_portable() {
+        Way::search(job.job.clone())
+    } else {
+        native::adopt_orphans().map_err(NotStarted::while_trying("become a subreaper"))?;
+        Way::Adopt
+    };
+    let mut command = Command::new(&job.program);
+    command.args(job.arguments).env_clear().envs(job.env).env(JOB_VARIABLE, job.job);
+    // A group of its own, so that its `kill 0` does not reach the keeper.
+    command.process_group(0);
+    let (stdout, stderr, stdin, terminal) = connect(&mut command, job.streams, &job.terminal_names)
+        .map_err(NotStarted::while_trying("open its input and output"))?;
+
+    native::take_on(&job.limits).map_err(NotStarted::while_trying(
+        "give it its caller's priority and limits, since the daemon's are tighter; `outlast stop` ends that daemon",
+    ))?;
+    env::set_current_dir(&job.cwd)
+        .map_err(NotStarted::while_trying(format!("enter {}", job.cwd.display())))?;
+    job.open_files.into_iter().for_each(own::set_open_files);
+    let own_umask = own::set_umask(job.umask);
+    let child = command.spawn();
+    own::set_umask(own_umask);
+    own::set_open_files(u64::MAX);
+    let _ = home.enter();
+
+    let child = child.map_err(|cause| NotStarted::cannot_run(&job.program, &cause))?;
+    Ok(Started { tree: Tree::new(child.id().cast_signed(), way), stdout, stderr, stdin, terminal })
+}
+
+fn connect(command: &mut Command, streams: Streams, terminal_names: &[String]) -> io::Result<Ends> {
+    let ours = |end: OwnedFd| rustix::io::ioctl_fionbio(&end, true).map(|()| File::from(end));
+    let (takes_input, is_stderr_apart) = match streams {
+        Streams::Pipes { takes_input, is_stderr_apart } => (takes_input, is_stderr_apart),
+        Streams::Terminal(rows, columns) => {
+            let (master, terminal, path) = Terminal::open()?;
+            let slave = || terminal.0.try_clone();
+            command.envs(terminal_names.iter().map(|name| (name, &path)));
+            command.stdin(slave()?).stdout(slave()?).stderr(slave()?);
+            take_foreground(command);
+            terminal.resize(rows, columns);
+            let master = ours(master)?;
+            return Ok((master.try_clone()?, None, Some(master), Some(terminal)));
+        }
+    };
+    let (stdout, writer) = io::pipe()?;
+    command.stdout(writer.try_clone()?).stderr(writer).stdin(Stdio::null());
+    let (mut stderr, mut stdin) = (None, None);
+    if is_stderr_apart {
+        let (reader, writer) = io::pipe()?;
+        command.stderr(writer);
+        stderr = Some(ours(reader.into())?);
+    }
+    if takes_input {
+        let (reader, writer) = io::pipe()?;
+        command.stdin(reader);
+        stdin = Some(ours(writer.into())?);
+    }
+    Ok((ours(stdout.into())?, stderr, stdin, None))
+}
+
+/// Makes the command's process group the foreground of the terminal on its stdin, before it runs.
+fn take_foreground(command: &mut Command) {
+    let claim = || {
+        // SAFETY: these calls are async-signal-safe and touch no memory. Without SIGTTOU ignored,
+        // a background group that claims the terminal is stopped.
+        unsafe {
+            libc::signal(libc::SIGTTOU, libc::SIG_IGN);
+            libc::tcsetpgrp(0, libc::getpgrp());
+            libc::signal(libc::SIGTTOU, libc::SIG_DFL);
+        }
+        Ok(())
+    };
+    // SAFETY: `claim` neither allocates nor locks, so it may run between fork and exec.
+    unsafe { command.pre_exec(claim) };
+}
+
+/// Has a pipe hold this much, if it can.
+pub fn widen(pipe: &Pipe, bytes: usize) {
+    native::widen_pipe(pipe, bytes);
+}
+
+/// Whether output that the job has written is still on its way to an empty pipe. Here none ever is.
+pub fn is_arriving(_: &Pipe) -> bool {
+    false
+}
+
+/// The job's end of its terminal. Holding it open keeps the keeper's reads from failing.
+pub struct Terminal(File);
+
+impl Terminal {
+    /// Opens a terminal and makes it this session's. Gives its master end and its name too.
+    ///
+    /// The keeper leads the session, not the job, so the job's exit sends its leftovers no SIGHUP.
+    fn open() -> io::Result<(OwnedFd, Self, OsString)> {
+        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+        rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
+        pty::grantpt(&master)?;
+        pty::unlockpt(&master)?;
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let name = OsString::from_vec(pty::ptsname(&master, Vec::new())?.into_bytes());
+        let slave = rustix::fs::open(&name, flags, Mode::empty())?;
+        rustix::process::ioctl_tiocsctty(&slave)?;
+        Ok((master, Self(slave.into()), name))
+    }
+
+    /// The job is told of a change.
+    pub fn resize(&self, rows: u16, columns: u16) {
+        let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        let _ = termios::tcsetwinsize(&self.0, size);
+    }
+
+    /// Whether it gives the job whole lines, and not each key.
+    pub fn is_in_line_mode(&self) -> bool {
+        termios::tcgetattr(&self.0).is_ok_and(|it| it.local_modes.contains(LocalModes::ICANON))
+    }
+
+    /// Whether Enter ends a line. In line mode, it may be that only a newline does.
+    pub fn takes_enter(&self) -> bool {
+        let settings = termios::tcgetattr(&self.0);
+        settings.is_ok_and(|it| it.input_modes.contains(InputModes::ICRNL))
+            || !self.is_in_line_mode()
+    }
+
+    /// The keys that end the job's input.
+    pub fn end_of_input(&self, is_mid_line: bool) -> Vec<u8> {
+        let key =
+            termios::tcgetattr(&self.0).map_or(4, |it| it.special_codes[SpecialCodeIndex::VEOF]);
+        // After an unfinished line, the first press only sends that line.
+        vec![key; 1 + usize::from(is_mid_line)]
+    }
+}

@@ -1,0 +1,161 @@
+//! The nursery: the one small process that a host's keepers are forked from.
+//!
+//! Starting a large program is slow, and leaves it with its own copy of every page that the loader
+//! relocated. A fork skips the loading and shares those pages. The host cannot fork
+//! itself, since it has threads and may hold gigabytes. On macOS no process that links Apple's
+//! frameworks may go on after a fork, so there the nursery starts its program again for each keeper.
+//!
+//! The nursery knows nothing of a job, and no keeper needs it once started. It exits with its host.
+//!
+//! A client starts a nursery of its own for each call, and lends it to the daemon. That call's keepers
+//! then have the client's sandbox and limits. It exits when the call is over.
+
+use std::{
+    env,
+    io::{self, IoSlice, IoSliceMut},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd as _, BorrowedFd, OwnedFd},
+        unix::process::CommandExt as _,
+    },
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use rustix::{
+    io::{FdFlags, retry_on_intr},
+    net::{
+        RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+        SendAncillaryMessage,
+    },
+};
+
+use super::{
+    PORTABLE_VARIABLE,
+    files::Directory,
+    is_portable, native,
+    own::{self, Forked},
+    transport::Stream,
+};
+use crate::{Charge, Errand, KEEPER_FLAG, KEEPER_NAME};
+
+/// An argument of one that a client starts for its daemon.
+pub(super) const LENT: &str = "--lent";
+/// An argument of one whose stdout and stderr are the connections of an attached client.
+const ATTACHED: &str = "--attached";
+
+/// What a host asks of a nursery. It is one byte, which comes with descriptors.
+pub(super) mod order {
+    /// Start a keeper. With it come a socket to the host, the job's lock, already held, and the job's
+    /// directory, which a host of the first release leaves out.
+    pub(in super::super) const FORK: u8 = 0;
+    /// As `FORK`, but be that keeper, since no order will follow.
+    pub(in super::super) const BECOME: u8 = 1;
+    /// Answer a question on the socket that comes with it.
+    pub(in super::super) const SURVEY: u8 = 2;
+}
+
+/// If this process was started to keep jobs, does each errand and exits. Otherwise returns at once.
+pub fn run_if_requested(run: fn(Errand) -> io::Result<()>) {
+    if env::args_os().nth(1).is_some_and(|argument| argument == KEEPER_FLAG) {
+        let has = |flag| env::args_os().any(|argument| argument == flag);
+        let outcome = serve(has(LENT), has(ATTACHED), run);
+        own::exit_at_once(outcome.map_or_else(|error| error.raw_os_error().unwrap_or(1), |()| 0));
+    }
+}
+
+/// Carries out each order on stdin. It also returns in each keeper, when that is done.
+fn serve(is_lent: bool, is_attached: bool, run: fn(Errand) -> io::Result<()>) -> io::Result<()> {
+    own::close_inherited();
+    let orders = own::take_stdin()?;
+    let mut attached: Vec<Stream> = Vec::new();
+    if is_attached {
+        attached.extend(own::take_outputs()?.map(Into::into));
+    }
+    native::set_name(KEEPER_NAME)?;
+    own::reset_signals();
+    rustix::process::setsid()?;
+    let program = native::own_program()?;
+    env::set_current_dir("/")?;
+    // The process that the client started exits here. So whoever kills the client's whole tree, as
+    // some agents do when they quit, does not find the nursery in it.
+    if is_lent && is_portable() {
+        return command(&program, orders, &attached)?.spawn().map(drop);
+    } else if is_lent && matches!(own::fork()?, Forked::Parent) {
+        return Ok(());
+    }
+    own::leave_no_zombies();
+    loop {
+        let (kind, descriptors) = receive(&orders)?;
+        let started = match kind {
+            order::SURVEY | order::BECOME => Ok(Forked::Child),
+            _ if descriptors.len() < 2 => return Ok(()),
+            _ if is_portable() => start_again(&program, &descriptors, &attached),
+            _ => own::fork(),
+        };
+        let mut descriptors = descriptors.into_iter();
+        let Some(host) = descriptors.next().map(Stream::from) else { return Ok(()) };
+        match started {
+            _ if kind == order::SURVEY => run(Errand::Answer(host))?,
+            Ok(Forked::Parent) => attached.clear(),
+            Ok(Forked::Child) => {
+                drop(orders);
+                // It fails only in a nursery that leads its session already.
+                let _ = rustix::process::setsid();
+                let Some(lock) = descriptors.next().map(Into::into) else { return Ok(()) };
+                let directory = descriptors.next().map(Directory);
+                return run(Errand::Keep(Charge { host, lock: Some(lock), directory, attached }));
+            }
+            Err(cause) => run(Errand::Refuse(host, cause))?,
+        }
+    }
+}
+
+/// Starts a new nursery, whose one order is to be this keeper.
+fn start_again(program: &Path, descriptors: &[OwnedFd], attached: &[Stream]) -> io::Result<Forked> {
+    let (ours, theirs) = Stream::pair()?;
+    request(&ours, order::BECOME, &Vec::from_iter(descriptors.iter().map(OwnedFd::as_fd)))?;
+    command(program, theirs.into(), attached)?.spawn().map(|_| Forked::Parent)
+}
+
+/// With no `pre_exec` this is a `posix_spawn`, whose cost does not grow with the host's memory.
+pub(super) fn command(program: &Path, orders: OwnedFd, attached: &[Stream]) -> io::Result<Command> {
+    let kept =
+        ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH", PORTABLE_VARIABLE];
+    let mut command = Command::new(program);
+    command.arg0(KEEPER_NAME).arg(KEEPER_FLAG).env_clear();
+    command.envs(kept.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+    command.stdin(orders).stdout(Stdio::null()).stderr(Stdio::null());
+    if let [output, input] = attached {
+        let copy = |socket: &Stream| socket.try_clone().map(OwnedFd::from);
+        command.arg(ATTACHED).stdout(copy(output)?).stderr(copy(input)?);
+    }
+    Ok(command)
+}
+
+pub(super) fn request(nursery: &Stream, kind: u8, descriptors: &[BorrowedFd]) -> io::Result<()> {
+    let (mut space, kind) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))], [kind]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(descriptors));
+    let data = [IoSlice::new(&kind)];
+    retry_on_intr(|| rustix::net::sendmsg(nursery, &data, &mut control, native::NO_SIGPIPE))?;
+    Ok(())
+}
+
+/// The next [`order`]. It has no descriptors if the host has gone.
+fn receive(orders: &OwnedFd) -> io::Result<(u8, Vec<OwnedFd>)> {
+    let (mut space, mut kind) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))], [0]);
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    retry_on_intr(|| {
+        let data = &mut [IoSliceMut::new(&mut kind)];
+        rustix::net::recvmsg(orders, data, &mut control, RecvFlags::empty())
+    })?;
+    let Some(RecvAncillaryMessage::ScmRights(descriptors)) = control.drain().next() else {
+        return Ok((kind[0], Vec::new()));
+    };
+    let descriptors: Vec<_> = descriptors.collect();
+    for descriptor in &descriptors {
+        rustix::io::fcntl_setfd(descriptor, FdFlags::CLOEXEC)?;
+    }
+    Ok((kind[0], descriptors))
+}

@@ -1,0 +1,59 @@
+//! What this process is told from outside.
+
+use std::{
+    ffi::c_int,
+    io,
+    sync::{Arc, atomic::AtomicBool},
+};
+
+use signal_hook::{consts, iterator::Signals};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::Signal;
+
+/// The number of the signal that ends a process whose reader has gone.
+pub const BROKEN_PIPE: i32 = consts::SIGPIPE;
+
+const NUMBERS: [(Signal, c_int); 6] = [
+    (Signal::Interrupt, consts::SIGINT),
+    (Signal::Terminate, consts::SIGTERM),
+    (Signal::Quit, consts::SIGQUIT),
+    (Signal::HangUp, consts::SIGHUP),
+    (Signal::Suspend, consts::SIGTSTP),
+    (Signal::Resize, consts::SIGWINCH),
+];
+
+/// Signals as they come, without end.
+pub struct Caught(Signals);
+
+/// Catches these signals. Once `is_over` is set, they have their usual effect again.
+pub fn catch(signals: &[Signal], is_over: &Arc<AtomicBool>) -> io::Result<Caught> {
+    let numbers = NUMBERS.iter().filter(|it| signals.contains(&it.0)).map(|it| it.1);
+    for number in numbers.clone() {
+        signal_hook::flag::register_conditional_default(number, is_over.clone())?;
+    }
+    Signals::new(numbers).map(Caught)
+}
+
+impl Iterator for Caught {
+    type Item = Signal;
+
+    fn next(&mut self) -> Option<Signal> {
+        let number = self.0.forever().next()?;
+        NUMBERS.iter().find(|it| it.1 == number).map(|it| it.0)
+    }
+}
+
+/// Catches requests to end from now on, and resolves at the first. It needs tokio.
+pub fn request_to_end() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
+}
+
+/// The name of a signal of this system's, such as `SIGKILL`.
+pub fn name(number: i32) -> Option<&'static str> {
+    signal_hook::low_level::signal_name(number)
+}

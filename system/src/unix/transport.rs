@@ -1,0 +1,195 @@
+//! Connections between this user's processes, and waiting for several at once.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::{
+        fd::{AsFd, AsRawFd as _, BorrowedFd},
+        unix::{
+            ffi::OsStrExt as _,
+            fs::{MetadataExt as _, symlink},
+        },
+    },
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rustix::{
+    buffer::spare_capacity,
+    event::{self, FdSetElement, FdSetIter, PollFd, PollFlags, Timespec},
+    io::Errno,
+    net::SocketAddrUnix,
+    process::geteuid,
+};
+use tokio::io::{Interest, unix::AsyncFd};
+
+pub use super::door::{Door, SocketFile};
+use super::{files, is_portable, native};
+
+/// One end of a connection.
+pub type Stream = std::os::unix::net::UnixStream;
+/// Takes connections at a path.
+pub type Listener = std::os::unix::net::UnixListener;
+/// A [`Stream`] for tokio.
+pub type AsyncStream = tokio::net::UnixStream;
+
+/// Makes a stream fit for tokio.
+pub fn into_async(stream: Stream) -> io::Result<AsyncStream> {
+    stream.set_nonblocking(true)?;
+    AsyncStream::from_std(stream)
+}
+
+/// Takes a stream back from tokio. It does not block.
+pub fn from_async(stream: AsyncStream) -> io::Result<Stream> {
+    stream.into_std()
+}
+
+/// The process at the other end, unless that cannot be seen from here.
+pub fn client_of(stream: &AsyncStream) -> Option<i32> {
+    stream.peer_cred().ok()?.pid()
+}
+
+/// Where the daemon of a state directory listens. `digest` stands for that directory in a shorter path.
+pub fn daemon_socket(directory: &Path, digest: impl FnOnce() -> String) -> io::Result<PathBuf> {
+    let mut socket = directory.join("daemon.sock");
+    if !fits(&socket) {
+        socket = short_directory()?.join(digest() + ".sock");
+    }
+    // One that was left from a time when others could write here.
+    match socket.metadata().map(|file| file.uid()) {
+        Ok(owner) if owner != geteuid().as_raw() => Err(io::Error::other(format!(
+            "the socket {} belongs to another user (uid {owner})",
+            socket.display()
+        ))),
+        _ => Ok(socket),
+    }
+}
+
+fn fits(socket: &Path) -> bool {
+    socket.as_os_str().as_bytes().len() <= native::MAX_SOCKET_PATH
+}
+
+/// Not `TMPDIR`, which differs from one client to the next.
+fn short_directory() -> io::Result<PathBuf> {
+    let path = PathBuf::from(format!("/tmp/outlast-{}", geteuid().as_raw()));
+    files::check_private(&path).map_err(|why| {
+        io::Error::new(why.kind(), format!("cannot use {} for a socket: {why}", path.display()))
+    })?;
+    Ok(path)
+}
+
+/// Connects to `name` in `directory`, however long that path is. The stream blocks.
+pub fn connect_in(directory: &Path, name: &str) -> io::Result<Stream> {
+    if !is_portable() {
+        let directory = File::open(directory)?;
+        return Stream::connect(format!("/proc/self/fd/{}/{name}", directory.as_raw_fd()));
+    }
+    let path = directory.join(name);
+    if fits(&path) {
+        return Stream::connect(path);
+    }
+    let target = std::path::absolute(path)?;
+    let link =
+        tempfile::Builder::new().make_in(short_directory()?, |link| symlink(&target, link))?;
+    Stream::connect(link.path())
+}
+
+/// Connects without waiting, and gives a stream that does not block. A listener that is there, but
+/// behind, gives `WouldBlock`.
+pub fn connect_at_once(socket: &Path) -> io::Result<Stream> {
+    let stream = Stream::from(native::new_socket()?);
+    stream.set_nonblocking(true)?;
+    rustix::net::connect(&stream, &SocketAddrUnix::new(socket)?)?;
+    Ok(stream)
+}
+
+/// Takes a path, so that no [`Listener`] ever can. It fails if one has.
+pub fn bar(path: &Path) -> io::Result<()> {
+    File::create_new(path).map(drop)
+}
+
+/// Whether that was done.
+pub fn is_barred(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file())
+}
+
+/// Reads once, into the spare room of `bytes`.
+pub fn read_more(stream: &Stream, bytes: &mut Vec<u8>) -> io::Result<usize> {
+    Ok(rustix::io::read(stream, spare_capacity(bytes))?)
+}
+
+/// Whether the other end has closed. Whatever it sent before may be lost.
+pub fn is_hung_up(stream: &Stream) -> bool {
+    let mut watched = [PollFd::new(stream, PollFlags::HUP)];
+    event::poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+}
+
+/// Returns once what was written can outlast this process. Here it can at once.
+pub fn linger(_: &Stream) {}
+
+/// Something to wait for.
+pub struct Watch<'a> {
+    source: BorrowedFd<'a>,
+    wanted: PollFlags,
+    is_ready: bool,
+}
+
+impl<'a> Watch<'a> {
+    /// That `source` can be read or has a visitor, or that it can be written to.
+    pub fn new(source: &'a impl AsFd, reads: bool, writes: bool) -> Self {
+        let mut wanted = PollFlags::empty();
+        wanted.set(PollFlags::IN, reads);
+        wanted.set(PollFlags::OUT, writes);
+        Self { source: source.as_fd(), wanted, is_ready: false }
+    }
+
+    /// What the last [`poll`] found.
+    pub fn is_ready(&self) -> bool {
+        self.is_ready
+    }
+
+    /// Waits on tokio.
+    pub async fn ready(self) -> io::Result<()> {
+        let writes = self.wanted == PollFlags::OUT;
+        let interest = if writes { Interest::WRITABLE } else { Interest::READABLE };
+        #[allow(deprecated, reason = "it is sound here: a `BorrowedFd` stays open")]
+        let registered = AsyncFd::with_interest(self.source, interest)?;
+        registered.ready(interest).await.map(drop)
+    }
+}
+
+/// Waits until one is ready or `limit` has passed, and gives whether one is. A signal cuts it short.
+pub fn poll(watches: &mut [Watch], limit: Option<Duration>) -> io::Result<bool> {
+    let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
+    let wait = if is_portable() { by_select } else { by_poll };
+    match wait(watches, limit.as_ref()) {
+        Ok(()) | Err(Errno::INTR) => Ok(watches.iter().any(Watch::is_ready)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn by_poll(watches: &mut [Watch], limit: Option<&Timespec>) -> Result<(), Errno> {
+    let mut asked: Vec<_> =
+        watches.iter().map(|it| PollFd::from_borrowed_fd(it.source, it.wanted)).collect();
+    event::poll(&mut asked, limit)?;
+    watches.iter_mut().zip(asked).for_each(|(it, found)| it.is_ready = !found.revents().is_empty());
+    Ok(())
+}
+
+/// macOS's `poll` does not work on terminals.
+fn by_select(watches: &mut [Watch], limit: Option<&Timespec>) -> Result<(), Errno> {
+    let bound = watches.iter().map(|it| it.source.as_raw_fd() + 1).max().unwrap_or(0);
+    let set_of = |wanted| {
+        let mut set =
+            vec![FdSetElement::default(); event::fd_set_num_elements(watches.len(), bound)];
+        let members = watches.iter().filter(|it| it.wanted.contains(wanted));
+        members.for_each(|it| event::fd_set_insert(&mut set, it.source.as_raw_fd()));
+        set
+    };
+    let (mut reads, mut writes) = (set_of(PollFlags::IN), set_of(PollFlags::OUT));
+    // SAFETY: each descriptor is borrowed, and so open.
+    unsafe { event::select(bound, Some(&mut reads), Some(&mut writes), None, limit) }?;
+    let ready: Vec<_> = FdSetIter::new(&reads).chain(FdSetIter::new(&writes)).collect();
+    watches.iter_mut().for_each(|it| it.is_ready = ready.contains(&it.source.as_raw_fd()));
+    Ok(())
+}
