@@ -236,10 +236,8 @@ impl Tree {
     /// Tells all of them. The nearest thing to TERM is Ctrl-Break, and one that cannot get that is killed.
     pub fn tell(&mut self, order: Order) {
         // SAFETY: it has no preconditions. The keeper shares the console, and lets the event pass.
-        let ask = || {
-            self.has_own_group
-                && unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, self.id) } != 0
-        };
+        let send = || unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, self.id) } != 0;
+        let ask = || self.has_own_group && send();
         if order == Order::Kill || order == Order::Terminate && !ask() {
             self.object.kill();
         }

@@ -187,7 +187,7 @@ impl Stream {
     }
 
     /// Call it once the stream has been found readable.
-    fn take(&self, buffer: &mut [u8]) -> io::Result<usize> {
+    fn read_ahead(&self, buffer: &mut [u8]) -> io::Result<usize> {
         self.ahead.lock().read(buffer)
     }
 
@@ -210,7 +210,7 @@ impl Read for &Stream {
             false => *self.read_timeout.lock(),
         };
         match poll(&mut [Watch::new(*self, true, false)], limit)? {
-            true => self.take(buffer),
+            true => self.read_ahead(buffer),
             false => Err(ErrorKind::WouldBlock.into()),
         }
     }
@@ -259,7 +259,7 @@ impl AsyncRead for Stream {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         ready!(self.poll_readable(cx));
-        let count = self.take(buffer.initialize_unfilled());
+        let count = self.read_ahead(buffer.initialize_unfilled());
         Poll::Ready(count.map(|count| buffer.advance(count)))
     }
 }

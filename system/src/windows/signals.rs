@@ -56,7 +56,8 @@ extern "system" fn handle(event: u32) -> i32 {
         _ => Signal::Terminate,
     };
     let wants = |it: &&Catcher| it.signals.contains(&signal) && !it.is_over.load(Relaxed);
-    let told = CATCHERS.lock().iter().filter(wants).map(|it| it.sender.send(signal)).count();
+    let tell = |it: &Catcher| it.sender.send(signal).ok();
+    let told = CATCHERS.lock().iter().filter(wants).filter_map(tell).count();
     if told > 0 && event >= CTRL_CLOSE_EVENT {
         // The process is ended as soon as this returns, and after five seconds in any case.
         thread::sleep(Duration::from_secs(5));
