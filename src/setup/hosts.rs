@@ -23,13 +23,12 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub(crate) fn current(directory: &Path) -> Result<Self> {
+    pub(super) fn new(binary: PathBuf, directory: &Path) -> Result<Self> {
         let text = |path: PathBuf| {
             let text = path.to_str().map(str::to_owned);
             text.with_context(|| format!("a config cannot hold {path:?}, which is not UTF-8"))
         };
-        let binary = text(crate::small_program()?)?;
-        Ok(Self { binary, directory: text(std::path::absolute(directory)?)? })
+        Ok(Self { binary: text(binary)?, directory: text(std::path::absolute(directory)?)? })
     }
 
     pub(super) fn mcp_args(&self) -> [&str; 3] {

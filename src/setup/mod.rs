@@ -3,6 +3,7 @@
 //! Outlast owns a [`Part`] of each file, and the rest is the user's. Every change is worked out
 //! before the first is written, so one file that is refused leaves all of them as they were.
 
+mod cache;
 mod claude;
 mod file;
 mod hosts;

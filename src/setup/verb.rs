@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use outlast_protocol::text;
 
-use super::{Action, Change, Program, claude, plan};
+use super::{Action, Change, Program, cache::Copies, claude, plan};
 use crate::cli::{
     Exit, Output,
     heavy::{Host, Setup},
@@ -17,13 +17,25 @@ impl Setup {
         ensure!(!self.no_bash || self.host == Host::Claude, "--no-bash is only for `claude`");
         let action = if self.remove { Action::Remove } else { Action::Install };
         let project = self.project.then(place::project_root).transpose()?;
-        let program = Program::current(directory)?;
+        let running = crate::small_program()?;
+        let copies = Copies::needed_for(&running)?;
+        let program = Program::new(copies.as_ref().map_or(running, Copies::program), directory)?;
+        let copies = copies.filter(|_| action == Action::Install);
         let changes = plan(&self, action, &program, project.as_deref())?;
         // Before printing, so that `| head` cannot stop the work.
         if !self.dry_run {
+            copies.iter().try_for_each(Copies::make)?;
             changes.iter().try_for_each(Change::apply)?;
         }
         out.print(&changes, |all| all.iter().map(describe).collect())?;
+        if let Some(copies) = copies {
+            let (folder, are) =
+                (copies.folder.display(), if self.dry_run { "would be" } else { "are" });
+            remark(format!(
+                "this `outlast` is in a runner's cache, which may be cleared, so both programs \
+                 {are} copied to {folder}. Put that on your PATH to use the command"
+            ));
+        }
         remark(match action {
             Action::Install if changes.is_empty() => "already set up; nothing to change",
             Action::Remove if changes.is_empty() => "not set up; nothing to change",

@@ -3,12 +3,13 @@
 use std::{
     fs::{self, File, Permissions},
     os::unix::fs::{PermissionsExt as _, symlink},
+    path::Path,
     process::Command,
 };
 
 use serde_json::{Value, json};
 
-use crate::harness::{Ran, Running, World, gate, stalled_stdout, until};
+use crate::harness::{OUTLAST, Ran, Running, World, gate, stalled_stdout, until};
 
 const SECRET: &str = "sk-secret";
 
@@ -16,6 +17,7 @@ fn command(world: &World, args: &[&str]) -> Command {
     let mut command = world.command(&[&["setup"], args].concat());
     for name in [
         "XDG_CONFIG_HOME",
+        "XDG_DATA_HOME",
         "OPENCODE_CONFIG_DIR",
         "CLAUDE_CONFIG_DIR",
         "CODEX_HOME",
@@ -208,6 +210,69 @@ fn claude_codes_own_prefix_is_kept_and_put_back() {
     assert!(!world.path("home/.claude/outlast-prefix").exists());
     setup(&world, &["claude", "--remove"]).exits(0);
     assert_eq!(world.read(settings), own);
+}
+
+/// Runs `setup` with the two programs installed in `folder`.
+fn setup_from(world: &World, folder: &str, args: &[&str]) -> Ran {
+    let folder = world.path(folder);
+    if !folder.exists() {
+        fs::create_dir_all(&folder).unwrap();
+        // By another process: a file that this one had open as a test forks could not be run.
+        let programs = [OUTLAST.into(), Path::new(OUTLAST).with_file_name("outlast-full")];
+        assert!(Command::new("cp").args(programs).arg(&folder).status().unwrap().success());
+    }
+    let mut setup = Command::new(folder.join("outlast"));
+    setup.arg("setup").args(args).env_clear().current_dir(world.path(""));
+    Running::new(setup.env("HOME", world.path("home")).env("OUTLAST_DIR", &world.state)).finish()
+}
+
+const COPIES: &str = "home/.local/share/outlast/bin";
+
+#[test]
+fn only_programs_in_a_runners_cache_are_to_be_copied() {
+    let (world, mut last) = (World::new(), None);
+    for (folder, is_cache) in [
+        (".npm/_npx/6a9c/node_modules/outlast-linux-x64/bin", true),
+        (".cache/uv/archive-v0/Xk2/bin", true),
+        (".cache/pipx/6a9c/bin", true),
+        (".cache/pnpm/dlx/6a9c/node_modules/outlast-linux-x64/bin", true),
+        ("bunx-1000-outlast/node_modules/outlast-linux-x64/bin", true),
+        (".local/share/uv/tools/outlast/bin", false),
+        (".local/share/pipx/venvs/outlast/bin", false),
+        ("archive-viewer/node_modules/outlast-linux-x64/bin", false),
+    ] {
+        if let Some(last) = last.replace(folder) {
+            fs::create_dir_all(world.path(folder)).unwrap();
+            fs::rename(world.path(last), world.path(folder)).unwrap();
+        }
+        let shown = setup_from(&world, folder, &["codex", "--dry-run"]).exits(0).stdout;
+        let named = if is_cache { COPIES } else { folder };
+        assert!(shown.contains(&format!("/{named}/outlast'")), "{folder}: {shown}");
+        assert!(!world.path("home").exists());
+    }
+}
+
+#[test]
+fn a_setup_from_a_cache_replaces_older_copies_and_outlasts_the_cache() {
+    let (world, cache) = (World::new(), "_npx/6a9c/bin");
+    write(&world, &format!("{COPIES}/outlast-full"), "an older release");
+    setup_from(&world, cache, &["claude"]).exits(0).says("are copied to").says(COPIES);
+    setup_from(&world, cache, &["claude"]).exits(0).says("already set up");
+    fs::remove_dir_all(world.path("_npx")).unwrap();
+    for file in [".claude.json", ".claude/settings.json", ".claude/outlast-prefix"] {
+        let text = world.read(&format!("home/{file}"));
+        assert!(text.contains(COPIES) && !text.contains("_npx"), "{text}");
+    }
+    assert_eq!(fs::read_dir(world.path(COPIES)).unwrap().count(), 2);
+    setup_from(&world, COPIES, &["claude"]).exits(0).says("already set up");
+}
+
+#[test]
+fn no_config_is_written_if_the_programs_cannot_be_copied() {
+    let world = World::new();
+    write(&world, "home/.local", "not a folder");
+    setup_from(&world, "_npx/6a9c/bin", &["codex"]).exits(125).says("cannot copy");
+    assert!(!world.path("home/.codex").exists());
 }
 
 /// The installed hook, as its host would run it.
