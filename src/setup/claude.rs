@@ -4,6 +4,7 @@ use std::{env, fs, path::Path};
 
 use anyhow::{Context as _, Result, ensure};
 use jsonc_parser::cst::CstObject;
+use outlast_system::CAN;
 
 use super::{
     Part, Parts, Program, Unwanted,
@@ -64,15 +65,17 @@ pub(super) fn is_running(program: &Program) -> bool {
 fn hooks(program: &Program) -> Vec<Box<dyn Part>> {
     // The hook is the waiter itself, and would be killed after the default of ten minutes.
     const WEEK: u64 = 7 * 24 * 60 * 60;
+    // On Windows its shell is Git Bash or PowerShell, and no command line suits both.
+    let hook = if CAN.count_on_sh { Hook::new } else { Hook::without_shell };
     let waiter = |event| {
-        Hook::new(event, program, "wake claude")
+        hook(event, program, "wake claude")
             .with("asyncRewake", true)
             .with("timeout", WEEK)
             // Without these, even a success is shown as a blocking error.
             .with("rewakeMessage", "Outlast has news of this conversation's jobs:")
             .with("rewakeSummary", "News of a background job")
     };
-    let quick = |event| Hook::new(event, program, "claude hook").never_blocking();
+    let quick = |event| hook(event, program, "claude hook").never_blocking();
     let hooks = [
         waiter("Stop"),
         waiter("SessionStart"),

@@ -5,7 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
+use outlast_system::{CAN, NAME};
 
 use super::{
     Parts, Unwanted, claude, json,
@@ -35,8 +36,13 @@ impl Program {
         ["--dir", &self.directory, "mcp"]
     }
 
-    /// A shell command. With `exec` its parent is the host, whose exit it can then see.
+    /// A command for `sh`, or else for PowerShell, in which Codex runs hooks on Windows.
     pub(super) fn command(&self, verb: &str) -> String {
+        if !CAN.count_on_sh {
+            let [binary, directory] = [&self.binary, &self.directory].map(|it| for_powershell(it));
+            return format!("& {binary} --dir {directory} {verb}");
+        }
+        // With `exec` its parent is the host, whose exit it can then see.
         format!("exec {} --dir {} {verb}", quote(&self.binary), quote(&self.directory))
     }
 }
@@ -52,7 +58,22 @@ pub(super) fn quote(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
+/// A path as one word of a PowerShell command, in the same quotes.
+fn for_powershell(path: &str) -> String {
+    // PowerShell 5 passes a path with a space on in double quotes, and a last `\` would escape one.
+    let end = if path.ends_with('\\') { "." } else { "" };
+    // It takes the curly single quotes for straight ones.
+    let quotes = ['\'', '\u{2018}', '\u{2019}', '\u{201a}', '\u{201b}'];
+    let double = |path: String, quote| path.replace(quote, &format!("{quote}{quote}"));
+    format!("'{}{end}'", quotes.into_iter().fold(path.into(), double))
+}
+
 impl Setup {
+    /// Whether Claude Code's own Bash calls are to be jobs. The prefix that does it is an sh script.
+    fn takes_bash(&self) -> bool {
+        CAN.count_on_sh && !self.no_bash && !self.remove
+    }
+
     /// The plugin of a host that takes one.
     pub(super) fn plugin(&self, project: Option<&Path>) -> Result<Option<Plugin>> {
         let (folder, sources) = match self.host {
@@ -71,14 +92,19 @@ impl Setup {
         let within = |name: &str| project.map(|root| root.join(name));
         let program = || program.clone();
         Ok(match self.host {
-            // The first release's plugin was this one file.
             Host::Opencode => {
+                ensure!(
+                    CAN.count_on_sh || self.remove,
+                    "the opencode plugin is not supported on {NAME}: its shell shims need sh and \
+                     symlinks. Add `outlast mcp` to opencode as an MCP server, or use WSL"
+                );
+                // The first release's plugin was this one file.
                 let file = OwnFile::new("", "//", &program(), plugin::in_string_literal);
                 let path = opencode_plugins(project)?.join("outlast.ts");
                 vec![(path, Box::new(Unwanted(Box::new(file))))]
             }
             Host::Pi => Vec::new(),
-            Host::Claude => claude::parts(&program(), project, !self.no_bash && !self.remove)?,
+            Host::Claude => claude::parts(&program(), project, self.takes_bash())?,
             Host::Codex => {
                 let config =
                     or_home(within(".codex").or_else(|| variable("CODEX_HOME")), ".codex")?;
@@ -99,6 +125,10 @@ impl Setup {
             Host::Opencode => "restart opencode to load the plugin",
             Host::Pi => "restart pi to load the extension",
             Host::Claude if self.no_bash => "restart Claude Code to load the server and the hooks",
+            Host::Claude if !self.takes_bash() => {
+                "restart Claude Code to load the server and the hooks. Its own Bash calls are \
+                 left alone, since the prefix that makes jobs of them needs sh"
+            }
             Host::Claude => {
                 "restart Claude Code. Its own Bash calls will run as jobs, through \
                  CLAUDE_CODE_SHELL_PREFIX, and those in the background will outlast it. Its \

@@ -53,16 +53,29 @@ impl Part for Server {
 pub(super) struct Hook {
     event: &'static str,
     matcher: Option<&'static str>,
-    /// How its command ends.
-    ending: String,
     command: String,
+    form: Form,
     options: Fields,
+}
+
+/// How a host runs a hook's command.
+enum Form {
+    /// In a shell. Outlast's hook is known by how that line ends.
+    Shell { ending: String },
+    /// As a program, with `--dir`, the directory and the verb. Only Claude Code has this form.
+    Direct { args: Vec<String> },
 }
 
 impl Hook {
     pub(super) fn new(event: &'static str, program: &Program, verb: &str) -> Self {
         let (ending, command) = (format!("' {verb}"), program.command(verb));
-        Self { event, matcher: None, ending, command, options: Vec::new() }
+        Self { event, matcher: None, command, form: Form::Shell { ending }, options: Vec::new() }
+    }
+
+    pub(super) fn without_shell(event: &'static str, program: &Program, verb: &str) -> Self {
+        let args = ["--dir", &program.directory].into_iter().chain(verb.split(' '));
+        let form = Form::Direct { args: args.map(String::from).collect() };
+        Self { event, matcher: None, command: program.binary.clone(), form, options: Vec::new() }
     }
 
     pub(super) fn with(mut self, option: &'static str, value: impl Into<CstInputValue>) -> Self {
@@ -75,14 +88,35 @@ impl Hook {
     }
 
     /// Exit code 2 would block the prompt or the call, and a damaged or older program can give that.
+    /// Only a shell can turn it into another.
     pub(super) fn never_blocking(self) -> Self {
+        let Form::Shell { ending } = &self.form else { return self };
+        let form = Form::Shell { ending: format!("{ending} || exit 1") };
         let command = format!("{} || exit 1", self.command.trim_start_matches("exec "));
-        Self { command, ending: self.ending + " || exit 1", ..self }
+        Self { command, form, ..self }
     }
 
     fn fields(&self) -> Fields {
         let own = [("type", "command".into()), ("command", self.command.clone().into())];
-        own.into_iter().chain(self.options.clone()).collect()
+        let args = match &self.form {
+            Form::Shell { .. } => None,
+            Form::Direct { args } => Some(("args", args.clone().into())),
+        };
+        own.into_iter().chain(args).chain(self.options.clone()).collect()
+    }
+
+    /// Whether `hook` is this one, whatever program and directory it names.
+    fn is(&self, hook: &CstObject) -> Option<bool> {
+        let command = text(hook, "command")?;
+        Some(match &self.form {
+            Form::Shell { ending } => command.contains("' --dir '") && command.ends_with(ending),
+            Form::Direct { args } => {
+                let found = hook.array_value("args")?.elements();
+                let found = found.iter().map(|it| it.as_string_lit()?.decoded_value().ok());
+                let found: Vec<_> = found.collect::<Option<_>>()?;
+                found.first() == args.first() && found.get(2..) == args.get(2..)
+            }
+        })
     }
 
     /// Outlast's hooks, each with its group, wherever the binary was when they were written.
@@ -91,10 +125,6 @@ impl Hook {
             let elements = parent.array_value(name).map(|it| it.elements()).unwrap_or_default();
             elements.iter().filter_map(CstNode::as_object).collect()
         };
-        let is_ours = |hook: &CstObject| {
-            let command = text(hook, "command")?;
-            Some(command.contains("' --dir '") && command.ends_with(&self.ending))
-        };
         let groups =
             top.object_value("hooks").map(|it| objects(&it, self.event)).unwrap_or_default();
         groups
@@ -102,7 +132,7 @@ impl Hook {
             .flat_map(|group| {
                 objects(&group, "hooks").into_iter().map(move |it| (group.clone(), it))
             })
-            .filter(|(_, hook)| is_ours(hook) == Some(true))
+            .filter(|(_, hook)| self.is(hook) == Some(true))
             .collect()
     }
 }
