@@ -41,10 +41,24 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - uses: actions/setup-node@v5
+        with:
+          node-version: "22"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: cargo build --locked --bins
-      - name: Run the tests that every platform must pass
-        run: cargo test --locked --package outlast-platform-tests
+      - name: Prepare the SDKs
+        working-directory: sdk/node
+        run: |
+          npm ci --ignore-scripts
+          node node_modules/typescript/bin/tsc
+          python -m pip install --constraint ../../tests/sdk/requirements.txt httpx
+          python -c 'import sys; print(f"OUTLAST_PYTHON={sys.executable}")' >>"$GITHUB_ENV"
+          node --print '"OUTLAST_NODE=" + process.execPath' >>"$GITHUB_ENV"
+      - name: Run the tests that every platform must pass, with those of the SDKs
+        run: cargo test --locked --package outlast-platform-tests -- --include-ignored
         env:
           OUTLAST_BIN: ${{ github.workspace }}/target/debug/outlast${{ runner.os == 'Windows' && '.exe' || '' }}
       - name: Run all the tests
