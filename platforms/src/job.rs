@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use outlast_platform_tests::{parent_id, set_apart};
+use outlast_platform_tests::{join_terminal, parent_id, set_apart};
 use serde_json::json;
 
 /// How long a process lives on if its test has failed to end it.
@@ -35,6 +35,7 @@ fn perform(words: Vec<String>) -> io::Result<()> {
             "mark" => writeln!(File::options().create(true).append(true).open(word())?, "ran")?,
             "read" => read_line()?,
             "terminal" => {
+                join_terminal();
                 println!("terminal: {}", io::stdin().is_terminal() && io::stdout().is_terminal());
             }
             "variable" => println!("{}", json!(env::var(word()).ok())),

@@ -29,18 +29,30 @@ mod system {
     pub fn set_apart(command: &mut Command) -> &mut Command {
         command.process_group(0)
     }
+
+    /// Only Wine needs this.
+    pub fn join_terminal() {}
 }
 
 #[cfg(windows)]
+#[allow(unsafe_code)]
 mod system {
     use std::{
-        os::windows::process::CommandExt as _,
+        fs::File,
+        os::windows::{io::IntoRawHandle as _, process::CommandExt as _},
         process::{self, Command},
     };
 
-    use windows_sys::Win32::System::Diagnostics::ToolHelp::{
-        CreateToolhelp32Snapshot, PROCESSENTRY32W, Process32FirstW, Process32NextW,
-        TH32CS_SNAPPROCESS,
+    use windows_sys::{
+        Win32::System::{
+            Console::{GetStdHandle, STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, SetStdHandle},
+            Diagnostics::ToolHelp::{
+                CreateToolhelp32Snapshot, PROCESSENTRY32W, Process32FirstW, Process32NextW,
+                TH32CS_SNAPPROCESS,
+            },
+            LibraryLoader::{GetModuleHandleA, GetProcAddress},
+        },
+        s,
     };
 
     /// A shell that is always there.
@@ -62,8 +74,22 @@ mod system {
         command.creation_flags(DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP)
     }
 
+    /// Windows gives a process on a pseudoconsole its standard streams, but Wine 8 leaves them unset.
+    pub fn join_terminal() {
+        // SAFETY: both names end in a NUL, and the function is never called.
+        let wine = unsafe { GetProcAddress(GetModuleHandleA(s!("ntdll")), s!("wine_get_version")) };
+        for (stream, name) in [(STD_INPUT_HANDLE, "CONIN$"), (STD_OUTPUT_HANDLE, "CONOUT$")] {
+            // SAFETY: the new handle is never closed.
+            unsafe {
+                if wine.is_some() && GetStdHandle(stream).is_null() {
+                    let console = File::options().read(true).write(true).open(name).expect(name);
+                    SetStdHandle(stream, console.into_raw_handle());
+                }
+            }
+        }
+    }
+
     /// The process that started this one.
-    #[allow(unsafe_code)]
     pub fn parent_id() -> u32 {
         let mut entry =
             PROCESSENTRY32W { dwSize: size_of::<PROCESSENTRY32W>() as u32, ..Default::default() };

@@ -285,7 +285,11 @@ pub(crate) struct Peer {
 
 impl Peer {
     pub(crate) fn new(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        // Python refuses to start under Wine with a stderr that comes from Linux.
+        let errors = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
+        thread::spawn(move || errors.for_each(|line| eprintln!("{line}")));
         let (stdout, (sender, lines)) = (child.stdout.take().unwrap(), mpsc::channel());
         let mut output = BufReader::new(stdout).lines().map_while(Result::ok);
         thread::spawn(move || output.try_for_each(|line| sender.send(line)));

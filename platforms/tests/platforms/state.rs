@@ -24,10 +24,18 @@ fn clients_that_start_together_share_one_daemon() {
 }
 
 #[test]
-fn a_long_state_path_works_across_daemons() {
-    // It is longer than a socket's address, and than the 260 characters of Windows's older calls.
-    let world =
-        World::with_state(&["a long földer name that goes on and on and on, and on"; 6].join("/"));
+fn a_state_path_may_be_longer_than_a_sockets_address() {
+    check_state_path(2);
+}
+
+#[test]
+fn a_state_path_may_be_longer_than_the_260_characters_of_older_windows() {
+    check_state_path(6);
+}
+
+fn check_state_path(folders: usize) {
+    let name = "a long földer name that goes on and on and on, and on";
+    let world = World::with_state(&vec![name; folders].join("/"));
     let job = world.start("--stdin -- JOB read exit 3");
     world.kill_daemon();
     until("the daemon is gone", || !world.has_daemon());
