@@ -4,8 +4,9 @@ import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { isAbsolute, join } from "node:path";
+import { basename, isAbsolute, join } from "node:path";
 
+import { isHeld } from "./pipe.ts";
 import { hasCode, OutlastError } from "./types.ts";
 
 /** The longest path that a Unix socket's address holds. */
@@ -13,8 +14,13 @@ const MAX_SOCKET_PATH = process.platform === "linux" ? 107 : 103;
 
 export function defaultDirectory(): string {
   const { OUTLAST_DIR, XDG_STATE_HOME = "" } = process.env;
-  const state = isAbsolute(XDG_STATE_HOME) ? XDG_STATE_HOME : join(homedir(), ".local/state");
-  return OUTLAST_DIR || join(state, "outlast");
+  return OUTLAST_DIR || join(isAbsolute(XDG_STATE_HOME) ? XDG_STATE_HOME : stateHome(), "outlast");
+}
+
+function stateHome(): string {
+  if (process.platform !== "win32") return join(homedir(), ".local/state");
+  const { LOCALAPPDATA = "" } = process.env;
+  return isAbsolute(LOCALAPPDATA) ? LOCALAPPDATA : join(homedir(), "AppData/Local");
 }
 
 export function mayAutostart(): boolean {
@@ -26,6 +32,10 @@ export function mayAutostart(): boolean {
  * so a socket that another user could have put there is refused.
  */
 export function findSocket(directory: string): string | undefined {
+  if (process.platform === "win32") {
+    const file = join(directory, "daemon.sock");
+    return isHeld(file) ? file : undefined;
+  }
   try {
     const real = realpathSync(directory);
     checkIsOurs(real, 0o022);
@@ -58,9 +68,10 @@ export function startDaemon(program: string, directory: string, signal: AbortSig
   const env = { ...process.env };
   for (const name of ["NO_AUTOSTART", "SESSION", "CONVERSATION", "JOB"]) delete env[`OUTLAST_${name}`];
   // The working directory may have been deleted, so it is used only where the program's path needs it.
-  const cwd = program.includes("/") && !isAbsolute(program) ? undefined : "/";
+  const cwd = basename(program) !== program && !isAbsolute(program) ? undefined : "/";
+  const options = { env, cwd, signal, windowsHide: true };
   return new Promise((resolve, reject) => {
-    execFile(program, ["--dir", directory, "status"], { env, cwd, signal }, (error, _stdout, stderr) => {
+    execFile(program, ["--dir", directory, "status"], options, (error, _stdout, stderr) => {
       if (!error) return resolve();
       const why = hasCode(error, "ENOENT")
         ? `there is no program \`${program}\`; install Outlast, or set OUTLAST_BIN`

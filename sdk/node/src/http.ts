@@ -1,8 +1,10 @@
 // One HTTP request on one connection. The daemon gives a connection's closing a meaning, so this uses the
 // socket itself, which behaves alike in Node and in Bun, and which no proxy or agent setting can reach.
 
+import { readFileSync } from "node:fs";
 import { createConnection, type Socket } from "node:net";
 
+import { addressOf } from "./pipe.ts";
 import { hasCode, messageOf, OutlastError, type Schemas } from "./types.ts";
 
 export interface Request {
@@ -42,7 +44,9 @@ export function refusal(status: number, body: string): OutlastError {
 /** A connection, or undefined if nothing listens. */
 export function dial(path: string): Promise<Socket | undefined> {
   return new Promise((resolve, reject) => {
-    const socket = createConnection(path, () => resolve(socket));
+    const address = addressOf(path, readFileSync);
+    if (!address) return resolve(undefined);
+    const socket = createConnection(address, () => resolve(socket));
     socket.on("error", (error) => {
       if (hasCode(error, "ENOENT", "ECONNREFUSED")) resolve(undefined);
       else reject(lost(error));

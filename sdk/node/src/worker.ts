@@ -1,12 +1,13 @@
 // The thread that registers jobs and renews their leases, so that a blocked event loop loses none.
 //
-// The thread is started from the text of `post` and `serve`. It therefore needs no file of its own, and
-// works in a bundle or a compiled executable. Those two must use nothing else of this module, and must
-// give no inner function a name, since some bundlers add a call to a helper for each.
+// The thread is started from the text of `post`, `serve` and `addressOf`. It therefore needs no file of its
+// own, and works in a bundle or a compiled executable. Those must use nothing else of their modules, and
+// must give no inner function a name, since some bundlers add a call to a helper for each.
 
 import type * as net from "node:net";
 import { type MessagePort, Worker } from "node:worker_threads";
 
+import { addressOf } from "./pipe.ts";
 import { messageOf, OutlastError } from "./types.ts";
 
 /** Asks the thread to make one registration, and then to keep one renewal open. */
@@ -22,8 +23,10 @@ export interface Received {
   body: string;
 }
 
+type Connect = (socket: string) => net.Socket;
+
 /** The daemon's JSON is one line of the reply, whether or not that comes as a chunk. */
-function post(connect: typeof net.connect, order: Order, signal: AbortSignal): Promise<Received> {
+function post(connect: Connect, order: Order, signal: AbortSignal): Promise<Received> {
   return new Promise((resolve) => {
     const socket = connect(order.socket);
     const pieces: Buffer[] = [];
@@ -53,7 +56,7 @@ function post(connect: typeof net.connect, order: Order, signal: AbortSignal): P
   });
 }
 
-function serve(port: MessagePort, connect: typeof net.connect, send: typeof post): void {
+function serve(port: MessagePort, connect: Connect, send: typeof post): void {
   const running = new Map<number, AbortController>();
   port.on("message", async ({ id, order }: { id: number; order?: Order }) => {
     if (!order) {
@@ -82,8 +85,10 @@ function serve(port: MessagePort, connect: typeof net.connect, send: typeof post
   });
 }
 
-const SOURCE = `Promise.all([import("node:worker_threads"), import("node:net")]).then(
-  ([threads, net]) => (${serve.toString()})(threads.parentPort, net.connect, ${post.toString()}))`;
+// On Windows, a connection to the file that names no pipe fails as one to a missing pipe does.
+const CONNECT = `(path) => net.connect((${addressOf.toString()})(path, fs.readFileSync) ?? path)`;
+const SOURCE = `Promise.all([import("node:worker_threads"), import("node:net"), import("node:fs")]).then(
+  ([threads, net, fs]) => (${serve.toString()})(threads.parentPort, ${CONNECT}, ${post.toString()}))`;
 
 type Listener = (received: Received | OutlastError) => void;
 

@@ -3,18 +3,16 @@
 import asyncio
 import concurrent.futures
 import contextlib
-import os
-import resource
 import secrets
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from . import wire
 from ._claims import Held, answer, frame, hold
 from ._daemon import Daemon, Reply, Request, Retry, get, post
 from ._errors import Error
+from ._home import system
 from ._options import duration
 from ._outcome import Outcome, outcome_of
 from ._threads import join
@@ -23,7 +21,9 @@ from ._threads import join
 async def call(daemon: Daemon, session: str, body: dict[str, Any]) -> Outcome:
     if "key" not in body:
         body["retry_key"] = secrets.token_hex(16)
-    request = post("sessions", session, "calls", body=body | {"caller": _caller()}, stream=True)
+    request = post(
+        "sessions", session, "calls", body=body | {"caller": system.caller()}, stream=True
+    )
     # A cancellation must not cut the launch short, or there could be a job with no known id.
     launch = daemon.io.start(daemon.persist(lambda: _launch(daemon, request)))
     try:
@@ -98,38 +98,9 @@ async def restart(
         "env": dict(env),
         "wait_ready": wait_ready,
         "retry_key": secrets.token_hex(16),
-        "caller": _caller(),
+        "caller": system.caller(),
     }
     # A name passes to the new job, so a retry must use the id.
     old = await daemon.fetch(get("jobs", job, session=session))
     new: wire.Job = await daemon.fetch(post("jobs", old["id"], "restart", body=body))
     return new
-
-
-def _caller() -> dict[str, object]:
-    """This process's surroundings, as they are now."""
-    caller: dict[str, object] = {
-        "cwd": _os_text(os.getcwdb()),
-        "env": [[_os_text(name), _os_text(value)] for name, value in os.environb.items()],
-        "umask": _umask(),
-    }
-    open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if open_files != resource.RLIM_INFINITY:
-        caller["open_files"] = open_files
-    return caller
-
-
-def _os_text(raw: bytes) -> str | dict[str, list[int]]:
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return {"Unix": list(raw)}
-
-
-def _umask() -> int:
-    with contextlib.suppress(OSError, IndexError):
-        return int(Path("/proc/self/status").read_bytes().split(b"\nUmask:")[1].split()[0], 8)
-    # The only portable way to read it is to set it. For that instant, it errs on the private side.
-    mask = os.umask(0o077)
-    os.umask(mask)
-    return mask

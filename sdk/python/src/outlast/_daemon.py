@@ -16,7 +16,7 @@ from urllib.parse import quote
 import httpx
 
 from ._errors import Error, lost
-from ._home import Home
+from ._home import Home, system
 from ._threads import IoThread
 
 T = TypeVar("T")
@@ -137,7 +137,7 @@ class Retry:
         if self._patience is None or outage > self._patience:
             raise error
         await asyncio.sleep(min(outage / 4, 0.2 if outage < PATIENCE else 2))
-        if not self._home.directory.exists():
+        if self._home.is_gone():
             raise Error("bad_directory", f"the state directory {self._home.directory} is gone")
         self._attempt_began = time.monotonic()
 
@@ -147,7 +147,7 @@ class Reply:
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._transport = httpx.AsyncHTTPTransport(uds=str(daemon.home.socket), verify=NO_TLS)
+        self._transport = system.transport(daemon.home.socket, NO_TLS)
         self._chunks: AsyncIterator[bytes]
         self._buffer = bytearray()
         self.headers = httpx.Headers()

@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import contextvars
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Coroutine
@@ -24,7 +25,11 @@ class IoThread:
     """An event loop that does all of a client's I/O, so that no work can hold up a lease."""
 
     def __init__(self) -> None:
-        self.loop = asyncio.new_event_loop()
+        if sys.platform == "win32":
+            # Only this kind can use a named pipe, and a program may have made another the default.
+            self.loop = asyncio.ProactorEventLoop()
+        else:
+            self.loop = asyncio.new_event_loop()
         self._chores: set[concurrent.futures.Future[Any]] = set()
         self._lock = threading.Lock()
         self._is_closed = False
