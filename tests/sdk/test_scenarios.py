@@ -164,7 +164,8 @@ def test_a_job_says_what_it_waits_for(world, sdk):
         "heavy",
         [first["id"]],
     )
-    assert second["waits_for"] == {"jobs": [first["id"]], "queue": "heavy", "place": None}
+    waits_for = {"jobs": [first["id"]], "queue": "heavy", "place": None, "reason": None}
+    assert second["waits_for"] == waits_for
     world.open("go")
     told = puppet.do("wait", job=second["id"])
     assert (told["text"].strip(), told["job"]["waits_for"]) == ("second", None)
