@@ -81,6 +81,10 @@ fn copy(old: &Database, draft: &Path) -> io::Result<()> {
     let (mut changes, mut bytes) = (Changes::new(), 0);
     for entry in old.tree.iter() {
         let (key, value) = entry?;
+        // The new store counts its own commits.
+        if [keys::COMMITS, keys::LAST_COMMIT].contains(&&key[..]) {
+            continue;
+        }
         bytes += key.len() + value.len();
         changes.insert(key.to_vec(), Some(value));
         if bytes >= STEP {

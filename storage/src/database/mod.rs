@@ -1,5 +1,6 @@
 //! sled, made to sync its commits, to notice that it has lost some, and to shrink.
 
+mod atomic;
 mod blobs;
 mod commit_counter;
 pub(crate) mod compaction;
@@ -68,7 +69,8 @@ impl Database {
             let bytes = tree.get(key)?.and_then(|number| number[..].try_into().ok());
             sled::Result::Ok(bytes.map_or(0, u64::from_be_bytes))
         };
-        let (commits, first_number) = (number(keys::COMMITS)?, number(keys::FIRST_NUMBER)?);
+        let commits = atomic::finish(&tree, number(keys::COMMITS)?)?;
+        let first_number = number(keys::FIRST_NUMBER)?;
         CrashPoint::StoreOpened.reach();
         commit_counter::check(path, commits)?;
         let blobs = Blobs::open(path)?;
@@ -94,16 +96,8 @@ impl Database {
     }
 
     pub(crate) fn store(&self, changes: &Changes) -> io::Result<()> {
-        let mut batch = sled::Batch::default();
-        for (key, value) in changes {
-            match value {
-                Some(value) => batch.insert(&key[..], value),
-                None => batch.remove(&key[..]),
-            }
-        }
         let commits = self.commits.get() + 1;
-        batch.insert(keys::COMMITS, &commits.to_be_bytes());
-        self.tree.apply_batch(batch)?;
+        atomic::write(&self.tree, changes, commits)?;
         CrashPoint::BatchApplied.reach();
         self.sync(|| CrashPoint::BatchFlushed.reach())?;
         CrashPoint::BatchSynced.reach();
