@@ -27,7 +27,7 @@ impl BareStore {
         })
     }
 
-    /// The same record as a batch, which an ending must be. sled writes and waits twice for one.
+    /// The same record as a batch, which is all or nothing, as an ending must be. sled writes and waits twice for one.
     pub(crate) fn commit_batch(&self) -> Result<f64> {
         let mut batch = sled::Batch::default();
         batch.insert(&self.database.generate_id()?.to_be_bytes(), &[0xA5; 256][..]);

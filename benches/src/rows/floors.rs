@@ -1,6 +1,6 @@
 //! The parts of a command-line job's cost in which Outlast runs no job.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
 use anyhow::Result;
 
@@ -18,6 +18,8 @@ const ROUNDS: usize = 300;
 
 /// A job's marker, its ending and its acknowledgement.
 const COMMITS: usize = 3;
+/// Its lock, its two sockets, its log, and the records of its options, its process and its exit.
+const FILES: usize = 7;
 /// `start`, the keeper and `wait`.
 const START_THEN_WAIT_PROCESSES: usize = 3;
 /// `run` and the keeper.
@@ -41,26 +43,30 @@ fn start_up() -> Result<Line> {
         .method(format!("median of {ROUNDS}")))
 }
 
-/// `/bin/true` stands for each of Outlast's own processes.
+/// `outlast --version` stands for each of Outlast's own processes.
 fn bare_job(verbs: &str, processes: usize, their_job: fn(&Spooler) -> Result<()>) -> Result<Line> {
-    let (home, spooler) = (scratch::directory()?, Spooler::fresh()?);
-    let store = BareStore::open(home.path())?;
-    let run = |program: &str, arguments: &[&str]| {
-        process::output(process::private(Path::new(program), home.path()).args(arguments)).map(drop)
-    };
+    let (home, outlast, spooler) = (scratch::directory()?, Outlast::fresh()?, Spooler::fresh()?);
+    let (store, mut jobs) = (BareStore::open(home.path())?, 0..);
     let mut floor = || {
+        let directory = home.path().join(format!("job{:?}", jobs.next()));
         time(|| {
-            (0..processes).try_for_each(|_| run("/bin/true", &[]))?;
-            run("/bin/sh", &["-c", "true"])?;
-            (0..COMMITS).try_for_each(|_| store.commit_batch().map(drop))
+            (0..processes).try_for_each(|_| outlast.run(&["--version"]).map(drop))?;
+            fs::create_dir(&directory)?;
+            (0..FILES).try_for_each(|file| fs::write(directory.join(file.to_string()), ""))?;
+            process::output(
+                process::private(Path::new("/bin/sh"), home.path()).args(["-c", "true"]),
+            )?;
+            (0..COMMITS).try_for_each(|_| store.commit().map(drop))
         })
     };
     let mut theirs = || time(|| their_job(&spooler));
     let [floor, theirs] = interleave(WARM_UP, ROUNDS, [&mut floor, &mut theirs])?;
     spooler.check_succeeded(sized(WARM_UP) + sized(ROUNDS))?;
 
-    let work = format!("floor: the processes and synced commits of {verbs}, with no Outlast logic");
-    let steps = format!("{processes} of `/bin/true`, the shell and {COMMITS} sled batches");
+    let work = format!("floor: the processes, files and commits of {verbs}");
+    let steps = format!(
+        "{processes} of `outlast --version`, {FILES} files, the shell and {COMMITS} sled commits"
+    );
     Ok(Line::new(work, Seconds(floor.median()))
         .beside("task-spooler's whole job", Seconds(theirs.median()))
         .method(format!("median of {ROUNDS}; {steps}, one after another")))
