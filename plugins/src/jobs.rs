@@ -17,7 +17,7 @@ use crate::unset;
 
 const NAME: &str = "jobs";
 const DESCRIPTION: &str = "\
-Looks at and controls your background jobs. You do not need it to learn how a job ends: that comes \
+Shows and controls your background jobs. You do not need it to learn how a job ends: that comes \
 as a notice by itself, so never call it in a loop.
 
 - list: your unfinished jobs and unseen endings.
@@ -26,7 +26,7 @@ as a notice by itself, so never call it in a loop.
 can do nothing else without that result.
 - send: types a line, or presses keys, in a job that was started with `stdin` or `pty`.
 - restart: stops a shell job, and starts it again as it was.
-- cancel: stops a job and all its processes.";
+- cancel: stops a job and its processes.";
 
 const LISTED: usize = 100;
 const DEFAULT_WAIT: Duration = Duration::from_secs(600);

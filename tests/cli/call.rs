@@ -61,8 +61,5 @@ fn tools_lists_what_is_active() {
     assert_eq!((tools[0]["name"].as_str(), tools.get(1)), (Some("jobs"), None));
     assert!(tools[0]["input_schema"]["properties"]["action"].is_object(), "{tools}");
     let table = world.run(&["tools"]).exits(0).stdout;
-    assert!(
-        table.contains("\njobs  Looks at and controls your background jobs.  action "),
-        "{table}"
-    );
+    assert!(table.contains("\njobs  Shows and controls your background jobs.  action "), "{table}");
 }

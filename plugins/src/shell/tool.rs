@@ -91,7 +91,7 @@ struct Input {
     #[serde(default, deserialize_with = "unset::duration")]
     #[schemars(with = "Option<String>")]
     grace: Option<Duration>,
-    /// Run it on this remote.
+    /// A remote to run on.
     #[serde(default, deserialize_with = "unset::if_empty")]
     on: Option<String>,
     /// Paths to bring back from it.

@@ -5,7 +5,7 @@ mod hook;
 mod transcript;
 mod waiter;
 
-use std::{env, fmt::Write as _, fs};
+use std::{env, fmt::Write as _};
 
 use anyhow::Result;
 use clap::Subcommand;
