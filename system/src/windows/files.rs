@@ -10,9 +10,8 @@ use std::{
     ptr,
 };
 
-pub use dunce::canonicalize as canonical;
 use windows_sys::Win32::{
-    Foundation::{ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION},
+    Foundation::{ERROR_LOCK_VIOLATION, ERROR_MORE_DATA, ERROR_SHARING_VIOLATION},
     Storage::FileSystem::{
         BY_HANDLE_FILE_INFORMATION, CreateDirectoryW, FILE_FLAG_BACKUP_SEMANTICS,
         FILE_SHARE_DELETE, FILE_SHARE_READ, GetDiskFreeSpaceExW, GetFileInformationByHandle,
@@ -23,6 +22,17 @@ use windows_sys::Win32::{
 
 use super::{check, security::Private, wide};
 use crate::Identity;
+
+/// A path without links in it, in the form that people write.
+pub fn canonical(path: impl AsRef<Path>) -> io::Result<PathBuf> {
+    match dunce::canonicalize(&path) {
+        // Wine resolves no path of more than 260 characters.
+        Err(error) if error.raw_os_error() == Some(ERROR_MORE_DATA.cast_signed()) => {
+            std::path::absolute(path)
+        }
+        resolved => resolved,
+    }
+}
 
 /// Where this user's programs keep their state.
 pub fn state_home() -> Option<PathBuf> {
@@ -54,7 +64,14 @@ pub fn make_private(path: &Path) -> io::Result<()> {
         return Ok(());
     }
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let (name, private) = (wide(path), Private::for_directory()?);
+    // Only a name in this form may be longer than 248 characters.
+    let mut name = OsString::from(r"\\?\");
+    let path = &std::path::absolute(path)?;
+    if path.as_os_str().as_encoded_bytes().starts_with(br"\\") {
+        name.clear();
+    }
+    name.push(path);
+    let (name, private) = (wide(name), Private::for_directory()?);
     // SAFETY: both pointers are valid for the length of the call.
     match check(unsafe { CreateDirectoryW(name.as_ptr(), &raw const private.0) }) {
         Err(_) if path.is_dir() => Ok(()),

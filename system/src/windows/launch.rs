@@ -75,10 +75,8 @@ impl Launch<'_> {
             let info = &mut startup.StartupInfo;
             [info.hStdInput, info.hStdOutput, info.hStdError] = handles;
         }
-        // With no handles, this keeps a process on a pseudoconsole from getting the values of ours.
-        if self.streams.is_some() || self.terminal.is_some() {
-            startup.StartupInfo.dwFlags = STARTF_USESTDHANDLES;
-        }
+        // Also with no handles: without this it would get ours, and hold our caller's pipe open.
+        startup.StartupInfo.dwFlags = STARTF_USESTDHANDLES;
         let job = self.job.map(|job| job.0.as_raw_handle());
         let mut attributes = Attributes::new()?;
         if let Some(job) = &job {
