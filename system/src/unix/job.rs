@@ -113,6 +113,11 @@ pub fn widen(pipe: &Pipe, bytes: usize) {
     native::widen_pipe(pipe, bytes);
 }
 
+/// Has the disk keep this much room past a file's end, if it can. Zero gives back what is unused.
+pub fn set_aside(file: &std::path::Path, bytes: u64) {
+    let _ = File::options().write(true).open(file).and_then(|file| native::set_aside(&file, bytes));
+}
+
 /// Whether output that the job has written is still on its way to an empty pipe. Here none ever is.
 pub fn is_arriving(_: &Pipe) -> bool {
     false

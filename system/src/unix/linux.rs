@@ -15,6 +15,7 @@ use std::{
 
 use rustix::{
     event::{PollFd, PollFlags, poll},
+    fs::FallocateFlags,
     net::{AddressFamily, SendFlags, SocketFlags, SocketType},
     process::{Pid, PidfdFlags, pidfd_open},
 };
@@ -46,6 +47,15 @@ pub(super) fn adopt_orphans() -> io::Result<()> {
 /// A refusal, or a file that is no pipe, only costs speed.
 pub(super) fn widen_pipe(pipe: &File, bytes: usize) {
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
+}
+
+pub(super) fn set_aside(file: &File, bytes: u64) -> io::Result<()> {
+    let length = file.metadata()?.len();
+    if bytes > 0 && rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, length, bytes).is_ok() {
+        return Ok(());
+    }
+    // After a failure too, which may have taken the last of the disk's room.
+    file.set_len(length)
 }
 
 /// What a child of this thread would inherit that decides what it may do, and how it makes files.

@@ -61,6 +61,10 @@ pub(super) fn adopt_orphans() -> io::Result<()> {
 
 pub(super) fn widen_pipe(_: &File, _: usize) {}
 
+pub(super) fn set_aside(_: &File, _: u64) -> io::Result<()> {
+    Ok(())
+}
+
 pub(super) fn authority() -> String {
     use rustix::process::{getegid, geteuid, getgid, getgroups, getuid};
     format!("{:?}", (getuid(), geteuid(), getgid(), getegid(), getgroups()))

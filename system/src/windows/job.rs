@@ -123,6 +123,9 @@ impl Ends {
 /// A pipe's size is fixed when it is made.
 pub fn widen(_: &Pipe, _bytes: usize) {}
 
+/// NTFS does that by itself.
+pub fn set_aside(_file: &Path, _bytes: u64) {}
+
 /// Whether output that the job has written is still on its way to an empty pipe. It passes through
 /// another thread, and a terminal's through another process too, so this waits a moment.
 pub fn is_arriving(pipe: &Pipe) -> bool {

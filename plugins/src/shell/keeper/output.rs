@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Read as _},
+    path::PathBuf,
     time::Duration,
 };
 
@@ -21,14 +22,21 @@ const REPLAYED: usize = 8 << 10;
 /// What the pipe of a job that fills it is widened to. Linux gives each user 64 MiB for all pipes.
 const WIDE_PIPE: usize = 256 << 10;
 
+/// How much room on the disk is set aside at a time for a log that has grown by as much.
+const AHEAD: u64 = 8 << 20;
+
 pub(super) struct Output {
     /// The descriptors, each until every writer has closed it.
     sources: Vec<(Stream, Pipe)>,
     log: LogWriter,
+    path: PathBuf,
+    cap: u64,
     pub(super) clients: Vec<Client>,
     /// Those of the job's terminal, if it has one.
     pub(super) modes: Option<Modes>,
     buffer: Vec<u8>,
+    /// Where the room that was set aside for the log ends.
+    set_aside_to: u64,
     recent: Vec<u8>,
     /// What the log could not take, and why. The job goes on regardless.
     pub(super) lost: Option<(u64, io::Error)>,
@@ -43,13 +51,20 @@ pub(super) enum Pace {
 }
 
 impl Output {
-    pub(super) fn new(sources: Vec<(Stream, Pipe)>, log: LogWriter, has_terminal: bool) -> Self {
+    pub(super) fn new(
+        sources: Vec<(Stream, Pipe)>,
+        (log, path, cap): (LogWriter, PathBuf, u64),
+        has_terminal: bool,
+    ) -> Self {
         Self {
             sources,
             log,
+            path,
+            cap,
             clients: Vec::new(),
             modes: has_terminal.then(Modes::default),
             buffer: vec![0; 4096],
+            set_aside_to: AHEAD,
             recent: Vec::new(),
             lost: None,
         }
@@ -71,6 +86,7 @@ impl Output {
         else {
             return &[];
         };
+        self.set_aside();
         let (bytes, before) = (&self.buffer[..count], self.log.end());
         let written =
             if count > room { self.log.write_past_cap(bytes) } else { self.log.write(bytes) };
@@ -83,6 +99,15 @@ impl Output {
         self.recent.extend_from_slice(&bytes[count.saturating_sub(RECENT)..]);
         self.recent.drain(..self.recent.len().saturating_sub(RECENT));
         bytes
+    }
+
+    /// Writing is about a quarter faster where the disk's room is already the file's. A log that has
+    /// reached its cap has all the room that it needs.
+    fn set_aside(&mut self) {
+        if self.log.end() >= self.set_aside_to && self.log.end().saturating_add(AHEAD) <= self.cap {
+            job::set_aside(&self.path, AHEAD);
+            self.set_aside_to = self.log.end() + AHEAD;
+        }
     }
 
     /// Reads into the buffer from the first source that has something. They take turns at being first.
@@ -144,6 +169,9 @@ impl Output {
     /// Has the clients told that no more will come.
     pub(super) fn close(&mut self) {
         self.clients.iter_mut().for_each(Client::end);
+        if std::mem::replace(&mut self.set_aside_to, AHEAD) > AHEAD {
+            job::set_aside(&self.path, 0);
+        }
     }
 
     /// What shows the job to a terminal that joins: its modes and, unless it draws a whole screen,

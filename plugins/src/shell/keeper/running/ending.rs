@@ -99,9 +99,10 @@ impl RunningJob {
             ..Exit::new(cause)
         };
         self.exit = Some(exit.clone());
-        self.save();
+        // The hosts first, so that their commit and this record are written at the same time.
         let news = News::Ended(exit);
         self.peers.iter_mut().for_each(|peer| peer.send(&news));
+        self.save();
     }
 
     /// On a full disk the keeper stays, and holds the ending in memory until it can be written.

@@ -170,7 +170,11 @@ impl RunningJob {
             client_listener,
             peers: Vec::new(),
             tree: job.tree,
-            output: Output::new(sources, log, streams.has_terminal()),
+            output: Output::new(
+                sources,
+                (log, log_path.clone(), process.max_log),
+                streams.has_terminal(),
+            ),
             stdin: Stdin::new(job.stdin, job.terminal),
             watcher: Watcher::new(ready, process.ready_port, watch, now),
             kill_leftovers: process.kill_leftovers,
