@@ -143,7 +143,12 @@ for (const revision of REVISIONS) {
       { properties: { a: true, b: [] }, required: ["a", 1] },
       { properties: null, required: null, $schema: 7 },
       { $schema: "http://json-schema.org/draft-04/schema#", properties: { a: { pattern: "(" } } },
-      { $schema: "http://json-schema.org/draft-07/schema#", $ref: "#/definitions/a", definitions: { a: {} }, required: 1 },
+      {
+        $schema: "http://json-schema.org/draft-07/schema#",
+        $ref: "#/definitions/a",
+        definitions: { a: {} },
+        required: 1,
+      },
       { properties: { a: { $ref: "http://127.0.0.1:1/a" } } },
     ];
     const files = {
@@ -166,12 +171,18 @@ for (const revision of REVISIONS) {
       fs.writeFileSync(world.path(`odd.${name}`), JSON.stringify(value));
     }
     const args = [join(import.meta.dirname, "../cli/mcp_face/replay.sh"), world.path("odd")];
-    fs.writeFileSync(world.path("state/config.toml"), `[mcp.odd]\ncommand = "sh"\nargs = ${JSON.stringify(args)}`);
+    fs.writeFileSync(
+      world.path("state/config.toml"),
+      `[mcp.odd]\ncommand = "sh"\nargs = ${JSON.stringify(args)}`,
+    );
 
     const { client, say } = await connect(revision);
     const odd = (await client.listTools()).tools.filter(({ name }) => name.startsWith("odd_"));
     assert.equal(odd.length, schemas.length);
-    assert.match(`${client.getInstructions()}${odd.map((tool) => tool.description)}`, /Read before you write/);
+    assert.match(
+      `${client.getInstructions()}${odd.map((tool) => tool.description)}`,
+      /Read before you write/,
+    );
     for (const { name } of odd) {
       assert.match(name, /^[\w-]{1,64}$/);
       assert.match(await say(name, {}), /^one\r\ntwo\rthree\n/);
