@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use outlast_platform_tests::IS_WINDOWS;
 use serde_json::{Value, json};
 
 use crate::harness::{Peer, World, assert_fields, outlast};
@@ -34,6 +35,10 @@ fn a_dry_run_of_setup_names_files_in_the_users_home_and_writes_none() {
     let home = world.path("");
     let name = home.file_name().unwrap().to_str().unwrap();
     for host in ["opencode", "claude", "codex", "pi"] {
+        if IS_WINDOWS && host == "opencode" {
+            world.run("setup opencode --dry-run").exits(125).complains("not supported on Windows");
+            continue;
+        }
         let changes = world.json(&format!("setup {host} --dry-run"));
         assert!(!changes.as_array().unwrap().is_empty(), "{host}");
         for change in changes.as_array().unwrap() {

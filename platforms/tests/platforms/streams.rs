@@ -24,11 +24,15 @@ fn large_output_arrives_whole_in_a_pipe_and_in_the_log() {
 }
 
 #[test]
-fn a_capped_log_keeps_its_start_and_its_end_and_run_misses_nothing() {
+fn run_misses_nothing_of_a_job_that_overruns_its_log_at_once() {
     let world = World::new();
-    let printed = world.run("run --name big --max-log 64KiB -- JOB count 100000").exits(0).stdout;
+    let printed = world.run("run --max-log 64KiB -- JOB count 100000").exits(0).stdout;
     assert!(printed == counted(100_000), "{} bytes came", printed.len());
+}
 
+#[test]
+fn a_capped_log_keeps_its_start_and_its_end() {
+    let world = World::new();
     let job = world.start("--max-log 64KiB -- JOB count 100000");
     let log = fs::read_to_string(world.ended(&job)["log_path"].as_str().unwrap()).unwrap();
     assert!(log.len() <= 64 << 10, "{} bytes", log.len());
