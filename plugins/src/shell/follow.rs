@@ -187,6 +187,7 @@ impl Follower {
             };
             // The keeper may have exited with its last news still unread, so read on regardless.
             let _ = writer.write_all(&wire::line(&request)?).await;
+            #[allow(clippy::if_same_then_else, reason = "crash points are empty outside tests")]
             if has_sent_stop {
                 crash_point!(StopSent);
             } else if matches!(request, Request::Release) {
