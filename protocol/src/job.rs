@@ -213,7 +213,7 @@ impl Job {
         if self.stop_confirmed == Some(false) {
             words += ". It was asked to stop but was not seen to, and may still be running";
             words.extend(self.child_session.iter().map(|child| format!(" in the session {child}")));
-        } else if self.state == JobState::Interrupted && self.never_ran {
+        } else if self.never_ran && (self.state == JobState::Interrupted || self.remote.is_some()) {
             words += ". Nothing ran, so it is safe to start it again";
         } else if self.state == JobState::Interrupted {
             words += ". It may have had effects, and was not run again";

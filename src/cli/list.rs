@@ -7,7 +7,9 @@ use anyhow::Result;
 use clap::Args;
 use outlast::{Job, JobState};
 use outlast_client::Client;
-use outlast_protocol::{text, units::format_duration, wire::ListRequest};
+use outlast_protocol::{
+    internal::JobInternals as _, text, units::format_duration, wire::ListRequest,
+};
 
 use super::{
     Exit, Output, answer,
@@ -142,7 +144,7 @@ impl List {
         if says_where_and_when && jobs.iter().any(|job| job.cwd.is_some() && job.cwd != here) {
             column("DIRECTORY", &|job| Some(short_path(job.cwd.as_deref()?, here.as_deref())));
         }
-        column("ON", &|job| job.remote.clone());
+        column("ON", &remote);
         column("WAITS FOR", &|job| job.waits_for.as_ref().map(ToString::to_string));
         column("TITLE", &|job| Some(job.title.clone()));
         column("PROGRESS", &|job| job.progress.as_ref().map(ToString::to_string));
@@ -172,6 +174,11 @@ fn state(job: &Job) -> String {
         (JobState::Failed, Some(code)) => format!("failed {code}"),
         (state, _) => state.to_string(),
     }
+}
+
+fn remote(job: &Job) -> Option<String> {
+    let name = job.remote.as_ref()?;
+    Some(if job.is_out_of_reach() { format!("{name} (out of reach)") } else { name.clone() })
 }
 
 /// `path` from `here` or from the home directory, if it is under either.

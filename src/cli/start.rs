@@ -48,6 +48,8 @@ pub(super) fn announce(
             exit = Exit::of(&report.job).or(Exit::FAILED);
         }
         job = report.job;
+    } else if job.never_ran && !out.json {
+        remark(format_args!("{} {}", job.id, job.summary()));
     }
     if place::is_in_passing_sandbox() && !job.state.is_final() {
         remark(

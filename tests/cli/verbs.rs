@@ -20,6 +20,12 @@ fn run_exits_as_its_job_did_and_leaves_no_notice() {
 }
 
 #[test]
+fn start_says_so_when_its_job_could_not_begin() {
+    let world = World::new();
+    world.run(&["start", "--", "no-such-program", "x"]).exits(0).says("cannot run no-such-program");
+}
+
+#[test]
 fn a_job_gets_its_callers_surroundings_and_options() {
     let world = World::new();
     world.daemon();

@@ -36,6 +36,7 @@ def test_an_ending_during_a_cut_is_told_afterwards(laptop, machine):
     machine.open()
     machine.read(f"outlast/{job}/exit")
     assert laptop.show(job)["state"] == "running"
+    assert "box (out of reach)" in laptop.ok("list")
     assert laptop.notices(job, "completed") == []
     machine.mend_link()
     laptop.ending(job, state="failed", exit_code=7, output="before\nafter\n")
@@ -78,6 +79,7 @@ def test_a_launch_during_a_cut_runs_nothing(laptop, machine):
     machine.cut_link()
     ended = laptop.ending(laptop.start(COUNT), state="failed", never_ran=True)
     assert "box" in ended["error"]
+    assert "Nothing ran" in laptop.cli("start", "--on", "box", "--", COUNT).stderr
     machine.mend_link()
     assert laptop.run(COUNT).returncode == 0
     assert machine.runs() == 1

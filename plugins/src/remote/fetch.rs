@@ -74,9 +74,9 @@ pub(super) async fn bring(link: &Link, cx: &Context, path: &str) -> Result<Strin
     let target = text::one_line(&directory.join(path).to_string_lossy(), 4096);
     let unpacking = tokio::task::spawn_blocking(move || unpack(archive, &wanted, &directory));
     match unpacking.await.unwrap_or_else(|lost| Err(lost.into())) {
-        Ok(0) => Ok(format!("Fetched {target}.")),
+        Ok(0) => Ok(format!("Fetched {target}")),
         Ok(_) if !cx.directory().join(path).exists() => failure("it is a link or a device".into()),
-        Ok(left) => Ok(format!("Fetched {target}, without its links and devices ({left}).")),
+        Ok(left) => Ok(format!("Fetched {target} without its links and devices ({left}).")),
         Err(cause) => failure(cause.to_string()),
     }
 }
