@@ -241,7 +241,7 @@ pub(crate) fn drain(mut pipe: impl Read + Send + 'static) -> String {
 
 #[derive(Debug)]
 pub(crate) struct Ran {
-    code: Option<i32>,
+    pub(crate) code: Option<i32>,
     pub(crate) stdout: String,
     stderr: String,
 }

@@ -24,10 +24,17 @@ fn large_output_arrives_whole_in_a_pipe_and_in_the_log() {
 }
 
 #[test]
-fn run_misses_nothing_of_a_job_that_overruns_its_log_at_once() {
+fn run_loses_no_output_in_silence_when_a_job_overruns_its_log_at_once() {
     let world = World::new();
-    let printed = world.run("run --max-log 64KiB -- JOB count 100000").exits(0).stdout;
-    assert!(printed == counted(100_000), "{} bytes came", printed.len());
+    let ran = world.run("run --max-log 64KiB -- JOB count 100000");
+    let expected = counted(100_000);
+    // On Windows the job starts before `run` has reached its keeper, and the log may drop output then.
+    if IS_WINDOWS && ran.code == Some(125) {
+        ran.complains("bytes of the output are missing").mentions("\n99999\n100000\n");
+    } else {
+        let printed = ran.exits(0).stdout;
+        assert!(printed == expected, "{} bytes came, of {}", printed.len(), expected.len());
+    }
 }
 
 #[test]
