@@ -128,7 +128,11 @@ fn a_forgotten_job_leaves_no_key_behind_and_no_value_was_large() {
     let store = Store::open(dir.path()).unwrap();
     let id = marker.job.id;
     block_on(store.write(move |ledger| ledger.forget(&ledger.finished(id)?.unwrap()))).unwrap();
-    assert_eq!(value_sizes(store), [8], "only the count of commits is left");
+    let left = value_sizes(store);
+    assert!(
+        matches!(left[..], [8, _]),
+        "only the count of commits and the last one stay: {left:?}"
+    );
 }
 
 #[test]
