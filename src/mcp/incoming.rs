@@ -18,6 +18,8 @@ use serde::{
 };
 use serde_json::{Value, json};
 
+const REVISION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+
 pub(super) enum Incoming {
     Message(Box<ClientJsonRpcMessage>),
     /// The response to a request that cannot be served.
@@ -83,6 +85,8 @@ fn wrong_params(request: &Value) -> Option<ErrorData> {
     }
     let (method, params) = (request["method"].as_str()?, &request["params"]);
     let why = match method {
+        // The revisions that name themselves in each request have no such method.
+        "initialize" if params["_meta"].get(REVISION_KEY).is_some() => None,
         "initialize" => mistake::<InitializeRequestParams>(params),
         "tools/list" => mistake::<PaginatedRequestParams>(params),
         "tools/call" => mistake::<CallToolRequestParams>(params),

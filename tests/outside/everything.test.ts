@@ -129,7 +129,7 @@ test("the config's permission and clocks apply to a server's tools", async (t) =
   assert.doesNotMatch(world.read("wire"), /secret/);
 });
 
-test("a plugin that failed is tried again by the next reload, and then kept", async (t) => {
+test("a server that failed is tried again by the next reload", async (t) => {
   const world = new World(t);
   world.configure(`plugins = ["mcp.all"]
     [mcp.all]
@@ -137,8 +137,9 @@ test("a plugin that failed is tried again by the next reload, and then kept", as
     args = [${JSON.stringify(SERVER)}, "stdio"]`);
   await world.outlast("reload").exits(125);
   await world.spawn("ln", "-s", process.execPath, "node").exits(0);
-  assert.deepEqual((await world.json<Activation>("reload")).started, ["mcp.all"]);
-  assert.deepEqual((await world.json<Activation>("reload")).kept, ["mcp.all"]);
+  // The plugin stayed active all along, and only its server is tried again.
+  const { kept, failed } = await world.json<Activation>("reload");
+  assert.deepEqual({ kept, failed }, { kept: ["mcp.all"], failed: [] });
   await assertEchoes(world);
 });
 

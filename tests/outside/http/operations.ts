@@ -97,7 +97,7 @@ test("a job takes input, and its notice stays until it is acknowledged", async (
     "409 ended",
   );
 
-  const pending = { params: { query: { pending: true } } };
+  const pending = { params: { query: { pending: true } } } as const;
   assert.deepEqual(await ok(api.GET("/v1/sessions", pending)), [session]);
   await ok(api.POST("/v1/sessions/{session}/acks", { ...inSession, body: { ids: [notice!.id] } }));
   assert.deepEqual([await notices(api), await ok(api.GET("/v1/sessions", pending))], [[], []]);
