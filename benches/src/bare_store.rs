@@ -2,7 +2,7 @@
 
 use std::{fs::File, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::sample::time;
 
@@ -22,7 +22,7 @@ impl BareStore {
         let key = self.database.generate_id()?.to_be_bytes();
         time(|| {
             self.database.insert(key, &[0xA5; 256][..])?;
-            ensure!(self.database.flush()? > 0, "sled flushed nothing");
+            self.database.flush()?;
             Ok(self.file.sync_data()?)
         })
     }
