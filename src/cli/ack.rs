@@ -10,7 +10,7 @@ use super::Exit;
 
 #[derive(Args)]
 pub(super) struct Ack {
-    /// Notice ids, or jobs' ids or names for all their notices. Repeating one is harmless
+    /// Notice ids. A job's id or name stands for all its notices
     #[arg(value_name = "NOTICE", required = true)]
     notices: Vec<String>,
 }

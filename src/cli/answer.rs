@@ -9,9 +9,9 @@ use super::Exit;
 
 #[derive(Args)]
 pub(super) struct Answer {
-    /// A question's id, or a job that has one open question
+    /// A question's id, or the id or name of a job that has one open question
     question: String,
-    /// A verdict, or the value that the question asks for
+    /// `allow` or `deny` for a permission, or else the value that the question asks for
     #[arg(value_name = "allow|deny|JSON", allow_negative_numbers = true)]
     #[arg(value_parser = |text: &str| parse(text).map_err(|why| format!("not allow, deny or JSON: {why}")))]
     answer: outlast::Answer,

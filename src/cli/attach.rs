@@ -31,7 +31,7 @@ const REDRAW: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
 pub(super) struct Attach {
-    /// An id, the start of one, or a name [default: the session's latest job]
+    /// A job's id, id prefix or name [default: the session's latest job]
     #[arg(value_name = "ID")]
     job: Option<String>,
 }

@@ -18,25 +18,25 @@ use super::{
 pub(super) struct Call {
     /// One of the names that `outlast tools` prints
     tool: String,
-    /// Its input [default: {}]
+    /// The tool's input [default: {}]
     #[arg(value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
     input: Option<Value>,
-    /// Start it in the background, and print its job id
+    /// Start the job in the background, and print its id
     #[arg(long)]
     background: bool,
-    /// Move it to the background after this long
+    /// Move the job to the background after this long
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     background_after: Option<Duration>,
-    /// Stop it after this long, like 30s or 2h
+    /// Stop the job after this long, such as 30s or 2h
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     timeout: Option<Duration>,
-    /// Stop it after this long without output or progress
+    /// Stop the job after this long without output or progress
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     idle_timeout: Option<Duration>,
-    /// A name to use in place of its id. It is free again when the job ends
+    /// A name to use in place of the job's id. It can be reused once the job ends
     #[arg(long)]
     name: Option<String>,
-    /// The same key in a session gives the same job, and never a second run
+    /// Run only once: repeating this key in the session gives the same job
     #[arg(long, value_name = "K")]
     pub(super) key: Option<String>,
 }

@@ -12,7 +12,7 @@ use super::{Exit, Output, output::remark, several};
 
 #[derive(Args)]
 pub(super) struct Cancel {
-    /// Ids, starts of ids, or names
+    /// Job ids, id prefixes or names
     #[arg(value_name = "ID", required_unless_present = "all")]
     jobs: Vec<String>,
     /// Stop all the session's unfinished jobs

@@ -11,7 +11,7 @@ use super::{
 
 #[derive(Args)]
 pub(super) struct Detach {
-    /// An id, the start of one, or a name [default: all the session's foreground jobs]
+    /// A job's id, id prefix or name [default: all the session's foreground jobs]
     #[arg(value_name = "ID")]
     job: Option<String>,
 }

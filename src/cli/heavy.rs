@@ -19,60 +19,65 @@ pub(crate) enum Heavy {
 
 #[derive(Args)]
 pub(crate) struct Serve {
-    /// Leave the terminal, and close stderr when ready
+    /// Detach from the terminal, and close stderr when ready
     #[arg(long, hide = true)]
     pub(crate) detach: bool,
 }
 
 #[derive(Args)]
 pub(crate) struct Mcp {
-    /// Answer each call within this long, if need be from the background. 0 is no limit
+    /// Answer each call within this long, moving it to the background if necessary. 0 means no
+    /// limit
     #[arg(long, value_name = "DUR", value_parser = parse_duration, default_value = "50s")]
     pub(crate) background_after: Duration,
 }
 
 #[derive(Args)]
 pub(crate) struct Top {
-    /// Begin with the jobs of every session
+    /// Show the jobs of every session
     #[arg(long, short = 'A')]
     pub(crate) all_sessions: bool,
-    /// Begin with every session's jobs that run in this git root, else in this directory
+    /// Show this project's jobs from every session. The project is the git root, or else the
+    /// current directory
     #[arg(long, short, conflicts_with = "all_sessions")]
     pub(crate) project: bool,
 }
 
 #[derive(Args)]
 pub(crate) struct Setup {
+    /// The agent to set up
     pub(crate) host: Host,
-    /// Show the changes, and make none
+    /// Show the changes without making them
     #[arg(long)]
     pub(crate) dry_run: bool,
-    /// Take Outlast out again
+    /// Remove Outlast from the agent's config
     #[arg(long)]
     pub(crate) remove: bool,
-    /// Change the config of this git root, else this directory, and not the user's
+    /// Change this project's config instead of the user's. The project is the git root, or else the
+    /// current directory
     #[arg(long)]
     pub(crate) project: bool,
-    /// Leave Claude Code's own Bash calls alone
+    /// Do not run Claude Code's own Bash calls as jobs
     #[arg(long)]
     pub(crate) no_bash: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Host {
-    /// A plugin that runs opencode's calls as jobs
+    /// Adds a plugin that runs opencode's calls as jobs
     Opencode,
-    /// Claude Code: its Bash calls as jobs, the MCP server, and hooks that wake the session
+    /// Runs Claude Code's Bash calls as jobs, and adds the MCP server and hooks that wake the
+    /// session
     Claude,
-    /// The MCP server, and a hook that wakes the thread
+    /// Adds the MCP server, and a hook that wakes the Codex thread
     Codex,
-    /// An extension that runs pi's bash calls as jobs
+    /// Adds an extension that runs pi's bash calls as jobs
     Pi,
 }
 
 #[derive(Subcommand)]
 pub(crate) enum Remote {
-    /// Try the login, the directory and the engine, and say what to mend
+    /// Test a remote's login, directory and engine, and say what to fix
     Check {
         /// The NAME of a [remote.NAME] in the config
         name: String,
@@ -81,5 +86,6 @@ pub(crate) enum Remote {
 
 #[derive(Args)]
 pub(crate) struct Completions {
+    /// The shell to print the script for
     pub(crate) shell: clap_complete::Shell,
 }

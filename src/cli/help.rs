@@ -10,8 +10,8 @@ Examples:
 
 pub(super) const RUN: &str = "\
 Ctrl-C, INT and TERM cancel the job. Ctrl-B, Ctrl-Z, HUP and `outlast detach`
-move it to the background. With --pipe or --stdin, it gets what you type or
-pipe in. With --pty it has your terminal, and gets Ctrl-C as a key.
+move it to the background. With --pipe or --stdin, the job gets what you type
+or pipe in. With --pty, the job uses your terminal, and gets Ctrl-C as a key.
 
 Examples:
   outlast run --timeout 10m -- cargo test
@@ -25,13 +25,20 @@ Examples:
   outlast start --name web --ready-port 8000 --wait-ready -- \\
       python3 -m http.server --bind 127.0.0.1 8000";
 
-pub(super) const CALL: &str = r#"Keys and signals cancel or detach it as they do `outlast run`.
+pub(super) const RESTART: &str = "\
+The new job runs in the background, with your current environment. A job that
+has already ended is simply started again.
+
+Examples:
+  outlast restart web --wait-ready";
+
+pub(super) const CALL: &str = r#"Keys and signals cancel or detach the job, as with `outlast run`.
 
 Examples:
   outlast call jobs '{"action": "list"}'
   outlast call shell '{"command": "make"}' --background-after 30s"#;
 
-pub(super) const ANSWER: &str = r#"`outlast list` and `outlast show` give the open questions.
+pub(super) const ANSWER: &str = r#"`outlast list` and `outlast show` print the open questions.
 
 Examples:
   outlast answer build allow
@@ -56,8 +63,8 @@ Examples:
   outlast send repl --key ctrl-c";
 
 pub(super) const ATTACH: &str = "\
-Every key goes to the job, but for Ctrl-B and Ctrl-Z. If the job ends, this
-exits as it did.
+Ctrl-B and Ctrl-Z disconnect, and leave the job running. Every other key goes
+to the job. If the job ends, `attach` exits with the job's exit code.
 
 Examples:
   outlast start --name repl --pty -- python3
@@ -69,7 +76,7 @@ Examples:
   tmux set status-right '#(outlast status --line --all-sessions)'";
 
 pub(super) const PRUNE: &str = "\
-Unfinished jobs and unacknowledged notices always stay.
+Unfinished jobs and unacknowledged notices are never removed.
 
 Examples:
   outlast prune --max-age 1d

@@ -22,10 +22,10 @@ const LAST_LINES: usize = 10;
 
 #[derive(Args)]
 pub(super) struct Inbox {
-    /// Wait up to this long for one batch
+    /// Wait up to this long for the first batch of notices
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     wait: Option<Duration>,
-    /// Acknowledge them once they are printed
+    /// Acknowledge the notices once they are printed
     #[arg(long)]
     ack: bool,
 }

@@ -20,13 +20,14 @@ use super::{
 
 #[derive(Args)]
 pub(super) struct List {
-    /// Add the finished jobs that need no more attention
+    /// Also list finished jobs whose ending has been acknowledged
     #[arg(long, short)]
     all: bool,
     /// List the jobs of every session
     #[arg(long, short = 'A')]
     all_sessions: bool,
-    /// List every session's jobs that run in this git root, else in this directory
+    /// List this project's jobs from every session. The project is the git root, or else the
+    /// current directory
     #[arg(long, short, conflicts_with = "all_sessions")]
     project: bool,
 }

@@ -21,7 +21,8 @@ const POLL: Duration = Duration::from_secs(3600);
 
 #[derive(Args)]
 pub(super) struct Logs {
-    /// Ids, starts of ids, or names. Several jobs' lines are labelled [default: the session's latest job]
+    /// Job ids, id prefixes or names. With several, each line is labelled [default: the session's
+    /// latest job]
     #[arg(value_name = "ID")]
     jobs: Vec<String>,
     #[command(flatten)]
@@ -30,13 +31,13 @@ pub(super) struct Logs {
 
 #[derive(Args, Clone)]
 struct Wanted {
-    /// Go on printing until the job ends
+    /// Keep printing until the job ends
     #[arg(long, short)]
     follow: bool,
     /// Start at the last N lines
     #[arg(long, short = 'n', value_name = "N")]
     tail: Option<usize>,
-    /// Print the bytes as the job wrote them, escapes and all
+    /// Print the bytes as the job wrote them, including escape sequences
     #[arg(long)]
     raw: bool,
     /// Print only the lines that match this regular expression

@@ -62,14 +62,15 @@ pub(crate) use output::{Output, remark};
 /// How long the daemon may be silent once a verb's time is up, or a person has said to stop.
 pub(crate) const GRACE: Duration = Duration::from_secs(3);
 
-/// Runs commands as jobs that outlast their caller, and tells their session once how they ended.
+/// Run commands as jobs that outlast their caller, with one notice for each ending.
 #[derive(Parser)]
 #[command(name = "outlast", version, after_help = format!("{}\n\n{}", help::MAIN, exit::HELP))]
 pub(crate) struct Cli {
     /// The state directory [default: $XDG_STATE_HOME/outlast, else ~/.local/state/outlast]
     #[arg(long, global = true, env = "OUTLAST_DIR", help_heading = "Global options")]
     dir: Option<PathBuf>,
-    /// The session to act as [default: the agent's conversation, else named after the git root or this directory]
+    /// The session that jobs and notices belong to [default: the agent's conversation, or else one
+    /// named after the project]
     #[arg(long, global = true, env = "OUTLAST_SESSION", help_heading = "Global options")]
     #[arg(value_name = "NAME")]
     session: Option<SessionId>,
@@ -83,33 +84,34 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Verb {
-    /// Run a command in the foreground, and exit as it did
+    /// Run a command in the foreground, and exit with its exit code
     #[command(after_help = help::RUN)]
     Run(run::Run),
     /// Start a command in the background, and print its job id
     #[command(after_help = help::START)]
     Start(start::Start),
-    /// Stop a job if it runs, start it again with the same options, and print the new id
+    /// Stop a job, start it again with the same options, and print the new id
+    #[command(after_help = help::RESTART)]
     Restart(restart::Restart),
     /// Call any tool, and print its result
     #[command(after_help = help::CALL)]
     Call(call::Call),
-    /// Wait for jobs, print their results, and exit as they did
+    /// Wait for jobs to end, print their results, and exit with their exit code
     #[command(after_help = help::WAIT)]
     Wait(wait::Wait),
     /// Watch jobs live, and detach, answer or cancel them
     Top(heavy::Top),
     /// Show one job
     Show(show::Show),
-    /// List unfinished jobs and unacknowledged endings
+    /// List the jobs that are unfinished, or whose ending is not yet acknowledged
     List(list::List),
-    /// Print or search jobs' output
+    /// Print or search the output of jobs
     #[command(after_help = help::LOGS)]
     Logs(logs::Logs),
-    /// Write a line to the stdin of a job that was started with --stdin or --pty
+    /// Send a line or keys to a job that was started with --stdin or --pty
     #[command(after_help = help::SEND)]
     Send(send::Send),
-    /// Join a job that was started with --pty, on this terminal. Ctrl-B leaves it running
+    /// Connect this terminal to a job that was started with --pty
     #[command(after_help = help::ATTACH)]
     Attach(attach::Attach),
     /// Move foreground jobs to the background
@@ -118,7 +120,7 @@ enum Verb {
     Cancel(cancel::Cancel),
     /// Print the session's unacknowledged notices
     Inbox(inbox::Inbox),
-    /// Take notices out of the inbox
+    /// Acknowledge notices, which takes them out of the inbox
     Ack(ack::Ack),
     /// Answer a request for permission, or a tool's question
     #[command(after_help = help::ANSWER)]
@@ -127,37 +129,37 @@ enum Verb {
     Tools(tools::Tools),
     /// Serve the tools to an agent, as an MCP server on stdin and stdout
     Mcp(heavy::Mcp),
-    /// Read the config again and activate its plugins. No job is touched
+    /// Read the config again and apply it. Running jobs are not affected
     Reload(reload::Reload),
     /// Check a machine or a cluster that jobs can run on
     #[command(subcommand)]
     Remote(heavy::Remote),
-    /// Show the daemon, and start it if need be
+    /// Show the daemon's status. This starts the daemon if it is not running
     #[command(after_help = help::STATUS)]
     Status(status::Status),
     /// Remove old finished jobs and their logs, in every session
     #[command(after_help = help::PRUNE)]
     Prune(prune::Prune),
-    /// Stop the daemon. Shell jobs go on, and the next daemon picks them up
+    /// Stop the daemon. Shell jobs keep running, and the next daemon picks them up
     Stop(stop::Stop),
-    /// Wake an idle agent when its session has a notice. Its host runs this as a hook
+    /// Wake an idle agent when its session has a notice. The agent runs this as a hook
     #[command(hide = true)]
     Wake(wake::Wake),
-    /// What Claude Code's hooks and shell prefix run
+    /// The commands that Claude Code runs from its hooks and its shell prefix
     #[command(hide = true, subcommand)]
     Claude(claude::Claude),
-    /// Stand in for opencode's shell. Its plugin runs this
+    /// Run a script as a job, in place of opencode's shell. The opencode plugin runs this
     #[command(hide = true)]
     Shim(shim::Shim),
     /// Print the next notices for opencode's plugin
     #[command(hide = true)]
     Relay,
-    /// Run the daemon in the foreground. Other verbs start one by themselves
+    /// Run the daemon in the foreground. Other commands start it when they need it
     Serve(heavy::Serve),
-    /// Add Outlast to opencode, Claude Code or Codex
+    /// Add Outlast to opencode, Claude Code, Codex or pi
     #[command(after_help = help::SETUP)]
     Setup(heavy::Setup),
-    /// Print a script that completes verbs and options in a shell
+    /// Print a script that gives your shell tab completion
     #[command(after_help = help::COMPLETIONS)]
     Completions(heavy::Completions),
 }

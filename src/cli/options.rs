@@ -18,61 +18,66 @@ use super::keyboard::Typing;
 
 #[derive(Args)]
 pub(super) struct JobOptions {
-    /// Run it in this directory
+    /// Run the job in this directory
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
-    /// Set a variable, on top of this environment
+    /// Set an environment variable. The job also inherits your environment, unless it runs on a
+    /// remote. Can be repeated
     #[arg(long, value_name = "K=V", value_parser = variable())]
     env: Vec<(String, OsText)>,
-    /// A name to use in place of its id. It is free again when the job ends
+    /// A name to use in place of the job's id. It can be reused once the job ends
     #[arg(long)]
     name: Option<String>,
-    /// The same key in a session gives the same job, and never a second run
+    /// Run only once: repeating this key in the session gives the same job
     #[arg(long, value_name = "K")]
     pub(super) key: Option<String>,
-    /// Stop it after this long, like 30s or 2h
+    /// Stop the job after this long, such as 30s or 2h
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     timeout: Option<Duration>,
-    /// Stop it after this long without output
+    /// Stop the job after this long without output
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     idle_timeout: Option<Duration>,
-    /// Keep this much of its output, the first and last parts, like 1MiB
+    /// Limit the job's log to this size, such as 1MiB. The start and the end are kept
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_log: Option<u64>,
-    /// Keep its stdin open, for `outlast send`
+    /// Keep the job's stdin open, for `outlast send`
     #[arg(long)]
     stdin: bool,
-    /// Give it a terminal
+    /// Run the job on a terminal of its own
     #[arg(long)]
     pty: bool,
-    /// It is ready when a line of its output matches
+    /// The job is ready when a line of its output matches this regular expression
     #[arg(long, value_name = "RE")]
     ready_pattern: Option<String>,
-    /// It is ready when this local port opens
+    /// The job is ready when this local port accepts connections
     #[arg(long, value_name = "N")]
     ready_port: Option<u16>,
-    /// Post a notice when lines of its output match
+    /// Post a notice when lines of output match this regular expression
     #[arg(long, value_name = "RE")]
     watch: Option<String>,
-    /// When it exits, stop what it left running
+    /// When the command exits, stop any processes that it left running
     #[arg(long)]
     kill_leftovers: bool,
-    /// Wait for a place in this queue, which all sessions share
+    /// Wait for a place in this queue before starting. All sessions share the queue
     #[arg(long, value_name = "NAME")]
     queue: Option<String>,
-    /// Run only once this job has succeeded, and else be cancelled. It can be repeated
+    /// Start only after job ID has succeeded. If it does not succeed, this job is cancelled. Can be
+    /// repeated
     #[arg(long, value_name = "ID")]
     after: Vec<String>,
-    /// When it is stopped, give it this long between TERM and KILL [default: 3s]
+    /// When the job is stopped, wait this long between TERM and KILL [default: 3s]
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     grace: Option<Duration>,
-    /// Run it on this remote of the config's. Only --env variables go with it
+    /// Run the job on a machine or cluster that the config defines as [remote.REMOTE]. Of your
+    /// environment, it gets only the --env variables
     #[arg(long, value_name = "REMOTE", value_parser = NonEmptyStringValueParser::new())]
     on: Option<String>,
-    /// When it ends, bring this file or folder back beside its log. It can be repeated
+    /// When the remote job ends, copy this file or folder back, next to the job's log. Can be
+    /// repeated
     #[arg(long, value_name = "PATH", requires = "on")]
     fetch: Vec<String>,
-    /// One word is a shell script; several are a program and its arguments
+    /// The command. A single argument is run as a shell script; several are a program and its
+    /// arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }

@@ -18,7 +18,8 @@ pub(super) struct Prune {
     /// Remove jobs that ended longer ago than this; 0 means all [default: the config's retention.max_age]
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     max_age: Option<Duration>,
-    /// Remove the oldest until the logs and results fit in this [default: the config's retention.max_size]
+    /// Remove the oldest jobs until the logs and results fit in this size [default: the config's
+    /// retention.max_size]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_size: Option<u64>,
 }

@@ -9,12 +9,14 @@ use super::{Exit, Output, options::variable, start::announce};
 
 #[derive(Args)]
 pub(super) struct Restart {
+    /// A job's id, id prefix or name
     #[arg(value_name = "ID")]
     job: String,
-    /// Return when it is ready, and fail with the end of its output if it ends first
+    /// Wait until the new job is ready. If it ends first, print its last output and fail
     #[arg(long)]
     wait_ready: bool,
-    /// Set a variable. Those that the job was given must be given again, since no value is stored
+    /// Set an environment variable. Values are not stored, so repeat each --env that the job was
+    /// started with
     #[arg(long, value_name = "K=V", value_parser = variable())]
     env: Vec<(String, OsText)>,
 }

@@ -16,10 +16,10 @@ use super::{
 
 #[derive(Args)]
 pub(super) struct Run {
-    /// Move it to the background after this long
+    /// Move the job to the background after this long
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     background_after: Option<Duration>,
-    /// Be as the bare command in a pipeline: pass stdin on, and keep stderr apart
+    /// For use in a pipeline: pass stdin to the job, and keep its stderr separate from its stdout
     #[arg(long, conflicts_with = "pty")]
     pipe: bool,
     #[command(flatten)]

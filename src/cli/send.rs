@@ -9,16 +9,16 @@ use super::Exit;
 
 #[derive(Args)]
 pub(super) struct Send {
-    /// An id, the start of one, or a name
+    /// A job's id, id prefix or name
     #[arg(value_name = "ID")]
     job: String,
-    /// The line. A newline is added, unless keys follow
+    /// The text to send. A newline is added, unless --key is given
     #[arg(required_unless_present_any = ["eof", "key"], allow_negative_numbers = true)]
     text: Option<String>,
-    /// Then press this key, like q, enter, up or ctrl-c. Repeatable
+    /// Press this key after the text, such as q, enter, up or ctrl-c. Can be repeated
     #[arg(long, value_name = "NAME")]
     key: Vec<String>,
-    /// Then close its stdin
+    /// Close the job's stdin afterwards
     #[arg(long)]
     eof: bool,
 }

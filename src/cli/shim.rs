@@ -58,10 +58,9 @@ struct Options {
     timeout_ms: u64,
 }
 
-/// Stands in for a shell: runs the script as a job, and shows its output and exit code.
 #[derive(Args)]
 pub(super) struct Shim {
-    /// The shell's, which end in the script.
+    /// The arguments for the shell. The last one is the script
     #[arg(required = true)]
     arguments: Vec<String>,
 }

@@ -15,7 +15,7 @@ use super::{
 
 #[derive(Args)]
 pub(super) struct Show {
-    /// An id, the start of one, or a name [default: the session's latest job]
+    /// A job's id, id prefix or name [default: the session's latest job]
     #[arg(value_name = "ID")]
     job: Option<String>,
 }

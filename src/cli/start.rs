@@ -11,7 +11,7 @@ use super::{Exit, Output, options::JobOptions, output::remark, place};
 #[derive(Args)]
 #[command(group(ArgGroup::new("ready").args(["ready_pattern", "ready_port"]).multiple(true)))]
 pub(super) struct Start {
-    /// Return when it is ready, and fail with the end of its output if it ends first
+    /// Wait until the job is ready. If it ends first, print its last output and fail
     #[arg(long, requires = "ready")]
     wait_ready: bool,
     #[command(flatten)]

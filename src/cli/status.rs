@@ -19,10 +19,10 @@ const GLANCE: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub(super) struct Status {
-    /// Print a badge of the session's pending jobs, or nothing if it has none
+    /// Print one line that counts the session's pending jobs, or nothing if it has none
     #[arg(long)]
     line: bool,
-    /// Count the jobs of every session in the badge
+    /// With --line, count the jobs of every session
     #[arg(long, short = 'A', requires = "line")]
     all_sessions: bool,
 }

@@ -12,16 +12,16 @@ use super::{Exit, GRACE, Output, deadline, output::standing, several};
 
 #[derive(Args)]
 pub(super) struct Wait {
-    /// Ids, starts of ids, or names [default: the session's latest job]
+    /// Job ids, id prefixes or names [default: the session's latest job]
     #[arg(value_name = "ID")]
     jobs: Vec<String>,
-    /// Return when the first of them ends
+    /// Return as soon as one of the jobs ends
     #[arg(long)]
     any: bool,
-    /// Give up after this long, and exit 75. The jobs go on
+    /// Stop waiting after this long, and exit with 75. The jobs keep running
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
     timeout: Option<Duration>,
-    /// Leave the notices in the inbox
+    /// Leave the jobs' notices in the inbox
     #[arg(long)]
     peek: bool,
 }

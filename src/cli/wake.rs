@@ -17,8 +17,9 @@ use crate::wake::{Agent, deliver};
 
 #[derive(Args)]
 pub(super) struct Wake {
+    /// The agent to wake
     host: Host,
-    /// Be the waiter that a Codex hook leaves behind, for --session
+    /// Wait for the notices of --session. The Codex hook starts this in the background
     #[arg(long)]
     detached: bool,
 }

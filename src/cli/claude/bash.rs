@@ -50,7 +50,7 @@ pub(super) fn probe(client: &Client) -> Result<()> {
 
 #[derive(Args)]
 pub(in crate::cli) struct Bash {
-    /// What would have run, which ends in the script.
+    /// The command that Claude Code would have run. The last word is the script
     #[arg(required = true)]
     argv: Vec<OsString>,
 }

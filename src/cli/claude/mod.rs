@@ -23,13 +23,13 @@ const ROOM: Limit = Limit { bytes: 8500, ..Limit::RESULT };
 
 #[derive(Subcommand)]
 pub(super) enum Claude {
-    /// Answer the hook whose event is on stdin
+    /// Handle the hook event that is on stdin
     Hook,
-    /// Print `ready` if a Bash call can be a job
+    /// Print `ready` if the daemon answers, so that a Bash call can run as a job
     Probe,
     /// Run a Bash call as a job
     Bash(bash::Bash),
-    /// Cancel the job of a Bash call that was signalled, unless Claude Code is quitting
+    /// Cancel the job of a Bash call that got a signal, unless Claude Code is quitting
     Judge(bash::Judge),
     /// Acknowledge the ending of a background Bash call, once Claude Code has told its model
     Confirm(transcript::Confirm),

@@ -27,7 +27,7 @@ pub(in crate::cli) struct Confirm {
     pub(super) job: JobId,
     /// Claude Code's id for the call
     pub(super) task: String,
-    /// Where the project's conversations are saved. After `/clear` the news goes to a new one
+    /// The folder of the project's transcripts. After `/clear`, the ending goes to a new one
     pub(super) folder: PathBuf,
 }
 
