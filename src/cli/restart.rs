@@ -5,7 +5,7 @@ use clap::Args;
 use outlast_client::Client;
 use outlast_protocol::{OsText, wire::RestartRequest};
 
-use super::{Exit, Output, options::variable, start::announce};
+use super::{Exit, Output, options::variable, start::{announce, explain_wait}};
 
 #[derive(Args)]
 pub(super) struct Restart {
@@ -29,7 +29,9 @@ impl Restart {
             wait_ready: self.wait_ready,
             ..RestartRequest::default()
         };
+        // With `wait_ready`, the daemon answers only once the new job is ready or has ended.
         let job = client.restart(client.resolve(Some(&self.job))?, request)?;
-        announce(client, job, self.wait_ready, out)
+        explain_wait(&job, out);
+        announce(client, &job, self.wait_ready, out)
     }
 }

@@ -6,7 +6,7 @@ use outlast::Job;
 use outlast_client::Client;
 use outlast_protocol::wire::CallRequest;
 
-use super::{Exit, Output, options::JobOptions, output::remark, place};
+use super::{Exit, Output, options::JobOptions, output::{remark, standing}, place};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("ready").args(["ready_pattern", "ready_port"]).multiple(true)))]
@@ -21,42 +21,50 @@ pub(super) struct Start {
 impl Start {
     pub(super) fn run(self, client: &Client, out: Output) -> Result<Exit> {
         let call = CallRequest { background: Some(true), ..self.job.into_call()? };
-        announce(client, client.call(call)?.job, self.wait_ready, out)
+        let mut job = client.call(call)?.job;
+        explain_wait(&job, out);
+        if self.wait_ready {
+            job = client.wait_ready(job.id)?.job;
+        }
+        announce(client, &job, self.wait_ready, out)
     }
 }
 
-/// Prints a job that was launched in the background, if asked only once it is ready.
+/// Says which jobs, or which queue, a new job has to wait for.
+pub(super) fn explain_wait(job: &Job, out: Output) {
+    if out.json {
+        return;
+    }
+    for earlier in &job.after {
+        remark(format_args!("{} is to run after {earlier}", job.id));
+    }
+    if let Some(what) = job.waits_for.as_ref().filter(|it| it.queue.is_some()) {
+        remark(format_args!("{} waits for {what}", job.id));
+    }
+}
+
+/// Prints a job that was launched in the background. With `must_be_ready`, the caller has waited
+/// until the job was ready or had ended, and a job that is not ready is a failure.
 pub(super) fn announce(
     client: &Client,
-    mut job: Job,
-    wait_ready: bool,
+    job: &Job,
+    must_be_ready: bool,
     out: Output,
 ) -> Result<Exit> {
-    if !out.json {
-        for earlier in &job.after {
-            remark(format_args!("{} is to run after {earlier}", job.id));
-        }
-        if let Some(what) = job.waits_for.as_ref().filter(|it| it.queue.is_some()) {
-            remark(format_args!("{} waits for {what}", job.id));
-        }
-    }
     let mut exit = Exit::OK;
-    if wait_ready {
-        let report = client.wait_ready(job.id)?;
-        if !report.job.ready {
-            remark(format_args!("{} ended before it was ready:\n{}", job.id, report.text()));
-            exit = Exit::of(&report.job).or(Exit::FAILED);
-        }
-        job = report.job;
+    if must_be_ready && !job.ready {
+        let report = client.show(&job.id.to_string())?;
+        remark(format_args!("{} ended before it was ready:\n{}", job.id, report.text()));
+        exit = Exit::of(job).or(Exit::FAILED);
     } else if job.never_ran && !out.json {
-        remark(format_args!("{} {}", job.id, job.summary()));
+        remark(standing(job));
     }
     if place::is_in_passing_sandbox() && !job.state.is_final() {
         remark(
             "this job will be stopped when the sandbox of this command ends; to keep one \
-                 running, start it with Outlast's `shell` tool",
+             running, start it with Outlast's `shell` tool",
         );
     }
-    out.print(&job, |job| job.id.to_string())?;
+    out.print(job, |job| job.id.to_string())?;
     Ok(exit)
 }

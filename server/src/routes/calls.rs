@@ -113,8 +113,9 @@ pub(super) async fn restart(
     let call = request.retry_key.into_iter().fold(call, Call::retry_key);
     let call = caller.into_iter().fold(call, Call::caller);
     let new = server.runtime.session(old.session)?.call(call).await?;
-    if request.wait_ready {
-        new.updates().any(async |job| job.ready).await;
+    if request.wait_ready && !new.updates().any(async |it| it.ready || it.state.is_final()).await {
+        // The daemon is stopping. The client repeats the request, and its retry key finds `new`.
+        return Err(Error::ShutDown.into());
     }
     Ok(Json(new.job()))
 }
