@@ -1,7 +1,7 @@
 //! `outlast-full`: the daemon around [`outlast::Runtime`], and the other [heavy](Heavy) verbs.
 //!
-//! `outlast` becomes this program when it is given one of those. This one knows the everyday verbs
-//! too, so that `cargo run`, which builds one program, can run any verb.
+//! `outlast` executes this program when it is given one of those verbs. This program has the
+//! everyday verbs too, so that `cargo run`, which builds only one program, can run any verb.
 
 mod cli;
 mod config;
@@ -55,7 +55,7 @@ fn block_on(verb: impl Future<Output = Result<Exit>>) -> Result<Exit> {
     exit
 }
 
-/// The file of `outlast`.
+/// The path of the `outlast` program, which is installed beside this one.
 fn small_program() -> Result<PathBuf> {
     let path = cli::place::program_beside("outlast")?;
     ensure!(path.is_file(), "{} is missing; install again, or run `cargo build`", path.display());

@@ -1,4 +1,4 @@
-//! `outlast remote check`. It reads the config as that is now, and needs no daemon.
+//! `outlast remote check`. It reads the config file directly, and needs no daemon.
 
 use std::path::Path;
 

@@ -36,7 +36,7 @@ pub(crate) async fn start<M: Mode>(
     home: &Home,
     waiter: &Waiter<M>,
 ) -> Result<Stream> {
-    // It may have been deleted since this client was made.
+    // The state directory may have been deleted since this client was made.
     Home::prepare(&home.directory)?;
     let cannot_lock = |error| Error::io(format!("lock {}", home.directory.display()), error);
     let lock = home.start_lock().map_err(cannot_lock)?;
@@ -62,7 +62,8 @@ pub(crate) async fn start<M: Mode>(
     // The daemon closes its stderr when it is ready, or by exiting.
     let mut complaint = Vec::new();
     while waiter.read(&stderr, &mut complaint).await? > 0 {}
-    // Even after a complaint: this daemon may have lost the directory to another.
+    // Try to connect even if the daemon printed an error: it may have exited because another daemon
+    // took the directory first.
     match (waiter.connect(&home.socket).await?, String::from_utf8_lossy(&complaint).trim()) {
         (Some(stream), _) => Ok(stream),
         (None, "") => {

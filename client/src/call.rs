@@ -25,7 +25,7 @@ pub struct Launch<M = Blocking> {
     reply: Reply<M>,
 }
 
-/// A call, as each attempt at it needs it.
+/// What is needed to repeat a call: its request, and when the first attempt began.
 struct Attempts {
     body: CallRequest,
     began: Instant,
@@ -42,8 +42,9 @@ impl<M: Mode> Launch<M> {
                 answered => return answered,
             }
             let rejoin = || async {
-                // The key brings the same job back to the foreground. In a store that has never seen
-                // the job, the key would run it a second time.
+                // Repeating the call with its key brings the same job back to the foreground. But
+                // if the state directory was replaced, the new store does not know the key and
+                // would run the job again. So check first that the job is known.
                 client.check_is_known(job.id).await?;
                 client.answer(client.send_call(&call).await?).await
             };
@@ -76,7 +77,8 @@ impl<M: Mode> Client<M> {
             let attempt = || async {
                 let loan = self.lend_nursery("shell").await?;
                 let nursery = loan.as_ref().map(|it| it.token.clone());
-                // Before the request, which stops the old job.
+                // The request stops the old job, so first make sure that the nursery for the new
+                // one has started.
                 loan.map(Loan::confirm).transpose()?;
                 let request = Request::post(&["jobs", &job.to_string(), "restart"]);
                 self.send(&request.json(&RestartRequest { nursery, ..body.clone() })?)
@@ -110,8 +112,9 @@ impl<M: Mode> Client<M> {
         let loan = self.lend_nursery(if restarts { "shell" } else { &body.tool }).await?;
         let nursery = loan.as_ref().map(|it| it.token.clone());
         let connection = self.connect().await?;
-        // The daemon counts from the request's arrival, so starting it and earlier attempts come off.
-        // What is left must not be zero, which means no limit.
+        // The daemon counts `detach_within` from when the request arrives, so subtract the time
+        // spent on starting the daemon and on earlier attempts. The remainder must not be zero,
+        // which means no limit.
         let left =
             |all: Duration| all.saturating_sub(began.elapsed()).max(Duration::from_millis(1));
         let detach_within = body.detach_within.filter(|all| !all.is_zero()).map(left);
@@ -133,7 +136,8 @@ impl<M: Mode> Client<M> {
         })
     }
 
-    /// Waits for a job's ending. At `until` it gives the job as it stands. With `peek` it claims nothing.
+    /// Waits for a job's ending. If `until` passes first, this returns the unfinished job. With
+    /// `peek`, the job's notice is not claimed.
     pub fn wait(
         &self,
         job: JobId,
@@ -156,7 +160,8 @@ impl<M: Mode> Client<M> {
         })
     }
 
-    /// Waits until a job has ended or is in the background. With `peek` it claims nothing.
+    /// Waits until a job has ended or is in the background. With `peek`, the job's notice is not
+    /// claimed.
     pub fn wait_detached(&self, job: JobId, peek: bool) -> M::Output<'_, Held<Report, M>> {
         M::run(async move {
             let wait = WaitRequest { detached: true, peek, ..WaitRequest::default() };

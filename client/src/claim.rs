@@ -14,8 +14,8 @@ use crate::{
 
 /// Notices that the daemon offers to nobody else for as long as this is kept.
 ///
-/// Call [`ack`](Self::ack) once their news has been handed on. If the claim is dropped first, or this
-/// process dies, the session gets the notices after all.
+/// Call [`ack`](Self::ack) once the person or the model has been given the ending. If the claim is
+/// dropped first, or this process dies, the session gets the notices after all.
 #[must_use = "dropping a claim lets it lapse"]
 pub struct Claim<M = Blocking> {
     pub(crate) notices: Vec<NoticeId>,
@@ -29,7 +29,8 @@ impl<M: Mode> Claim<M> {
         &self.notices
     }
 
-    /// Acknowledges only these when it is settled. The rest are offered again then.
+    /// Limits a later [`ack`](Self::ack) to these notices. The others are offered again once the
+    /// claim ends.
     pub fn narrow(&mut self, told: &[Notice]) {
         self.notices.retain(|id| told.iter().any(|notice| notice.id == *id));
     }
@@ -45,12 +46,13 @@ impl<M: Mode> Claim<M> {
     }
 
     async fn settle(self) -> Result<()> {
-        // The connection closes only afterwards, or the notices would be offered in between.
+        // `self` keeps the connection open until the ack is done. If it closed first, another
+        // reader could get the notices in between.
         self.client.acknowledge(self.notices.clone()).await
     }
 }
 
-/// An answer, and the claim on the notices that it makes needless.
+/// An answer, and the claim on the notices of the endings that it reports.
 #[must_use = "dropping it lets its claim lapse"]
 pub struct Held<T, M = Blocking> {
     /// The answer.
@@ -60,7 +62,7 @@ pub struct Held<T, M = Blocking> {
 }
 
 impl<T: Send + 'static, M: Mode> Held<T, M> {
-    /// For an answer that is handed on elsewhere, and acknowledged there.
+    /// Separates the answer from its claim, so that the claim can be acknowledged later.
     pub fn split(self) -> (T, Claim<M>) {
         (self.value, self.claim)
     }

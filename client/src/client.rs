@@ -24,7 +24,7 @@ const RESTART: Duration = Duration::from_secs(30);
 /// How long a daemon may take to put back a socket that was removed.
 const SOCKET_RETURNS: Duration = Duration::from_secs(2);
 
-/// One session's way to the daemon.
+/// A client of one daemon, which acts as one session.
 #[derive(Debug, Clone)]
 pub struct Client<M = Blocking> {
     home: Home,
@@ -88,7 +88,8 @@ impl<M: Mode> Client<M> {
         Self { wider: Some(wider), ..self }
     }
 
-    /// Has the commands of its calls run where this process stands, and not where the daemon does.
+    /// Makes each call's commands run with this process's sandbox, priority and limits instead of
+    /// the daemon's. For that, the client starts a nursery from this program for each call.
     pub fn lending(self, lender: Program) -> Self {
         Self { lender: Some(lender), ..self }
     }
@@ -99,9 +100,9 @@ impl<M: Mode> Client<M> {
         self.due(deadline, Duration::ZERO)
     }
 
-    /// The same client, for a daemon that should have answered by `deadline`. From then on it may be
-    /// silent for `grace` at most. A daemon that keeps answering is never cut off, so the caller may
-    /// take its time between requests.
+    /// The same client, with a soft deadline. After `deadline`, a request fails if the daemon is
+    /// silent for `grace`. A daemon that keeps answering is never cut off, so the caller may take
+    /// its time between requests.
     pub fn due(&self, deadline: Instant, grace: Duration) -> Self {
         let mut client = self.clone();
         (client.waiter.deadline, client.waiter.grace) = (Some(deadline), grace);
@@ -160,8 +161,8 @@ impl<M: Mode> Client<M> {
         Ok(stream)
     }
 
-    /// A daemon that is starting cannot be asked for a sign of life. Recovery may take long, so it
-    /// gets much longer, unless it is seen to be stopped.
+    /// Starts a daemon and connects to it. A starting daemon cannot answer a probe, and recovering
+    /// its jobs may take long. So it gets [`SLOWEST_START`], unless a signal has suspended it.
     async fn start_daemon(&self, program: &Program) -> Result<Stream> {
         let start =
             async |limit| autostart::start(program, &self.home, &self.waiter.within(limit)).await;

@@ -17,7 +17,7 @@ pub enum Error {
     /// The request makes no sense, or names nothing.
     #[error("{0}")]
     Invalid(String),
-    /// Nothing listens in this state directory, and the client has no program to start.
+    /// Nothing listens in this state directory, and the client may not start a daemon.
     #[error("no daemon is running in {}; run `outlast serve`", .0.display())]
     NoDaemon(PathBuf),
     /// The state directory was moved, deleted or replaced during the request.

@@ -1,4 +1,4 @@
-//! A job and the calls nested in it, whose questions hold it up too.
+//! Tracking a job together with its nested calls, since a question from any of them blocks the job.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use outlast_protocol::{Job, JobId, NoticeId, Question, wire::ListRequest};
 
 use crate::{Client, Mode, Update};
 
-/// A job and the calls nested in it, as far as updates have told.
+/// A job and its nested calls, as of the last update.
 pub struct Family {
     head: JobId,
     members: BTreeMap<JobId, Job>,
@@ -29,7 +29,7 @@ impl Family {
         })
     }
 
-    /// Takes in what an update says of the family.
+    /// Applies an update. Jobs outside the family are ignored.
     pub fn note(&mut self, update: Update) {
         let jobs = match update {
             Update::Listed(jobs) => {

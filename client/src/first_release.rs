@@ -1,7 +1,7 @@
 //! Working with a daemon of the first release, which may still be running after an upgrade.
 //!
-//! It knows neither the newer fields of a call, nor the routes that claim notices and say whether
-//! one can come. This file stands in for those with the routes that it has.
+//! Such a daemon lacks the newer fields of a call, and the routes `claims` and `outlook`. This file
+//! emulates them with the routes that it has.
 
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use outlast_protocol::{
 
 use crate::{Claim, Client, Error, Held, Mode, Result, http::Request};
 
-/// How often such a daemon is asked whether there is a notice, or can be.
+/// How often such a daemon is polled for notices.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
 /// The call id by which that release marks a task. A later daemon reads it from its store as `by_task`.
 const TASK: &str = "mcp-task";
@@ -23,7 +23,7 @@ pub(crate) fn refuses_a_field(error: &Error) -> bool {
     matches!(error, Error::Refused(failure) if failure.message.starts_with(REFUSAL))
 }
 
-/// The call as that release made it.
+/// Rewrites a call to use only the fields that the first release knows.
 pub(crate) fn call(mut call: CallRequest) -> CallRequest {
     call.key = call.key.or(call.retry_key.take());
     call.detach_within = None;
@@ -37,7 +37,8 @@ impl<M: Mode> Client<M> {
     pub(crate) async fn poll_outlook(&self, wanted: Wanted, wait: Duration) -> Result<Outlook> {
         let began = Instant::now();
         loop {
-            // Jobs first: one that ends between the two reads is then seen in both, not in neither.
+            // Read the jobs before the inbox. In the other order, a job that ended between the two
+            // reads would show neither as running nor as a notice.
             let list = ListRequest { session: Some(self.session().clone()), ..Default::default() };
             let jobs: Vec<Job> = self.fetch(Request::get(&["jobs"]).query(&list)?).await?;
             let notices = self.whole_inbox().await?;
@@ -70,7 +71,8 @@ impl<M: Mode> Client<M> {
         Ok(first_batch(notices))
     }
 
-    /// An answer whose notices can be acknowledged as if they were claimed. Nothing withholds them.
+    /// Wraps an answer in a claim that can be acknowledged as usual. The old daemon does not
+    /// withhold its notices from other readers.
     pub(crate) async fn unclaimed<T>(&self, notices: &[Notice], value: T) -> Result<Held<T, M>> {
         let notices = notices.iter().map(|notice| notice.id).collect();
         Ok(Held {

@@ -1,4 +1,4 @@
-//! Where a daemon and its clients meet.
+//! The paths in a state directory that a daemon and its clients share.
 
 use std::{
     fs::{File, OpenOptions},
@@ -39,7 +39,8 @@ impl Home {
         Ok(Self { directory, socket })
     }
 
-    /// How to create a file in the directory, which others may be able to enter.
+    /// Options for creating a file that only this user can read, since others may be able to enter
+    /// the directory.
     pub fn private_file() -> OpenOptions {
         files::private_file()
     }

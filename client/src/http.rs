@@ -46,7 +46,8 @@ impl Request {
 
     pub(crate) fn json(self, body: &impl Serialize) -> Result<Self> {
         let body = serde_json::to_vec(body).map_err(unwritable)?;
-        // The daemon would hang up in mid-request, which looks like a crash and would be retried.
+        // The daemon would close the connection during an oversized request. That looks like a
+        // crash, so the request would be retried.
         if body.len() > MAX_BODY {
             return Err(Error::Invalid(TOO_LARGE.into()));
         }
@@ -234,7 +235,8 @@ impl<M: Mode> Reply<M> {
             if self.unread.len() > before || self.framing == Framing::ENDED {
                 return Ok(self.unread.len() > before);
             }
-            // A body of known length is ready to be sent, where a stream may rest for ever.
+            // The daemon sends a body of known length at once, so a delay calls for a probe. A
+            // streamed body may rightly pause for any time.
             if let Framing::Length(_) = self.framing {
                 self.waiter.until_served(&self.stream, Use::Read).await?;
             }

@@ -17,8 +17,8 @@
 //! on that ending's notice.
 //!
 //! A [`Client`] blocks its thread, and needs no async runtime. With the feature `async`,
-//! `Client::asynchronous` gives one with the same methods, as futures. See [`Mode`] for how both come
-//! from one text.
+//! `Client::asynchronous` gives one with the same methods, as futures. [`Mode`] explains how the
+//! two share their code.
 //!
 //! This crate is a part of `outlast`, with no stable API of its own.
 

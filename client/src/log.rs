@@ -28,7 +28,7 @@ impl<M: Mode> Client<M> {
 }
 
 impl<M: Mode> LogFollower<M> {
-    /// Goes on from where it is until the job ends.
+    /// Keeps reading from the current offset until the job ends.
     pub fn follow(self) -> Self {
         Self { follow: true, reply: None, ..self }
     }

@@ -1,4 +1,5 @@
-//! Lending the daemon a nursery, so that a call's commands run where this process stands.
+//! Lending the daemon a nursery: a child of this process from which a call's keepers are forked.
+//! The call's commands then inherit this process's sandbox, priority and limits.
 
 use std::{
     io,
@@ -18,18 +19,19 @@ const RUN_COMMANDS: [&str; 2] = ["shell", "execute"];
 /// Connections to this process, for a keeper to inherit.
 type Sockets = [Stream; 2];
 
-/// A nursery that may still be starting. Its call is sent meanwhile, so that the daemon's commit and
-/// its start take their time together.
+/// A nursery that may still be starting. The call is sent without waiting for it, so that the
+/// nursery's start overlaps the daemon's commit.
 pub(crate) struct Loan {
-    /// What the call names it by.
+    /// The call sends this token to tell the daemon which nursery to use.
     pub(crate) token: String,
     starter: Child,
 }
 
 impl Loan {
-    /// Waits until it has started.
+    /// Waits until the nursery has started.
     pub(crate) fn confirm(mut self) -> Result<()> {
-        // With SIGCHLD ignored there is no status to be had. If it failed, the daemon then says so.
+        // If SIGCHLD is ignored, there is no exit status. A nursery that failed is then reported by
+        // the daemon.
         match self.starter.wait().ok().and_then(|status| status.code()) {
             Some(error @ 1..) => Err(cannot_start(io::Error::from_raw_os_error(error))),
             _ => Ok(()),
@@ -48,15 +50,16 @@ fn cannot_start(cause: io::Error) -> Error {
 }
 
 impl<M: Mode> Client<M> {
-    /// The same client, whose nurseries hand these sockets to their keeper for as long as they are kept.
+    /// The same client, whose nurseries pass these sockets on to their keeper. It holds them
+    /// weakly, so dropping the `Arc` closes them.
     pub fn handing_over(&self, sockets: &Arc<Sockets>) -> Self {
         let mut client = self.clone();
         client.handed_over = Arc::downgrade(sockets);
         client
     }
 
-    /// Starts a nursery for one call of `tool`. The
-    /// nursery runs nothing unless the daemon asks, and exits when the daemon lets go of it.
+    /// Starts a nursery for one call of `tool`, if the call needs one. The nursery runs nothing
+    /// unless the daemon asks, and exits when the daemon closes its connection.
     pub(crate) async fn lend_nursery(&self, tool: &str) -> Result<Option<Loan>> {
         let is_wanted = CAN.lend_keepers && RUN_COMMANDS.contains(&tool);
         let Some(program) = self.lender.as_ref().filter(|_| is_wanted) else {
@@ -85,8 +88,9 @@ impl<M: Mode> Client<M> {
     }
 }
 
-/// How the process at the other end of this socket differs from this one, if it does. A daemon of the
-/// first release borrows no nursery, so it may run a command only if it stands where this process does.
+/// How the sandbox, priority or limits of the socket's peer differ from this process's, if they do.
+/// A daemon of the first release cannot use a nursery, so it may run a command only if there is no
+/// difference.
 fn difference_from_peer(socket: &Stream) -> Option<String> {
     match processes::compare_with(processes::peer_of(socket)) {
         Err(difference) => Some(difference),

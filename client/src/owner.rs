@@ -14,7 +14,7 @@ use crate::Home;
 pub struct Owner {
     /// Its process id, as its own namespace knows it.
     pub pid: Option<u32>,
-    /// Whether that id was seen to mean the same process here.
+    /// Whether `pid` was confirmed to name that same process in our own namespace.
     pub is_visible: bool,
     /// Whether a signal or a debugger has stopped it.
     pub is_stopped: bool,
@@ -66,7 +66,8 @@ impl Home {
     }
 }
 
-/// Whoever wants the lock tries for a while, so to hold it for this instant keeps nobody out.
+/// Whether another process holds the lock. Testing takes the lock for an instant, which is
+/// harmless, because a process that wants it keeps trying for a while.
 fn is_held(lock: &File) -> bool {
     let outcome = files::try_lock_shared(lock);
     files::unlock(lock);

@@ -1,8 +1,8 @@
 //! How long a client waits: until its deadline, and for as long as the daemon shows signs of life.
 //!
-//! A reply can rightly take any time, as when a plugin is slow to start. So no request has a limit
-//! of its own. When a reply is late, the client asks the daemon something that takes no time, on a
-//! second connection, and gives up only if that goes unanswered too.
+//! A reply can rightly take any time, as when a plugin is slow to start. So requests have no
+//! timeout of their own. When a reply is late, the client sends a quick probe on a second
+//! connection, and gives up only if that goes unanswered too.
 
 use std::{
     io::Write as _,
@@ -14,7 +14,7 @@ use outlast_system::transport::Stream;
 
 use crate::{Error, Home, Mode, Result, mode::Use};
 
-/// How long a daemon that listens may answer nothing at all.
+/// How long a listening daemon may leave a probe unanswered.
 pub const PATIENCE: Duration = Duration::from_secs(10);
 /// How long a daemon may take to start, which includes recovering its jobs.
 pub const SLOWEST_START: Duration = Duration::from_secs(120);
@@ -79,7 +79,8 @@ impl<M: Mode> Waiter<M> {
         Ok(())
     }
 
-    /// Any answer will do, and so will a daemon that is gone: the late request then ends too.
+    /// Checks that the daemon answers at all. A daemon that has exited passes too, because the late
+    /// request then fails by itself.
     async fn probe(&self) -> Result<()> {
         let Some(mut stream) = self.connect(&self.home.socket).await? else { return Ok(()) };
         stream.write_all(PROBE).map_err(Error::lost)?;
@@ -94,7 +95,8 @@ impl<M: Mode> Waiter<M> {
     ) -> Result<bool> {
         loop {
             let left = end.map(|end| end - Instant::now());
-            // Even if bytes are there, so that an endless reply cannot outrun a deadline.
+            // The deadline is checked before the stream, so that an endless reply cannot run past
+            // it.
             if left == Some(Duration::ZERO) {
                 return Ok(false);
             }

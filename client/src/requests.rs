@@ -34,8 +34,8 @@ impl<M: Mode> Client<M> {
         }
     }
 
-    /// Fixes which job is meant, since a name can pass to another job between two attempts.
-    /// Without a reference it is the session's latest.
+    /// Turns a reference into a job id. Do this once, before any retries, since a name can pass to
+    /// another job between two attempts. Without a reference, this gives the session's latest job.
     pub fn resolve(&self, reference: Option<&str>) -> M::Output<'_, JobId> {
         let reference = reference.map(String::from);
         M::run(async move {
@@ -56,7 +56,8 @@ impl<M: Mode> Client<M> {
         })
     }
 
-    /// Claude Code's Bash calls do not count: the latest of those is the one that asks.
+    /// The session's latest job, not counting Claude Code's Bash calls. The latest of those would
+    /// be the very command that is asking.
     async fn latest(&self, session: &SessionId) -> Result<Option<Job>> {
         for limit in [1, 1000] {
             let jobs = self.newest(session, true, limit).await?;
@@ -110,7 +111,7 @@ impl<M: Mode> Client<M> {
         M::run(self.fetch(Request::post(&["jobs", &job.to_string(), "detach"])))
     }
 
-    /// Stops a job as someone other than its session, which keeps its notice.
+    /// Cancels a job without acting as its session, so the session still gets the notice.
     pub fn cancel_as_other(&self, job: JobId) -> M::Output<'_, Cancelled> {
         M::run(self.fetch(Request::post(&["jobs", &job.to_string(), "cancel"])))
     }
@@ -123,7 +124,7 @@ impl<M: Mode> Client<M> {
     /// As [`send_input`](Self::send_input), with keys to press.
     pub fn send_with_keys(&self, job: JobId, input: InputRequest) -> M::Output<'_, ()> {
         M::run(async move {
-            // Rides out a restart that is under way, with a request that is cheap and safe to repeat.
+            // If the daemon is restarting, wait for it with a cheap request that is safe to repeat.
             self.newest(self.session(), false, 1).await?;
             let request = Request::post(&["jobs", &job.to_string(), "input"]);
             let request = request.json(&input)?;
@@ -172,7 +173,7 @@ impl<M: Mode> Client<M> {
         M::run(async move { self.fetch(request.query(&SessionsRequest { pending: true })?).await })
     }
 
-    /// Has the daemon read its config again. Its MCP servers then get this process's environment.
+    /// Makes the daemon read its config again. Its MCP servers then get this process's environment.
     pub fn reload(&self) -> M::Output<'_, Activation> {
         let env = std::env::vars_os().map(|(name, value)| (name.into(), value.into()));
         let request = ReloadRequest { env: Some(env.collect()), cwd: cwd() };

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::{Client, Error, Mode, Result};
 
-/// Longer than the slowest orderly stop.
+/// How long to keep retrying. This is longer than the slowest orderly stop of a daemon.
 const PATIENCE: Duration = Duration::from_secs(45);
 /// An attempt that lasted this long had a working daemon, so its loss is a new outage.
 const WORKED: Duration = Duration::from_secs(2);
@@ -40,7 +40,7 @@ impl Retry {
 }
 
 impl<M: Mode> Client<M> {
-    /// Repeats `attempt` for as long as it fails for want of a daemon.
+    /// Repeats `attempt` while it fails because the daemon was lost or is stopping.
     pub(crate) async fn persist<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,

@@ -36,7 +36,8 @@ impl<M: Mode> Client<M> {
         }))
     }
 
-    /// Claims one batch of the pending notices that no task tells. It may be empty.
+    /// Claims one batch of pending notices, except the endings that a host fetches as MCP tasks.
+    /// The batch may be empty.
     pub fn claim_pending(&self) -> M::Output<'_, Held<Vec<Notice>, M>> {
         let request = Request::post(&["sessions", self.session().as_str(), "claims"]);
         M::run(async move {
@@ -95,7 +96,7 @@ impl<M: Mode> Client<M> {
         Request::get(&["sessions", self.session().as_str(), "outlook"]).query(&query)
     }
 
-    /// Makes `other` a name for the same conversation, for good.
+    /// Permanently makes `other` a second name for this session's conversation.
     pub fn link(&self, other: SessionId) -> M::Output<'_, ()> {
         M::run(async move {
             let request = Request::post(&["sessions", self.session().as_str(), "links"]);

@@ -32,7 +32,8 @@ pub async fn serve(builder: Builder) -> Result<Runtime, Error> {
 
 async fn run(builder: Builder, opened: oneshot::Sender<Result<Runtime, Error>>) {
     let (external, home) = (External::default(), home(builder.directory()));
-    // Nobody can tell what the host's permission hook will say, so all work has to ask it first.
+    // The host's permission hook could refuse any work, so clients must register all work before
+    // they run it.
     let rules = watch::Sender::new(Rules { register_first: true, ..Rules::default() });
     let open = async {
         let (home, _starting) = home?;
@@ -55,8 +56,8 @@ async fn run(builder: Builder, opened: oneshot::Sender<Result<Runtime, Error>>) 
     listening.close().await;
 }
 
-/// The directory, and its start lock. While that is held, a client waits for the socket and starts
-/// no daemon.
+/// Prepares the directory, and takes its start lock. While that lock is held, clients wait for the
+/// socket instead of starting a daemon.
 fn home(directory: &Path) -> Result<(Home, File), Error> {
     let cannot = |why: io::Error| {
         Error::Storage(format!("cannot use the state directory {}: {why}", directory.display()))

@@ -32,7 +32,7 @@ pub enum Order {
 
 /// What the routes share.
 pub struct Server {
-    /// It does not keep the runtime open.
+    /// A weak handle, which does not keep the runtime open.
     runtime: Runtime,
     /// How many jobs were unfinished when the runtime was opened.
     recovered: usize,
@@ -42,7 +42,7 @@ pub struct Server {
     orders: Option<mpsc::UnboundedSender<Order>>,
     nurseries: routes::Nurseries,
     journal: OnceLock<Journal>,
-    /// Has [`Listening::look_around`] look now.
+    /// Wakes [`Listening::look_around`] before its next periodic check.
     look_around: Notify,
     /// Cancelled once the socket is closed.
     stopped: CancellationToken,
@@ -75,7 +75,8 @@ impl Server {
         Self { orders: Some(orders), ..self }
     }
 
-    /// Where orders go. A host that embeds the runtime refuses to do `what`.
+    /// The channel for orders. In a host that embeds the runtime there is none, and the error says
+    /// that only the host can do `what`.
     fn orders(&self, what: &str) -> Result<&mpsc::UnboundedSender<Order>, Error> {
         self.orders.as_ref().ok_or_else(|| {
             Error::Conflict(format!(

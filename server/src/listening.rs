@@ -11,7 +11,7 @@ use crate::{Server, routes};
 /// How long replies that are under way get to leave, once the runtime has stopped.
 const LAST_REPLIES: Duration = Duration::from_millis(250);
 
-/// How often a server looks whether its directory and its socket are still there.
+/// How often a server checks that its directory and its socket are still there.
 const LOOK_AROUND: Duration = Duration::from_millis(500);
 
 /// A server that answers requests, on the tokio runtime that it was started on.
@@ -30,8 +30,8 @@ impl Listening {
         Ok(Self { server, file, tasks })
     }
 
-    /// Waits a moment, and puts the socket back if it was removed. It fails if the directory is no
-    /// longer the runtime's. Call it in a loop.
+    /// Waits until the next check is due, and then recreates the socket if it was removed. This
+    /// fails if the directory was moved, deleted or replaced. Call it in a loop.
     pub async fn look_around(&mut self) -> Result<(), Error> {
         let _ = tokio::time::timeout(LOOK_AROUND, self.server.look_around.notified()).await;
         if !self.server.runtime.owns_directory() {
@@ -41,15 +41,16 @@ impl Listening {
         if !self.file.is_in_place()
             && let Ok(file) = listen(&self.server, &self.tasks)
         {
-            // The old socket's task goes on, for the connections that it has.
+            // The old socket's task keeps serving the connections that it already has.
             tracing::warn!("the socket was removed, and is back");
             self.file = file;
         }
         Ok(())
     }
 
-    /// Removes the socket, and lets the last replies leave. Call it only once the directory is free,
-    /// or a client would start a daemon too early.
+    /// Removes the socket, and lets the last replies be sent. Call this only after the runtime has
+    /// released the directory. Otherwise a client would start a daemon that finds the directory
+    /// locked.
     pub async fn close(self) {
         drop(self.file);
         self.server.stopped.cancel();

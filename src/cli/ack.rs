@@ -34,8 +34,8 @@ impl Ack {
     }
 }
 
-/// A job's pending notices. A name stands for each job that has had it, as `inbox` shows them all
-/// under it.
+/// A job's pending notices. A name stands for every job that has had that name, because `inbox`
+/// shows all their notices under it.
 fn notices_of(client: &Client, reference: &str) -> outlast_client::Result<Vec<NoticeId>> {
     let job = client.show(reference)?.job;
     let mut jobs = vec![job.id];
@@ -44,7 +44,8 @@ fn notices_of(client: &Client, reference: &str) -> outlast_client::Result<Vec<No
         let namesakes = client.list(list)?.into_iter().filter(|other| other.name == job.name);
         jobs.extend(namesakes.map(|other| other.id));
     }
-    // In the job's own session too. If that is not this one, the daemon refuses and names it.
+    // The job may belong to another session. Its notices are then looked up there, so that the
+    // daemon refuses the ack with an error that names that session.
     let mut notices = client.notices(None)?;
     if notices.iter().all(|notice| !jobs.contains(&notice.job)) {
         notices = client.acting_as(job.session).notices(None)?;

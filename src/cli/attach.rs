@@ -26,7 +26,7 @@ use super::{
     terminal::{self, Terminal},
 };
 
-/// How long a full-screen program has to notice one size, before it gets the next.
+/// How long a full-screen program gets to notice one resize before the next is sent.
 const REDRAW: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
@@ -73,7 +73,8 @@ fn connect(client: &Client, job: &Job) -> Result<Attachment> {
     }
 }
 
-/// Lends the terminal to the job. Gives `OK` if the job ended, and `GOES_ON` if this left it.
+/// Lends the terminal to the job. Returns `OK` if the job ended, and `GOES_ON` if the user left it
+/// running.
 fn stay(attachment: Arc<Attachment>, job: JobId) -> Result<Exit> {
     let race = Race::new();
     let (mut caught, resizes) = (race.catch(&signals::CAUGHT)?, race.catch(&[Signal::Resize])?);
@@ -84,7 +85,7 @@ fn stay(attachment: Arc<Attachment>, job: JobId) -> Result<Exit> {
     terminal.make_raw();
     race.start.enter(move || Ok(caught.next().map(|_| Exit::GOES_ON)))?;
 
-    // If an order fails the keeper is gone, which the thread that prints finds out.
+    // An order fails only if the keeper is gone. The thread that prints then finds that out.
     let _ = attachment.order(&Order::Join);
     if io::stdout().is_terminal() {
         let _ = attachment.order(&Order::Attend);
@@ -119,7 +120,8 @@ pub(super) fn fit(attachment: &Attachment) {
     let _ = terminal::size().map(|size| attachment.order(&Order::Resize(size)));
 }
 
-/// A program draws its whole screen again only when the size changes, and it may be right already.
+/// Makes a full-screen program redraw. It does so only when its size changes, and the size may
+/// already be right, so this sets a wrong size for a moment.
 fn provoke_redraw(attachment: &Attachment) {
     if let Some(size) = terminal::size() {
         let _ = attachment.order(&Order::Resize(Size { columns: size.columns - 1, ..size }));

@@ -1,4 +1,5 @@
-//! A call that this process stays with, as its threads share it. `run`, `call` and the shim make one.
+//! The state of a foreground call, shared by the threads that launch it, print its output and
+//! handle its signals. `run`, `call`, `shim` and `claude bash` each make one.
 
 use std::{
     sync::{
@@ -37,7 +38,8 @@ pub(super) struct Attached {
 }
 
 impl Attached {
-    /// A shell call whose output will be [printed](Self::print_output).
+    /// A shell call whose keeper is asked for the output, so that it can be
+    /// [printed](Self::print_output).
     pub(super) fn new(client: &Client, race: &Race, call: &CallRequest) -> Arc<Self> {
         Self::linked(client, race, call, Link::offer(vec![Order::Follow]))
     }
@@ -86,7 +88,8 @@ impl Attached {
         self.launched.wait().1
     }
 
-    /// The job that a signal is meant for. A launch that is under way gets a moment to finish.
+    /// The job that a signal should act on. If the launch is still under way, this waits up to
+    /// [`GRACE`] for it.
     pub(super) fn signalled_job(&self) -> Result<JobId> {
         const UNSURE: &str = "gave up before the job had started; `outlast list` shows if it did";
         let began = Instant::now();
@@ -101,13 +104,15 @@ impl Attached {
         Ok(self.job().id)
     }
 
-    /// A client for what a person is waiting to see happen.
+    /// A client that gives up on a silent daemon after [`GRACE`], for requests that a person is
+    /// waiting on.
     pub(super) fn impatient(&self) -> Client {
         self.client.due(Instant::now(), GRACE)
     }
 
-    /// Whether the job moved to the background. If the daemon refuses, this says why, and the caller
-    /// must stay: a lost connection would move even a job that is barred from there.
+    /// Moves the job to the background, and returns whether that worked. If the daemon refuses,
+    /// this prints why, and the process must not exit: closing the call's connection would detach
+    /// the job even though it is not allowed in the background.
     pub(super) fn detach(&self, job: JobId) -> Result<bool> {
         match self.impatient().detach(job) {
             Ok(_) => Ok(true),
@@ -129,7 +134,7 @@ impl Attached {
         self.link.found().is_some_and(|keeper| keeper.has_terminal)
     }
 
-    /// Starts a thread that prints the job's output for an agent, once there is a job.
+    /// Starts a thread that prints the job's output, once there is a job.
     pub(super) fn print_output(self: &Arc<Self>) -> Result<JoinHandle<bool>> {
         self.print_for(Reader::Agent)
     }
@@ -164,9 +169,11 @@ impl Attached {
         self.is_settled.load(Ordering::Relaxed)
     }
 
-    /// Waits for the race to end, and for a daemon that has gone silent no longer than the call's
-    /// clocks allow. A clock that has run out is no proof of that, since it stands still while the
-    /// job waits for its plugin or for a person. So the daemon is asked.
+    /// Waits for the race to end, but does not outwait the call's timeouts if the daemon has hung.
+    ///
+    /// An expired timeout does not prove a hang, because a job's clocks pause while it waits for
+    /// its plugin or for a person. So each time the shortest one passes, this checks that the
+    /// daemon still answers.
     pub(super) fn outcome(&self, race: &Race) -> Result<Exit> {
         let Some(clock) = self.clock else { return race.outcome() };
         loop {

@@ -27,13 +27,15 @@ impl Cancel {
         }
         let list = ListRequest { session: Some(client.session().clone()), ..Default::default() };
         let mut jobs = client.list(list)?;
-        // A nested job goes with its parent. If this process is in a job, that one would take it along.
+        // Nested jobs are cancelled with their parents. The job that this process runs in is
+        // skipped, because cancelling it would kill this process.
         let own = env::var("OUTLAST_JOB").ok().and_then(|id| id.parse().ok());
         jobs.retain(|job| !job.state.is_final() && job.parent.is_none() && Some(job.id) != own);
         if jobs.is_empty() && !out.json {
             remark(format_args!("session {} has no unfinished job", client.session()));
         }
-        // Those that wait go first, or they would start in the places that the others leave.
+        // Waiting jobs are cancelled first. Otherwise they would start as the running ones free
+        // their places in a queue.
         let (waiting, rest) = jobs.into_iter().partition(|job| job.state == JobState::Waiting);
         let ids = |jobs: Vec<Job>| jobs.iter().map(|job| job.id.to_string()).collect();
         Ok(cancel_each(client, ids(waiting), out)?.or(cancel_each(client, ids(rest), out)?))
@@ -56,7 +58,7 @@ fn cancel_each(client: &Client, jobs: Vec<String>, out: Output) -> Result<Exit> 
                 out.print(&held.value, |_| words)?;
                 held.ack()?;
             }
-            // One wrong id does not spare the other jobs.
+            // The other jobs are still cancelled after one wrong id.
             Err(error) => {
                 out.error(&error);
                 exit = exit.or(Exit::after(&error));
@@ -71,7 +73,8 @@ fn describe(client: &Client, Cancelled { id, cancelled }: &Cancelled) -> String 
         return format!("{id} had already ended");
     }
     match client.show(&id.to_string()).map(|report| report.job.state) {
-        // A job that was never stored is unknown by now, and such a job leaves nothing running.
+        // A job that was never stored is unknown by now. Such a job leaves nothing running, so it
+        // was the job itself that was cancelled.
         Ok(JobState::Cancelled) | Err(_) => format!("{id} was cancelled"),
         Ok(state) => format!("{id} had ended as {state}; what it left running is stopped"),
     }

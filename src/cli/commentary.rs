@@ -54,14 +54,15 @@ impl Commentary {
         }
     }
 
-    /// Erases the progress, and has nothing more said.
+    /// Erases the progress line, and stops any further comments.
     pub(super) fn end(&self) {
         if let Stage::Live(mut live) = mem::replace(&mut *self.stage(), Stage::Over) {
             live.erase();
         }
     }
 
-    /// If the daemon is lost, the call itself says so.
+    /// Follows the job's updates. Errors are ignored, because the call itself reports a lost
+    /// daemon.
     fn follow(&self, call: &Attached, draws: bool) {
         let mut updates = call.client.updates(Some(call.job().session.clone()));
         while self.with(call, |live| draws || live.may_ask()) == Some(true)
@@ -101,7 +102,8 @@ impl Live {
         Self { began, family: Family::new(job), told: HashSet::new(), is_drawn: false }
     }
 
-    /// A command asks only before it starts, so one that has printed needs no more following.
+    /// Whether the job may still ask a question. A shell command asks only for permission to start,
+    /// so it cannot ask once it has printed something.
     fn may_ask(&self) -> bool {
         let job = self.family.head();
         job.command.is_none() || job.progress.is_none()

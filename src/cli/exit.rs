@@ -45,7 +45,8 @@ impl Exit {
         }
     }
 
-    /// A stop that waits for a machine to answer is no failure of Outlast's.
+    /// The exit code for an error. If a cancel cannot reach the job's remote, the job goes on, and
+    /// Outlast itself has not failed.
     pub(super) fn after(error: &anyhow::Error) -> Self {
         match error.downcast_ref().and_then(outlast_client::Error::code) {
             Some("out_of_reach") => Self::GOES_ON,

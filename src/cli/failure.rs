@@ -1,4 +1,4 @@
-//! Saying what went wrong: in words, or under `--json` as the daemon's own errors are written.
+//! Printing errors: in words, or under `--json` in the format of the daemon's own errors.
 
 use std::{
     fmt::Display,
@@ -18,7 +18,7 @@ use super::{
 };
 
 impl Output {
-    /// Tells an error on stderr, with the next step if one is known.
+    /// Prints an error on stderr, with the next step if one is known.
     pub(super) fn error(self, error: &anyhow::Error) {
         let (message, hint) = (format!("{error:#}"), error.downcast_ref().and_then(hint));
         match hint {
@@ -30,7 +30,7 @@ impl Output {
         }
     }
 
-    /// Tells one failure on stderr. `code` is its kind, for programs.
+    /// Prints one failure on stderr. `code` names its kind in the JSON form.
     pub(super) fn failure(self, code: &str, message: impl Display) {
         if !self.json {
             return remark(message);

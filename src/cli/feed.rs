@@ -13,7 +13,7 @@ const NOT_TEXT: &str =
 
 /// Sends all of stdin to the job, and then its end.
 pub(super) fn feed(mut input: Input) -> Result<()> {
-    // Nothing is taken from stdin for a job that is refused.
+    // This waits for the launch, so that stdin is left unread if the call is refused.
     input.call.job();
     let mut buffer = vec![0; 64 << 10];
     loop {
@@ -27,7 +27,8 @@ pub(super) fn feed(mut input: Input) -> Result<()> {
 /// The input of a call's job.
 pub(super) struct Input {
     call: Arc<Attached>,
-    /// The start of a character, on the way through the daemon.
+    /// The first bytes of a UTF-8 character whose rest has not been read yet. Input that goes
+    /// through the daemon must be whole characters.
     unsent: Vec<u8>,
 }
 
@@ -36,15 +37,16 @@ impl Input {
         Self { call: call.clone(), unsent: Vec::new() }
     }
 
-    /// Waits for a job that is behind with reading. Gives `false` if it will never read again, which
-    /// is its right.
+    /// Sends input, and waits if the job is slow to read it. Returns `false` if the job will never
+    /// read again, which is not an error.
     pub(super) fn send(&mut self, bytes: &[u8], eof: bool) -> Result<bool> {
         let Some(keeper) = self.call.keeper() else { return self.send_by_daemon(bytes, eof) };
         let is_taken = |order| keeper.attachment.order(&order).is_ok();
         Ok(is_taken(Order::Input(bytes.into())) && (!eof || is_taken(Order::Eof)))
     }
 
-    /// Only a refusal for want of room is repeated. After any other, the job may have the text.
+    /// Sends input through the daemon, when the keeper cannot be reached. It retries only while the
+    /// job's input buffer is full: after any other error the job may already have the text.
     fn send_by_daemon(&mut self, bytes: &[u8], eof: bool) -> Result<bool> {
         let mut bytes = [&std::mem::take(&mut self.unsent), bytes].concat();
         if let Err(cut) = str::from_utf8(&bytes) {

@@ -1,4 +1,4 @@
-//! Staying with a foreground call, as `run` and `call` do: its keys, its signals and its ending.
+//! Running a call in the foreground, as `run` and `call` do: its keys, its signals and its ending.
 
 use std::{
     io::{self, IsTerminal as _, Write as _},
@@ -47,7 +47,8 @@ pub(super) fn run(
     out: Output,
 ) -> Result<Exit> {
     let race = Race::new();
-    // Before the launch, so that a signal during it is kept for the job that it makes.
+    // Signals are caught before the launch, so that one which arrives during it still reaches the
+    // new job.
     let caught = race.catch(&signals::CAUGHT)?;
     let taken = Terminal::take(typing);
     let terminal = taken.as_ref().map(|taken| taken.0.clone());
@@ -59,7 +60,8 @@ pub(super) fn run(
         _ => Some(Reader::Plain),
     };
     let call = Attached::linked(client, &race, &request, link(showing, reader.as_ref()));
-    // The thread that launches comes last, so that a lack of threads leaves no job behind.
+    // The thread that launches starts last. If any thread cannot be started, there is no job yet to
+    // leave behind.
     call.enter(|call| signals::obey(caught, call))?;
     if matches!(reader, Some(Reader::Terminal(_))) {
         follow_size(&call, &race)?;
@@ -86,14 +88,14 @@ pub(super) fn run(
     outcome
 }
 
-/// What joins this process's standard streams to the job's.
+/// The threads and the terminal that connect this process's standard streams to the job's.
 struct Streams {
     printing: Option<JoinHandle<bool>>,
     feeding: Option<JoinHandle<bool>>,
     terminal: Option<Terminal>,
 }
 
-/// What is asked of the job's keeper.
+/// A link to the job's keeper, with the orders that this way of showing the job needs.
 fn link(showing: Showing, reader: Option<&Reader>) -> Link {
     let mut orders = match (showing, reader) {
         (Showing::Result, _) => return Link::default(),
@@ -140,7 +142,8 @@ fn pass_stdin(
     let is_wanted = match showing {
         Showing::Result => return Ok(None),
         Showing::Pipeline => !io::stdin().is_terminal(),
-        // The null device does not count, or its end would close an input that is meant for `send`.
+        // `/dev/null` does not count as redirected. Its immediate EOF would close an input that is
+        // meant for `outlast send`.
         Showing::Output => typing == Typing::Lines && console::is_stdin_redirected(),
     };
     if !is_wanted && console::has_input() {
@@ -149,7 +152,7 @@ fn pass_stdin(
     is_wanted.then(|| call.enter(|call| feed::feed(Input::of(call)).map(|()| None))).transpose()
 }
 
-/// Says how the call was settled, and then acknowledges that.
+/// Prints how the call ended, or that it was detached, and then acknowledges its notice.
 fn conclude(
     call: &Attached,
     held: Held<Settled>,
@@ -161,7 +164,7 @@ fn conclude(
     if matches!(held.value, Settled::Detached(_)) {
         call.stop_printing();
     } else if printing.is_some_and(|thread| thread.join().unwrap_or(true)) {
-        // The output was not all printed, and that failure has ended the verb.
+        // The printing thread failed, and its error has already ended the race.
         return Ok(None);
     }
     terminal.iter().for_each(Terminal::restore);
@@ -171,7 +174,8 @@ fn conclude(
     })?;
     let exit = match &held.value {
         Settled::Finished(report) => {
-            // In a pipeline that is the usual way to learn that the reader has had enough.
+            // SIGPIPE is how a command in a pipeline normally ends when its reader quits, so it
+            // gets no remark.
             let is_cut_off = showing == Showing::Pipeline
                 && report.job.signal == Some(outlast_system::signals::BROKEN_PIPE);
             if streams && !speaks_for_itself(&report.job) && !is_cut_off {
@@ -201,7 +205,7 @@ fn conclude(
     Ok(Some(exit))
 }
 
-/// What the result of a shell job adds to its output.
+/// The note in square brackets that a shell job's result adds after its output, if any.
 fn advice(report: &Report) -> Option<&str> {
     let added = report.result.as_ref()?.text.strip_prefix(&report.output)?;
     added.trim().strip_prefix('[')?.strip_suffix(']')
@@ -219,7 +223,8 @@ fn describe(report: &Report) -> String {
     }
 }
 
-/// Whether the output and the exit code tell all, as they would without Outlast.
+/// Whether the job ended as it would have without Outlast, so that its output and exit code need no
+/// explanation.
 pub(super) fn speaks_for_itself(job: &Job) -> bool {
     matches!(job.state, JobState::Succeeded | JobState::Failed)
         && job.error.is_none()

@@ -1,6 +1,7 @@
 //! The arguments of the verbs that need an async runtime or a large crate.
 //!
-//! Both programs parse them, so that help and mistakes are the same. Only `outlast-full` runs them.
+//! Both programs parse them, so that both print the same help and usage errors. Only `outlast-full`
+//! runs them.
 
 use std::time::Duration;
 

@@ -55,7 +55,8 @@ impl Inbox {
     }
 }
 
-/// Claims all that is pending or, with a deadline, the first batch. So two readers never print one notice.
+/// Claims all pending notices or, with a deadline, the first batch that comes. The claims keep two
+/// readers from printing the same notice.
 fn take(client: &Client, deadline: Option<Instant>) -> Result<(Vec<Notice>, Vec<Claim>)> {
     let (mut notices, mut claims) = (Vec::new(), Vec::new());
     loop {

@@ -12,14 +12,15 @@ use outlast_system::console::{self, in_foreground};
 
 use super::{output::remark, terminal::CTRL_B};
 
-/// Ctrl-B and Ctrl-Z: plain, and as a program can ask xterm or kitty to send them. Ctrl-Z cannot go
-/// to the job, which has no shell above it to continue it.
+/// The keys that leave the job: Ctrl-B and Ctrl-Z, each as a plain byte and in the extended
+/// encodings of xterm and kitty. Ctrl-Z is not passed on, because no shell would be there to resume
+/// the job.
 const LEAVE: [&[u8]; 6] =
     [&[CTRL_B], b"\x1b[27;5;98~", b"\x1b[98;5u", b"\x1a", b"\x1b[27;5;122~", b"\x1b[122;5u"];
-/// How long leaving waits for the job to take what was typed before.
+/// How long Ctrl-B waits for the keys that were typed before it to reach the job.
 const PATIENCE: Duration = Duration::from_millis(300);
 
-/// What a job takes of what is typed.
+/// Which keyboard input a job gets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Typing {
     Nothing,
@@ -29,17 +30,19 @@ pub(super) enum Typing {
     Keys,
 }
 
-/// What waits to be sent. Another thread sends it, so that Ctrl-B works while the job does not read.
+/// An item in the queue of input. A separate thread sends it, so that Ctrl-B works even while the
+/// job is not reading.
 enum Typed {
     Input {
         bytes: Vec<u8>,
         eof: bool,
     },
-    /// Dropped when all before it has been sent.
+    /// The sender is dropped once everything before it in the queue has been sent.
     Mark(Sender<()>),
 }
 
-/// Passes keys to `send`, until `leave` gives `true` for Ctrl-B or the terminal is gone.
+/// Passes keys to `send`. Ctrl-B calls `leave`, and this returns if that gives `true`, or when the
+/// terminal is gone.
 pub(super) fn obey(
     typing: Typing,
     mut send: impl FnMut(&[u8], bool) -> Result<()> + Send + 'static,
@@ -67,13 +70,15 @@ pub(super) fn obey(
 
     let mut buffer = [0; 4096];
     while let Ok(count) = console::read(&mut buffer) {
-        // A hangup reads like Ctrl-D, but the job goes on and must keep its input.
+        // A hangup reads as EOF, just as Ctrl-D does. After a hangup the job keeps running, so its
+        // input must stay open.
         if count == 0 && !in_foreground() {
             break;
         }
         let mut keys = &buffer[..count];
         while let Some((before, after)) = split_at_leave(keys) {
-            // An unfinished line is not meant for the job, if Ctrl-B takes effect.
+            // Single keys that came before Ctrl-B are sent first. An unfinished line is sent only
+            // if leaving fails.
             if typing == Typing::Keys && !before.is_empty() {
                 pass(before, false);
                 let (mark, is_sent) = mpsc::channel();

@@ -1,4 +1,8 @@
-//! How a call that this process stays with finds its job's keeper.
+//! How a foreground call connects directly to its job's keeper.
+//!
+//! Before the launch, the call makes an offer: connections whose far ends the keeper inherits. The
+//! keeper then has the call's orders before the job starts. If no keeper takes the offer, the call
+//! connects to the socket in the job's directory instead.
 
 use std::{
     path::PathBuf,
@@ -12,10 +16,10 @@ use outlast_client::Client;
 use outlast_plugins::shell::attachment::{Attachment, Order, Told};
 use outlast_system::{CAN, transport::Stream};
 
-/// How often to look whether a job has started under a keeper that did not inherit the offer.
+/// How often to check whether the job has started under a keeper that did not inherit the offer.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
-/// The way to a keeper, before and after it is found.
+/// The connection to a keeper, and the offer that comes before it.
 #[derive(Default)]
 pub(super) struct Link {
     orders: Vec<Order>,
@@ -28,7 +32,7 @@ pub(super) struct Link {
 pub(super) struct Keeper {
     pub(super) attachment: Attachment,
     pub(super) has_terminal: bool,
-    /// Whether it had the orders before it started the job.
+    /// Whether the keeper took the offer, and so had the orders before it started the job.
     pub(super) was_offered: bool,
 }
 
@@ -41,8 +45,8 @@ impl Link {
         Self { orders, offer: offer.into(), far_ends: far_ends.into(), found: OnceLock::new() }
     }
 
-    /// Runs the launch with a client that hands the offer to the job's keeper. This process keeps no
-    /// far end afterwards, so the connections close when the keeper does.
+    /// Runs the launch with a client that hands the offer's far ends to the job's keeper. This
+    /// process then closes its own copies, so the connections end when the keeper exits.
     pub(super) fn launch<T>(&self, client: &Client, launch: impl FnOnce(&Client) -> T) -> T {
         match take(&self.far_ends) {
             Some(far_ends) => launch(&client.handing_over(&far_ends)),
@@ -55,8 +59,9 @@ impl Link {
         self.found.get()?.as_ref()
     }
 
-    /// Waits until the job has started or `is_over`. `None` leaves only the way through the daemon,
-    /// as for a job that has ended, or whose keeper is of the first release.
+    /// Finds the keeper, waiting until the job has started or `is_over`. Returns `None` if the job
+    /// has ended or its keeper is from the first release. The caller must then go through the
+    /// daemon.
     pub(super) fn keeper(
         &self,
         client: &Client,
@@ -72,7 +77,8 @@ impl Link {
                     false
                 }
             };
-            // A repeated key gives a job whose keeper is not of this launch, and so is silent here.
+            // A repeated key gives an existing job, whose keeper never got this offer and will not
+            // answer it. So the job's directory is checked too.
             while !(Attachment::has_started(&directory) || is_over() || has_answer(LOOK_AGAIN)) {}
             let offered = has_answer(Duration::ZERO).then(|| greet(offer?, true));
             offered.flatten().or_else(|| Keeper::connect(client, job, &self.orders))

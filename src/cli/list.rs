@@ -47,9 +47,10 @@ impl List {
         if jobs.is_empty() {
             remark(self.explain_emptiness(client)?);
         }
-        // Only a hint, so an older daemon or a deleted directory is no error.
+        // This is only a hint, so an error from an older daemon or a deleted directory is ignored.
         if is_own && let Ok(mut others) = self.fetch(client, false, true) {
-            // The session's own may have come since, and those of its other names are listed.
+            // Leave out this session's jobs, which may have started since the first list, and those
+            // of linked sessions, which that list had.
             let listed: HashSet<_> = jobs.iter().map(|job| job.id).collect();
             others.retain(|job| job.session != *client.session() && !listed.contains(&job.id));
             let verb = if self.all { "list --all --project" } else { "list --project" };
@@ -102,7 +103,7 @@ impl List {
             return String::new();
         }
         let (mut columns, width) = (self.columns(jobs), terminal_width());
-        // These go, in this order, where the rest would be cut to stubs.
+        // If the table does not fit the terminal, these columns are dropped, in this order.
         let session = if self.project { "SESSION" } else { "" };
         for spare in ["PROGRESS", session, "DIRECTORY", "ENDED"] {
             if width.is_some_and(|width| !fits(&rows(&columns, jobs), width)) {
@@ -110,7 +111,8 @@ impl List {
             }
         }
         let mut words = layout(&rows(&columns, jobs), width);
-        // Below the table and whole, since nobody should allow what a column has cut short.
+        // Questions are printed in full below the table, so that nobody allows a command that a
+        // column has cut short.
         for job in jobs {
             for question in &job.questions {
                 let asks = format!("{} asks: {}", job.id, answer::invite(question));
@@ -129,7 +131,8 @@ impl List {
                 columns.push((head, cells));
             }
         };
-        // A script that reads the table gets the columns that it was written for.
+        // ENDED and DIRECTORY are not in the first release's table, so a script that parses it does
+        // not get them.
         let says_where_and_when = self.project || is_for_person();
         let (here, now) = (env::current_dir().ok(), SystemTime::now().into());
         if self.all_sessions || self.project {
@@ -182,7 +185,7 @@ fn remote(job: &Job) -> Option<String> {
     Some(if job.is_out_of_reach() { format!("{name} (out of reach)") } else { name.clone() })
 }
 
-/// `path` from `here` or from the home directory, if it is under either.
+/// `path` relative to `here` or to the home directory, if it is under either.
 fn short_path(path: &Path, here: Option<&Path>) -> String {
     let from = |base: &Path, sign: &str| match path.strip_prefix(base).ok()? {
         rest if rest == Path::new("") => Some(sign.to_owned()),

@@ -112,7 +112,7 @@ impl Wanted {
         Ok(())
     }
 
-    /// Gives whether the log was empty.
+    /// Prints the log, and returns whether it was empty.
     fn print_log(&self, mut log: LogFollower, printer: &mut Printer) -> Result<bool> {
         match self.tail {
             Some(lines) => printer.print(&tail(&mut log, lines)?)?,
@@ -130,11 +130,13 @@ impl Wanted {
         Ok(log.is_at_start())
     }
 
-    /// Gives whether nothing matched. Without a pattern, every line does.
+    /// Prints the lines that match, or all lines if there is no pattern. Returns whether there were
+    /// none.
     fn print_matches(&self, client: &Client, job: JobId, printer: &Printer) -> Result<bool> {
         let mut search = Search::default();
         search.grep.clone_from(&self.grep);
-        // No waiting until what is there already has been printed, since `--tail` counts from its end.
+        // The first requests do not wait for new output, because `--tail` counts from the end of
+        // the output that exists now.
         search.wait = (self.follow && self.grep.is_some()).then_some(Duration::ZERO);
         let (mut tail, mut held, mut is_empty) = (self.tail, VecDeque::new(), true);
         loop {
@@ -173,7 +175,8 @@ fn tail(log: &mut LogFollower, lines: usize) -> Result<Vec<u8>> {
     };
     while let Some(bytes) = log.read()? {
         kept.extend(bytes);
-        // Only when it has doubled, or one endless line would be searched over and over.
+        // Trim only when the buffer has doubled. Otherwise one endless line would be scanned again
+        // for every piece.
         if kept.len() > trim_at {
             trim(&mut kept);
             trim_at = kept.len() * 2;
@@ -187,7 +190,7 @@ struct Printer {
     raw: bool,
     /// What goes before each line. It is empty for a single job.
     label: String,
-    /// A line is cleaned when it is whole, since the job may still redraw it.
+    /// The last line, which is held back until it is complete because the job may still redraw it.
     unfinished: Vec<u8>,
     /// Lays out what a job on a terminal prints, as it comes.
     screen: Option<Screen>,
@@ -223,7 +226,8 @@ impl Printer {
         self.write_lines(&if self.raw { bytes } else { text::clean(&bytes).into_bytes() })
     }
 
-    /// Labelled lines are always ended, and leave in one write, so that two jobs never share a line.
+    /// Labelled lines always end in a newline and are written at once, so that two jobs never share
+    /// a line.
     fn write_lines(&self, lines: &[u8]) -> Result<()> {
         if self.label.is_empty() {
             return write(lines);

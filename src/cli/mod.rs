@@ -59,7 +59,8 @@ use outlast::SessionId;
 use outlast_client::{Client, Home, Program};
 pub(crate) use output::{Output, remark};
 
-/// How long the daemon may be silent once a verb's time is up, or a person has said to stop.
+/// How long to wait for a silent daemon after a verb's time is up, or after the user has asked to
+/// stop.
 pub(crate) const GRACE: Duration = Duration::from_secs(3);
 
 /// Run commands as jobs that outlast their caller, with one notice for each ending.
@@ -215,8 +216,8 @@ pub(crate) struct Invocation {
 }
 
 impl Invocation {
-    /// A client of the session that was asked for, else of the agent whose shell this is, else of
-    /// the project.
+    /// A client for the session that `--session` names. Without that, it is for the conversation of
+    /// the agent that runs this command, or else for the project.
     pub(crate) fn client(&self) -> Result<Client> {
         let project = self.project_client()?;
         if self.session.is_none()
@@ -227,7 +228,8 @@ impl Invocation {
         Ok(project)
     }
 
-    /// A key counts within its session. So one that a script chose must not follow the conversation.
+    /// A key is unique only within a session. So a call with `--key` ignores the agent's
+    /// conversation, and a script finds the same job whoever runs it.
     fn client_for_key(&self, key: &Option<String>) -> Result<Client> {
         if key.is_some() { self.project_client() } else { self.client() }
     }

@@ -91,15 +91,17 @@ impl JobOptions {
         }
     }
 
-    /// The call of the shell tool, in this process's surroundings.
+    /// The call of the shell tool, with this process's directory and environment.
     pub(super) fn into_call(self) -> Result<CallRequest> {
-        // The tool takes empty text for unset, as models mean it. Here it is more likely a slip in a script.
+        // The tool treats an empty string as unset, because models use it that way. On the command
+        // line it is more likely an unset variable in a script.
         ensure!(self.queue.as_deref() != Some(""), "the queue's name is empty");
         ensure!(!self.after.contains(&String::new()), "the job to run after has an empty name");
         let pattern =
             |it: Option<String>| it.map(|it| if it.is_empty() { "(?:)".into() } else { it });
         let workdir = match self.on {
-            // Only the remote's settings say on which machine that directory is.
+            // The remote's settings decide which machine the directory is on, so the path is passed
+            // as it was written.
             Some(_) => self.cwd,
             None => self.cwd.map(std::path::absolute).transpose().context("wrong --cwd")?,
         };

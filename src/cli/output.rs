@@ -25,7 +25,8 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    /// Prints `value` as one line of JSON, or else in `words`. It has left when this returns.
+    /// Prints `value` as one line of JSON, or else in `words`. It has been flushed when this
+    /// returns.
     pub(crate) fn print<T: Serialize>(
         self,
         value: &T,
@@ -39,7 +40,8 @@ impl Output {
     }
 }
 
-/// JSON lets DEL and the C1 controls stand in a string, and a terminal may obey those.
+/// `value` as JSON, with DEL and the C1 controls escaped too. JSON allows them in a string, but a
+/// terminal might act on them.
 pub(super) fn json(value: &impl Serialize) -> Result<String> {
     let mut escaped = String::new();
     for character in serde_json::to_string(value)?.chars() {
@@ -52,7 +54,8 @@ pub(super) fn json(value: &impl Serialize) -> Result<String> {
 }
 
 pub(crate) fn write(bytes: &[u8]) -> Result<()> {
-    // Another thread may be holding stdout, for a reader that has stalled.
+    // With nothing to write, do not take the lock: another thread may hold it, blocked on a reader
+    // that has stalled.
     if bytes.is_empty() {
         return Ok(());
     }
@@ -76,7 +79,8 @@ pub(crate) fn remark(message: impl Display) {
         writeln!(io::stderr(), "outlast: {}{}", message.trim_end(), if is_raw { "\r" } else { "" });
 }
 
-/// Whether stdout is a terminal. What goes anywhere else keeps its form, since a program may read it.
+/// Whether stdout is a terminal. Output to anything else keeps a stable format, since a program may
+/// parse it.
 pub(super) fn is_for_person() -> bool {
     io::stdout().is_terminal()
 }

@@ -1,4 +1,4 @@
-//! What the environment says when the command line does not.
+//! Finding the state directory, the project and the session from this process's environment.
 
 use std::{
     env, fs,
@@ -34,14 +34,16 @@ pub(crate) fn project_root() -> Result<PathBuf> {
 /// Where Claude Code names its conversation, to its commands, hooks and MCP servers.
 pub(crate) const CLAUDE_SESSION: &str = "CLAUDE_CODE_SESSION_ID";
 
-/// The conversation of the agent whose shell this is. A plugin's own word comes first, and Codex
-/// before Claude Code, which more often runs it than the other way round.
+/// The conversation of the agent that runs this command. `OUTLAST_CONVERSATION`, which our plugins
+/// set, comes first. Codex comes before Claude Code, because when both are set, Claude Code has
+/// usually started Codex.
 pub(super) fn conversation() -> Result<Option<SessionId>> {
     let variables = ["OUTLAST_CONVERSATION", "CODEX_THREAD_ID", CLAUDE_SESSION];
     variables.into_iter().find_map(|variable| session_in(variable).transpose()).transpose()
 }
 
-/// Whether this runs in a sandbox that an agent has made for one command, and ends with that command.
+/// Whether this process is in a sandbox that an agent made for one command, and that ends with that
+/// command.
 pub(super) fn is_in_passing_sandbox() -> bool {
     let init = fs::read("/proc/1/cmdline").unwrap_or_default();
     init.starts_with(b"codex-linux-sandbox\0") || env::var_os("SANDBOX_RUNTIME").is_some()

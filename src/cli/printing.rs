@@ -1,4 +1,4 @@
-//! Passing on every byte of a job's output, for a call that this process stays with.
+//! Printing a foreground job's output, byte for byte.
 
 use std::io;
 
@@ -14,16 +14,16 @@ use super::{
     terminal::Terminal,
 };
 
-/// Who reads the output. The log may have dropped some before this process came to a job, and
-/// each reader is told of that in its own way.
+/// Who reads the output. If the log dropped some output before this process could print it, each
+/// kind of reader learns of the gap in its own way.
 pub(super) enum Reader {
     /// An agent, which gets a line in the place of a gap.
     Agent,
-    /// A person or a program. A gap is told on stderr, and by the exit code.
+    /// A person or a program. A gap is reported on stderr and in the exit code.
     Plain,
-    /// As `Plain`, and a stdout that closes is the job's to deal with.
+    /// As `Plain`, but if our stdout closes, the job's stdout is closed too, as in a pipeline.
     Pipeline,
-    /// A person whose terminal is the job's from its start.
+    /// A person whose terminal the job uses from its start.
     Terminal(Terminal),
 }
 
@@ -55,7 +55,8 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    /// Gives `false` if the keeper was lost before it had told everything.
+    /// Prints what the keeper sends. Returns `false` if the connection broke before the end of the
+    /// output.
     fn follow_keeper(&mut self, Keeper { attachment, .. }: &Keeper) -> Result<bool> {
         while !self.call.is_muted() {
             match attachment.read() {
@@ -77,7 +78,8 @@ impl Printer<'_> {
                     self.skip(skipped)?;
                     self.print(Stream::Stdout, &bytes)?;
                 }
-                // The call's own answer says better why its job is gone.
+                // The job is gone. The answer to the call will explain why, so this error is not
+                // reported.
                 Err(error) if error.code() == Some("unknown_job") && !self.call.is_settled() => {
                     return Ok(());
                 }
@@ -89,7 +91,7 @@ impl Printer<'_> {
     fn print(&mut self, stream: Stream, bytes: &[u8]) -> Result<()> {
         self.offset += bytes.len() as u64;
         let written = match (stream, self.reader) {
-            // With stderr closed there is nobody to complain to.
+            // If stderr is closed, there is nowhere to report that.
             (Stream::Stderr, _) => write_all(Out::Stderr, bytes).or(Ok(())),
             _ if self.is_stdout_closed => Ok(()),
             (_, Reader::Terminal(terminal)) => terminal.show(bytes),
@@ -100,7 +102,7 @@ impl Printer<'_> {
             && let Some(keeper) = self.call.keeper()
         {
             self.is_stdout_closed = true;
-            // It fails only if the job is over.
+            // The order fails only if the job has ended.
             let _ = keeper.attachment.order(&Order::CloseStdout);
             return Ok(());
         }

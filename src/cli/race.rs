@@ -1,7 +1,7 @@
 //! Doing several things at once, each on a thread, until one of them decides how the verb ends.
 //!
-//! The main thread only waits for that. So a stalled stdout or a silent daemon holds up nothing but
-//! its own thread, which ends with the process.
+//! The main thread only waits for the first result. So a stalled stdout or a silent daemon blocks
+//! only the thread that uses it, and that thread ends with the process.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -22,14 +22,14 @@ use outlast_system::{
 
 use super::Exit;
 
-/// The main thread's end.
+/// The main thread's side of the race, which receives the result.
 pub(super) struct Race {
     pub(super) start: Start,
     outcomes: Receiver<Result<Exit>>,
     is_over: Arc<AtomicBool>,
 }
 
-/// The way into a [`Race`], from any thread.
+/// Adds threads to a [`Race`], from any thread.
 #[derive(Clone)]
 pub(super) struct Start(Sender<Result<Exit>>);
 
@@ -40,7 +40,7 @@ impl Race {
     }
 
     /// Catches these signals until the race is dropped. After that they have their usual effect, so
-    /// that they can still end a verb whose last words are stuck in a full pipe.
+    /// they can still kill a process that is blocked writing its last message.
     pub(super) fn catch(&self, wanted: &[Signal]) -> Result<Caught> {
         signals::catch(wanted, &self.is_over).context("cannot catch signals")
     }

@@ -1,6 +1,6 @@
 //! `outlast relay`, the hidden verb from which the opencode plugin gets its notices.
 //!
-//! It acknowledges none. Only the plugin knows whether the model has had the news.
+//! It acknowledges no notice, because only the plugin knows whether the model has seen one.
 
 use std::{
     io::{self, Read as _},

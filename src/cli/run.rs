@@ -34,7 +34,8 @@ impl Run {
         if !self.pipe {
             return foreground::run(client, call, typing, Showing::Output, out);
         }
-        // The keeper must have its orders for that before it starts the job.
+        // `--pipe` needs a keeper that gets its orders before it starts the job, and only a lent
+        // keeper does.
         ensure!(
             outlast_system::CAN.lend_keepers,
             "--pipe is not supported on {}",

@@ -9,11 +9,12 @@ use std::{
 
 use anyhow::{Context as _, Result};
 
-/// How many requests are under way at once, when the order is fixed. Each takes a descriptor.
+/// The most requests that [`in_order`] has open at once. Each takes a file descriptor.
 const AT_ONCE: usize = 200;
 const STACK_BYTES: usize = 512 << 10;
 
-/// The answers, in the order of the requests. A request that gets no thread is made in its turn.
+/// The answers, in the order of the requests. If no thread can be started for a request, the
+/// calling thread makes it when its turn comes.
 pub(super) fn in_order<T, F>(requests: Vec<F>) -> impl Iterator<Item = T>
 where
     T: Send + 'static,

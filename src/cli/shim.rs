@@ -1,6 +1,6 @@
 //! `outlast shim`, the hidden verb that stands in for opencode's shell.
 //!
-//! It acknowledges no notice. Only the plugin knows whether the model has had the news.
+//! It acknowledges no notice, because only the plugin knows whether the model has seen the ending.
 
 use std::{
     env,
@@ -51,10 +51,10 @@ struct Options {
     /// The shell that opencode would have started.
     shell: String,
     background: bool,
-    /// Whether to stay with a job that starts in the background, so that opencode lists it.
+    /// Whether to keep running along with a background job, so that opencode lists the job.
     #[serde(default)]
     follow: bool,
-    /// 0 leaves it to the config.
+    /// The job's timeout. With 0, the config decides.
     timeout_ms: u64,
 }
 
@@ -88,17 +88,20 @@ impl Shim {
         let leaves = background && !follow;
         let race = Race::new();
         let call = Attached::new(client, &race, &request);
-        // Before the launch, so that a job is either not made or is there for the plugin to cancel.
+        // TERM is caught before the launch. When this process exits, the job then either does not
+        // exist, or exists for the plugin to cancel.
         let mut terminated = race.catch(&[Signal::Terminate])?;
         let farewell = format!("no longer following {name}");
         call.enter(move |call| {
             terminated.next();
             call.signalled_job()?;
             if leaves {
-                // The placeholder is on its way, unless stdout has stalled.
+                // The other thread is about to print the placeholder and end the race. This wait
+                // runs out only if stdout has stalled.
                 sleep(GRACE);
             }
-            // It may be a reload or a quit, so whether to cancel is for the plugin to say.
+            // opencode also sends TERM when it reloads or quits, so the plugin decides whether to
+            // cancel the job.
             remark(farewell);
             Ok(Some(Exit::GOES_ON))
         })?;
@@ -119,7 +122,8 @@ impl Shim {
 fn attend(call: &Attached, launch: Launch, printing: JoinHandle<bool>) -> Result<Option<Exit>> {
     let (report, _claim) = match launch.settle()?.split() {
         (Settled::Finished(report), claim) => (report, claim),
-        // Only opencode can move its call, so the shim stays with a job that Outlast has moved.
+        // Outlast has detached the job, but opencode still waits for this process. So keep waiting
+        // for the job.
         (Settled::Detached(job), _) => call.client.wait(job.id, None, false)?.split(),
     };
     call.settle();

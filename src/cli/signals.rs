@@ -1,4 +1,5 @@
-//! What signals do to a foreground call. They are passed on as requests, whose effect settles it.
+//! What signals do to a foreground call. Each becomes a request to cancel or detach the job, and
+//! the daemon then answers the call.
 
 use std::{
     sync::Arc,
@@ -13,10 +14,11 @@ use outlast_system::{Signal, signals::Caught};
 
 use super::{Exit, GRACE, attached::Attached};
 
-/// QUIT too, or Ctrl-\ would leave the terminal as the keyboard set it.
+/// The signals that a foreground call catches. Without QUIT, Ctrl-\ would kill the process before
+/// it had restored the terminal.
 pub(super) const CAUGHT: [Signal; 5] =
     [Signal::Interrupt, Signal::Terminate, Signal::Quit, Signal::HangUp, Signal::Suspend];
-/// The others cancel.
+/// The signals that detach the job. The others cancel it.
 const DETACH: [Signal; 2] = [Signal::HangUp, Signal::Suspend];
 
 pub(super) fn obey(mut signals: Caught, call: &Arc<Attached>) -> Result<Option<Exit>> {
@@ -34,20 +36,23 @@ pub(super) fn obey(mut signals: Caught, call: &Arc<Attached>) -> Result<Option<E
         drop(call.client.cancel(job)?);
         leave_soon(Exit::CANCELLED)
     })?;
-    // Two signals can come at once, and to leave before the first is passed on would detach the job.
+    // Two signals can arrive together. If the second made this process exit before the daemon had
+    // the cancel, the closed connection would detach the job instead.
     await_recorded_stop(call, job)
         .with_context(|| format!("{job} may still be running, until `outlast cancel {job}`"))?;
-    // A second signal says not to wait until the job is gone.
+    // After a second signal, exit without waiting until the job is gone.
     Ok(signals.find(|signal| !DETACH.contains(signal)).map(|_| Exit::CANCELLED))
 }
 
-/// The daemon has done as it was asked, so the call ends by itself, unless its stdout is stalled.
+/// Ends the race after [`GRACE`]. The daemon has done what was asked, so the call normally ends the
+/// race first. This is for a call whose stdout has stalled.
 fn leave_soon(exit: Exit) -> Result<Option<Exit>> {
     sleep(GRACE);
     Ok(Some(exit))
 }
 
-/// It fails only if the daemon is silent. The cancel itself reports any other trouble.
+/// Waits until the daemon has recorded the cancel. This fails only if the daemon is silent, since
+/// the cancel itself reports any other error.
 fn await_recorded_stop(call: &Attached, job: JobId) -> Result<(), Error> {
     let (client, began) = (call.impatient(), Instant::now());
     while began.elapsed() < GRACE {

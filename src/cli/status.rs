@@ -14,7 +14,7 @@ use super::{
     table::{paint, state_style},
 };
 
-/// How long a status bar is kept waiting.
+/// How long `--line` waits for the daemon, since a status bar is blocked meanwhile.
 const GLANCE: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
@@ -60,7 +60,8 @@ pub(super) fn describe(trouble: &Trouble) -> String {
     text::clean(words.as_bytes()).replace('\n', "\n  ")
 }
 
-/// What needs a person comes first, and in capitals, since a status bar may show no colour.
+/// The line that `--line` prints. Questions and failures come first, and in capitals, since a
+/// status bar may show no colour.
 fn badge(jobs: &[Job]) -> String {
     use JobState::*;
     let count = |states: &[JobState]| jobs.iter().filter(|job| states.contains(&job.state)).count();

@@ -48,15 +48,18 @@ impl Stop {
         Ok(if stopped.survivors.is_empty() { Exit::OK } else { Exit::ERROR })
     }
 
-    /// The directory's lock says whether there is a daemon. The socket cannot: a daemon may not be
-    /// listening yet, or may be about to put back a socket that was removed.
+    /// Stops the daemon, or returns `None` if there is none.
+    ///
+    /// Only the directory's lock shows that there is none. A missing socket does not: a daemon may
+    /// not be listening yet, or may be about to recreate a socket that was removed.
     fn stop(&self, client: &Client) -> Result<Option<Stopped>> {
         let (home, began) = (client.home(), Instant::now());
         loop {
             let owner = home.owner();
             check_is_no_host(home, owner)?;
             if self.cancel_jobs && owner.is_none() {
-                // Jobs run on without a daemon, and it takes one to cancel them.
+                // Jobs keep running without a daemon, and only a daemon can cancel them. So start
+                // one.
                 client.status()?;
             }
             let owner = owner.or_else(|| home.owner());
@@ -64,7 +67,8 @@ impl Stop {
                 await_exit(home, owner, stopped.pid)?;
                 return Ok(Some(stopped));
             }
-            // In this order, since a daemon takes the directory before it ends its start.
+            // A daemon locks the directory before it releases the start lock. Checking the start
+            // lock first means that a starting daemon is seen by at least one check.
             let (is_starting, owner) = (home.is_starting(), home.owner());
             if !is_starting && owner.is_none() && !self.cancel_jobs {
                 return Ok(None);
@@ -78,7 +82,8 @@ impl Stop {
     }
 }
 
-/// A host that embeds the runtime is no daemon, whether or not it serves the socket.
+/// Fails if the directory is open in a program that embeds the runtime. `stop` must not end such a
+/// program, even if it serves the socket.
 fn check_is_no_host(home: &Home, owner: Option<Owner>) -> Result<()> {
     let record = outlast_storage::Owner::with_pid(&home.directory, owner.and_then(|it| it.pid));
     match record.filter(|record| record.role == Role::Host) {
@@ -90,8 +95,8 @@ fn check_is_no_host(home: &Home, owner: Option<Owner>) -> Result<()> {
     }
 }
 
-/// The daemon has only its last replies to send by now. Its pid may be of another namespace, where
-/// the number means some other process or none, so only its lock can be watched there.
+/// Waits for a daemon that has agreed to stop. If the daemon is in another pid namespace, its pid
+/// means nothing here, so only its lock is watched.
 fn await_exit(home: &Home, owner: Option<Owner>, pid: u32) -> Result<()> {
     let began = Instant::now();
     while home.owner().is_some_and(|owner| owner.pid == Some(pid)) {

@@ -25,7 +25,7 @@ impl Cell {
         Self { text: text::one_line(text, 4096), style, keeps_end: false }
     }
 
-    /// It loses its start if it does not fit, as suits a path.
+    /// If the cell does not fit, its start is cut off instead of its end, which suits a path.
     pub(super) fn keeping_its_end(self) -> Self {
         Self { keeps_end: true, ..self }
     }

@@ -1,4 +1,4 @@
-//! The terminal on stdin while a job has the use of it, and putting it back as it was.
+//! Lending the terminal on stdin to a job, and restoring it afterwards.
 
 use std::{
     io::{self, IsTerminal as _},
@@ -24,9 +24,10 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub(super) struct Terminal(Arc<Shared>);
 
 struct Shared {
-    /// The settings to put back, until they have been.
+    /// The original settings. `None` once they have been restored.
     found: Mutex<Option<Settings>>,
-    /// What the job's output has switched the screen to. It is locked while some is being written.
+    /// The screen modes that the job's output has turned on. This is locked while output is being
+    /// written.
     modes: Mutex<Modes>,
 }
 
@@ -47,7 +48,8 @@ impl Terminal {
             return None;
         }
         let found = Settings::current()?;
-        // Another `run` has it, as under `make -j`, and only that one knows what to put back.
+        // Another `outlast run` has already taken the terminal, as under `make -j`. Only that
+        // process knows the original settings.
         if found.passes(CTRL_B) {
             return None;
         }
@@ -55,7 +57,7 @@ impl Terminal {
         Some(Taken(Self(Arc::new(Shared { found: Some(found).into(), modes: Mutex::default() }))))
     }
 
-    /// Has every key and every byte of output pass unchanged. Ctrl-C is then a key like any other.
+    /// Lets every key and every byte of output pass unchanged. Ctrl-C is then a key like any other.
     pub(super) fn make_raw(&self) {
         if let Some(found) = &*lock(&self.0.found)
             && in_foreground()
@@ -78,11 +80,13 @@ impl Terminal {
         lock(&self.0.modes).is_full_screen()
     }
 
-    /// Puts back its settings, and whatever the job has left switched: the screen, the cursor, the mouse.
+    /// Restores the terminal's settings, and turns off the modes that the job left on, such as the
+    /// alternate screen, a hidden cursor or mouse reports.
     pub(super) fn restore(&self) {
         let mut slot = lock(&self.0.found);
         let Some(found) = slot.take() else { return };
-        // From the background this would stop the process, and the shell has set its own by then.
+        // A background process would be suspended for changing the settings. In that case the shell
+        // has already applied its own.
         if in_foreground() {
             let _ = found.apply();
         }

@@ -20,10 +20,11 @@ const SYNONYMS: [(&[&str], &str); 7] = [
     (&["fg"], "attach"),
 ];
 
-/// These stop or remove something, so a mere likeness of spelling never suggests them.
+/// These verbs stop or remove something, so they are never suggested just for a similar spelling.
 const DESTRUCTIVE: [&str; 4] = ["cancel", "prune", "restart", "stop"];
 
-/// Gives the code to exit with, once it has printed the help or the mistake.
+/// Parses the command line. For `--help` or a usage error, this prints the text and returns the
+/// exit code as its error.
 pub(super) fn parse(arguments: Vec<OsString>) -> Result<Cli, Exit> {
     let mut error = match Cli::try_parse_from(&arguments) {
         Ok(cli) => return Ok(cli),

@@ -54,13 +54,15 @@ pub(super) fn hook_input<T: serde::de::DeserializeOwned>() -> Result<T> {
         .context("stdin is not the JSON that a hook is given")
 }
 
-/// Codex's turn does not end until its hook has.
+/// Starts the waiter as a separate process, because Codex's turn does not end until its hook has
+/// exited.
 fn leave_waiter(client: &Client) -> Result<()> {
     let waiter = left_behind(client, &["wake", "codex", "--detached"]);
     waiter.and_then(|mut it| it.spawn()).map(drop).context("cannot start the waiter")
 }
 
-/// This program with these arguments, to go on after this process. It complains to the daemon's log.
+/// A command that runs this program with `arguments`, and keeps running after this process exits.
+/// Its stderr goes to the daemon's log.
 pub(super) fn left_behind(client: &Client, arguments: &[&str]) -> io::Result<Command> {
     let log = Home::private_file().append(true).open(client.home().log())?;
     let mut command = Command::new(env::current_exe()?);

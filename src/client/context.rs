@@ -35,8 +35,8 @@ impl Context {
         self.lease.progress(progress.into());
     }
 
-    /// Adds text to the job's output, and resets the idle timeout. It does not wait for the daemon,
-    /// and fails only if over 64 MiB would be waiting for that.
+    /// Adds text to the job's output, and resets the idle timeout. This does not wait for the
+    /// daemon. It fails only if more than 64 MiB of output would be waiting to be sent.
     pub fn write(&self, output: impl AsRef<str>) -> io::Result<()> {
         self.lease.write(output.as_ref())
     }
@@ -46,7 +46,8 @@ impl Context {
         self.lease.stop.cancelled().await;
     }
 
-    /// Whether that has happened. This is for loops that never await.
+    /// Whether the job has been asked to stop, or its lease is over. This is for loops that never
+    /// await.
     pub fn is_stop_requested(&self) -> bool {
         self.lease.stop.is_cancelled()
     }
@@ -57,7 +58,7 @@ impl Context {
         self.session.call(call.nested_in(self.id())).await
     }
 
-    /// Makes such a child job of a future.
+    /// Runs a future as a child job, under the same rules as [`call`](Self::call).
     pub async fn spawn<F, T>(
         &self,
         spec: Spec,
@@ -72,8 +73,8 @@ impl Context {
         self.session.spawn_with(spec, options, run).await
     }
 
-    /// Asks the session's person for a value. Until the answer comes, the job's clocks stand still.
-    /// Dropping the future withdraws the question.
+    /// Asks the session's user for a value. The job's clocks pause until the answer comes. Dropping
+    /// the future withdraws the question.
     ///
     /// `schema` tells the person what is wanted. The work must check the answer itself.
     pub async fn ask(&self, prompt: &str, schema: Option<Value>) -> Result<Answer, Error> {
@@ -84,7 +85,7 @@ impl Context {
     }
 }
 
-/// Has the daemon forget a question when it is dropped, answered or not.
+/// Withdraws a question from the daemon when dropped, whether or not it was answered.
 struct Question<'a> {
     cx: &'a Context,
     id: String,

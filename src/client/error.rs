@@ -2,8 +2,8 @@
 
 use crate::{InvalidId, text::with_causes};
 
-/// A refusal, or a daemon that cannot be reached. A job that ran and failed is neither: its state
-/// says that.
+/// The daemon refused a request, or could not be reached. A job that ran and failed is not an
+/// error: its state reports the failure.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {

@@ -1,4 +1,4 @@
-//! The handle of one job, and the receipt for its ending.
+//! The handle of one job.
 
 use std::{fmt, pin::pin};
 
@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use super::{Client, Error, Wire, WireResult};
 use crate::{Job, JobId, LinePage, NoticeId, Outcome, Report, Search};
 
-/// What a job's caller is told, with the claim on the notice that this makes needless.
+/// A call's outcome, with the claim on the notice of the ending that it reports.
 pub(super) type Settlement = (Outcome, Option<Claim<Async>>);
 
 /// A job. Await it for its [`Outcome`].
@@ -21,7 +21,7 @@ pub(super) type Settlement = (Outcome, Option<Claim<Async>>);
 pub struct JobHandle {
     client: Client,
     job: Job,
-    /// Only the job's caller has this.
+    /// Receives the call's outcome. Only the handle of the job's caller has it.
     settled: Option<oneshot::Receiver<Result<Settlement, Error>>>,
 }
 
@@ -32,8 +32,8 @@ impl JobHandle {
 
     /// Runs `launch`, which gives the job and the future of its outcome.
     ///
-    /// A launch goes on if its caller stops waiting, since its job may exist already. The handle is
-    /// then dropped as soon as it is made.
+    /// The launch continues even if its caller drops this future, because the job may already
+    /// exist. The new handle is then dropped at once, with the usual effect.
     pub(super) async fn launch<F>(
         client: &Client,
         cancel_on_drop: bool,
@@ -55,7 +55,8 @@ impl JobHandle {
             tokio::select! {
                 biased;
                 settled = &mut settle => drop(tell.send(settled)),
-                // `settle` is kept meanwhile. Without its connection, the job would be detached.
+                // The handle was dropped. `settle` stays alive during the cancel, because closing
+                // its connection would detach the job.
                 () = tell.closed() => if cancel_on_drop {
                     // If no daemon answers, the job goes on and ends in a notice.
                     let _ = cancel_in_foreground(&wire, id).await;
@@ -88,8 +89,8 @@ impl JobHandle {
         self.client.request(async move |wire| Ok(wire.wait(id, None, true).await?.value)).await
     }
 
-    /// Waits as awaiting the handle does, but leaves the acknowledging to the caller. If this process
-    /// then dies before the outcome is in its transcript, the session gets a notice.
+    /// Waits for the outcome, as awaiting the handle does, but leaves the acknowledgement to the
+    /// caller. If this process dies before it acknowledges the receipt, the session gets a notice.
     pub async fn settle(self) -> Result<(Outcome, Receipt), Error> {
         let id = self.id();
         let (outcome, claim) = match self.settled {
@@ -99,8 +100,8 @@ impl JobHandle {
         Ok((outcome, Receipt::new(&self.client, claim)))
     }
 
-    /// The raw output from `offset`, as it comes, until the job ends. A mark stands for any that was
-    /// dropped at the cap.
+    /// Streams the raw output from `offset` until the job ends. Where the log dropped output at its
+    /// size limit, the stream has a line that says so.
     pub fn follow_log(
         &self,
         offset: u64,
@@ -112,31 +113,33 @@ impl JobHandle {
         })
     }
 
-    /// A page of the cleaned lines of its log and its result: those that match, or any.
+    /// Searches the job's log and result, and gives one page of cleaned lines. Without a pattern,
+    /// every line matches.
     pub async fn search(&self, search: Search) -> Result<LinePage, Error> {
         let id = self.id();
         self.client.request(async move |wire| wire.search(id, &search).await).await
     }
 
-    /// Moves it to the background. Gives `false` if it ended first.
+    /// Moves the job to the background. Gives `false` if the job ended first.
     pub async fn detach(&self) -> Result<bool, Error> {
         let id = self.id();
         self.client.request(async move |wire| Ok(wire.detach(id).await?.background)).await
     }
 
-    /// Stops it, or what it left running, and returns when that is gone. Gives `false` if there was
-    /// nothing to stop.
+    /// Stops the job, or the processes that it left running, and returns when they are gone. Gives
+    /// `false` if there was nothing to stop.
     pub async fn cancel(&self) -> Result<bool, Error> {
         let id = self.id();
         self.client.request(async move |wire| Ok(wire.cancel_as_other(id).await?.cancelled)).await
     }
 
-    /// Writes `text` to its input, and adds no newline. Input alone is never repeated after a restart.
+    /// Writes `text` to the job's input, without adding a newline. Unlike other requests, this one
+    /// is not retried if the daemon restarts, since the job could get the text twice.
     pub async fn send(&self, text: impl Into<String>) -> Result<(), Error> {
         self.pass_input(text.into(), false).await
     }
 
-    /// As [`send`](Self::send), and then closes its input. `text` may be empty.
+    /// As [`send`](Self::send), and then closes the job's input. `text` may be empty.
     pub async fn send_last(&self, text: impl Into<String>) -> Result<(), Error> {
         self.pass_input(text.into(), true).await
     }
@@ -154,7 +157,8 @@ impl JobHandle {
     }
 }
 
-/// Waits until a job has ended or is in the background. With `peek` it claims nothing.
+/// Waits until a job has ended or is in the background. With `peek`, the job's notice is not
+/// claimed.
 pub(super) async fn follow(wire: &Wire, job: JobId, peek: bool) -> WireResult<Settlement> {
     let (report, claim) = wire.wait_detached(job, peek).await?.split();
     Ok(match report.job.state.is_final() {
@@ -163,7 +167,8 @@ pub(super) async fn follow(wire: &Wire, job: JobId, peek: bool) -> WireResult<Se
     })
 }
 
-/// It asks first, since the news of a detach may not have reached this process yet.
+/// Cancels a job unless it is in the background. This asks the daemon, because the job may have
+/// been detached without this process knowing yet.
 async fn cancel_in_foreground(wire: &Wire, job: JobId) -> WireResult<()> {
     if !wire.show(&job.to_string()).await?.job.background {
         wire.cancel(job).await?.ack().await?;
@@ -177,11 +182,12 @@ impl IntoFuture for JobHandle {
 
     fn into_future(self) -> Self::IntoFuture {
         let settle = async move {
-            // A nested result reaches only its parent's work, which is no reader of notices.
+            // A nested call's result goes to its parent's work and not to the session, so any
+            // notices that the receipt withholds are left unacknowledged.
             let is_nested = self.job.parent.is_some();
             let (outcome, receipt) = self.settle().await?;
             if !is_nested {
-                // If this fails, the notice is offered. The outcome is still true.
+                // If the ack fails, the session also gets the notice. The outcome is still correct.
                 let _ = receipt.ack().await;
             }
             Ok(outcome)
@@ -196,7 +202,8 @@ impl fmt::Debug for JobHandle {
     }
 }
 
-/// Withholds the notices of endings that a reply is about to tell.
+/// Withholds the notices of the endings that a reply reports, so that the session is not told
+/// twice.
 ///
 /// Call [`ack`](Self::ack) once that reply has been handed over. If the receipt is dropped first,
 /// or the process dies, the notices are offered after all.

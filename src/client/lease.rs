@@ -1,4 +1,5 @@
-//! This process's hold on one job, and the requests that go under it.
+//! The lease on one external job: renewing it, and sending the job's progress, output, questions
+//! and ending.
 
 use std::{io, time::Duration};
 
@@ -17,7 +18,7 @@ const POLL: Duration = Duration::from_secs(3600);
 pub(super) const TRY_AGAIN: Duration = Duration::from_secs(1);
 /// The most output in one request. As JSON it can be six times as long.
 const PIECE: usize = 1 << 20;
-/// The most output that may wait for a daemon.
+/// The most output that is buffered until a daemon takes it.
 const MAX_UNSENT: usize = 64 << 20;
 
 pub(super) struct Lease {
@@ -85,7 +86,7 @@ impl Lease {
                 match self.renew(RenewRequest { wait: Some(POLL), ..Default::default() }).await {
                     Ok(_) => {}
                     Err(error) if is_final(&error) => return,
-                    // Time without a daemon does not count, so the work goes on.
+                    // A lease does not run out while there is no daemon, so the work continues.
                     Err(_) => tokio::time::sleep(TRY_AGAIN).await,
                 }
             }
@@ -104,8 +105,9 @@ impl Lease {
         }
     }
 
-    /// Sends all that is unsent. It fails only if no daemon answers. It is safe to drop and call
-    /// again, since output is kept until it is confirmed, and its offset makes a repeat harmless.
+    /// Sends the buffered progress and output. This fails only if no daemon answers. It is safe to
+    /// cancel and call again: output stays buffered until the daemon confirms it, and the offset
+    /// lets the daemon ignore a repeat.
     async fn flush(&self) -> WireResult<()> {
         loop {
             let (progress, piece, offset) = {
@@ -124,7 +126,8 @@ impl Lease {
             };
             match self.renew(request).await {
                 Err(error) if is_unanswered(&error) => return Err(error),
-                // What is refused is given up. A full disk must not cost the job its ending.
+                // Output that the daemon refuses, as on a full disk, is dropped. Otherwise the job
+                // could never end.
                 _ => {}
             }
             let mut unsent = self.unsent.lock();
@@ -133,7 +136,8 @@ impl Lease {
         }
     }
 
-    /// Asks until the answer comes. A new daemon has forgotten the question, and is asked again.
+    /// Repeats the question until it is answered. A restarted daemon has forgotten it, and learns
+    /// it again from the next renewal.
     pub(super) async fn ask(&self, ask: Ask) -> WireResult<Answer> {
         loop {
             let (ask, wait) = (Some(ask.clone()), Some(POLL));
@@ -148,7 +152,7 @@ impl Lease {
     }
 
     pub(super) async fn withdraw(&self, question: String) {
-        // If this fails, the question goes with its job or its daemon.
+        // If this fails, the question still goes away when its job ends or its daemon stops.
         let _ = self.renew(RenewRequest { withdraw: Some(question), ..Default::default() }).await;
     }
 
@@ -178,7 +182,8 @@ impl Lease {
         self.wire.renew(self.job, request).await.inspect(|renewed| self.act_on(&renewed.job))
     }
 
-    /// The daemon tells each change once, in whichever reply is first.
+    /// Acts on a detach or a stop. Every reply must pass through here, because the daemon reports
+    /// each change only once, in whichever reply comes first.
     fn act_on(&self, job: &Job) {
         if job.background {
             self.detached.send_modify(|known| *known = known.take().or(Some(job.clone())));

@@ -1,8 +1,9 @@
-//! The daemon's sessions under the embedded API's names, so that many processes share one directory.
+//! A client of the daemon, with the same names as the embedded API. Use it when several processes
+//! share one state directory.
 //!
-//! A [`Client`] starts the daemon if need be, and rides out its restart without running anything
-//! twice. It makes its requests and keeps its leases on a thread of its own. So its handles work from
-//! any executor, and one that is blocked loses no job.
+//! A [`Client`] starts the daemon if necessary. If the daemon restarts, the client repeats its
+//! requests without running any job twice. Requests and lease renewals run on the client's own
+//! thread, so the handles work from any executor, and a blocked executor loses no job.
 
 mod context;
 mod error;
@@ -32,13 +33,15 @@ pub use work::SpawnOptions;
 
 use crate::{Answer, Event, Job, JobId, NoticeId, SessionId, ToolInfo};
 
-/// One session's requests.
+/// The low-level client, which makes one session's HTTP requests.
 type Wire = outlast_client::Client<Async>;
 type WireResult<T> = outlast_client::Result<T>;
 
-/// The way to a state directory's daemon, or to the host that serves it. Clones share it.
+/// A client of a state directory's daemon, or of a program that serves the directory. It is cheap
+/// to clone.
 ///
-/// Dropping it stops no job. Work that it has spawned goes on for as long as the process does.
+/// Dropping the client stops no job. Work that it has spawned continues for as long as the process
+/// runs.
 #[derive(Clone)]
 pub struct Client {
     wire: Wire,
@@ -61,13 +64,13 @@ impl Builder {
         Self { program: program.into(), ..self }
     }
 
-    /// Sets whether it starts a daemon when none listens. The default is that it does, unless
+    /// Sets whether the client starts a daemon when none is running. By default it does, unless
     /// `OUTLAST_NO_AUTOSTART` is set.
     pub fn autostart(self, autostart: bool) -> Self {
         Self { autostart, ..self }
     }
 
-    /// Returns once the daemon has answered.
+    /// Connects, and returns once the daemon has answered.
     pub async fn connect(self) -> Result<Client, Error> {
         let mut wire = outlast_client::Client::new(Home::prepare(&self.directory)?, "-".parse()?);
         if self.autostart {
@@ -95,19 +98,20 @@ impl Client {
         }
     }
 
-    /// The session of this name. Sessions need no creating.
+    /// The session of this name. A session does not have to be created first.
     pub fn session(&self, name: impl AsRef<str>) -> Result<Session, Error> {
         Ok(Session::new(self.acting_as(name.as_ref().parse()?)))
     }
 
-    /// A handle of any job. Dropping it does nothing, and awaiting it collects no notice.
+    /// A handle of any job. Dropping this handle does nothing, and awaiting it leaves the job's
+    /// notice in the inbox.
     pub async fn job_handle(&self, job: JobId) -> Result<JobHandle, Error> {
         let report = self.request(async move |wire| wire.show(&job.to_string()).await).await?;
         Ok(JobHandle::watching(self.clone(), report.job))
     }
 
-    /// Every session's jobs that run in this directory, and are unfinished or unacknowledged. The
-    /// newest comes first.
+    /// Lists the jobs of every session that run in this directory, and that are unfinished or have
+    /// an unacknowledged ending. The newest comes first.
     pub async fn jobs_in_project(&self, directory: impl AsRef<Path>) -> Result<Vec<Job>, Error> {
         let project = path::absolute(directory).map_err(Error::other)?.to_string_lossy().into();
         let list = ListRequest { project: Some(project), ..ListRequest::default() };
@@ -129,8 +133,8 @@ impl Client {
         self.request(async move |wire| wire.answer_question(question, answer).await).await
     }
 
-    /// Every change from now on, in every session. [`Event::Missed`] stands for those that a restart
-    /// of the daemon cut off. The stream ends after an error.
+    /// Streams every change from now on, in every session. If a restart of the daemon loses some
+    /// events, [`Event::Missed`] takes their place. The stream ends after an error.
     pub async fn events(
         &self,
     ) -> Result<impl Stream<Item = Result<Event, Error>> + Send + use<>, Error> {
@@ -149,7 +153,8 @@ impl Client {
         Self { wire: self.wire.acting_as(session), thread: self.thread.clone() }
     }
 
-    /// Runs these steps on the client's thread. They begin at once, and end if the future is dropped.
+    /// Runs a request on the client's thread. It starts at once, and is aborted if the returned
+    /// future is dropped.
     fn request<T, F, S>(&self, steps: S) -> impl Future<Output = Result<T, Error>> + use<T, F, S>
     where
         T: Send + 'static,
@@ -165,7 +170,8 @@ impl Client {
         }
     }
 
-    /// Runs a task on the client's thread to its end, whatever is dropped meanwhile.
+    /// Runs a task on the client's thread. The task runs to its end, even if every `Client` is
+    /// dropped.
     fn see_through(&self, task: impl Future<Output = ()> + Send + 'static) {
         let thread = self.thread.clone();
         self.thread.handle.spawn(async move {

@@ -21,11 +21,11 @@ use crate::{Notice, NoticeId, Wanted};
 /// How long one request waits for a notice, before the next takes over.
 const POLL: Duration = Duration::from_secs(3600);
 
-/// The notices that one reader has been given, each with its claim until it is acknowledged.
+/// The notices that one reader has received. Each has its claim, or `None` once it is acknowledged.
 type Given = Arc<Mutex<HashMap<NoticeId, Option<Arc<Claim<Async>>>>>>;
 
 impl Session {
-    /// Its notices, as they come.
+    /// Streams the session's notices as they come.
     pub fn notices(&self) -> Notices {
         let reader = (self.clone(), Given::default());
         let batches = stream::unfold(reader, async |(session, given)| {
@@ -34,12 +34,13 @@ impl Session {
         Notices(batches.boxed())
     }
 
-    /// All that is pending now, however much.
+    /// All the notices that are pending now, with no limit on their size.
     pub async fn inbox(&self) -> Result<Vec<Notice>, Error> {
         self.client.request(async |wire| wire.notices(None).await).await
     }
 
-    /// The first batch of what is pending now, without waiting. It may be empty.
+    /// The first batch of the notices that are pending now. This does not wait, so the batch may be
+    /// empty.
     pub async fn pending(&self) -> Result<Batch, Error> {
         let held = self.claim_outlook(Wanted::Any, Duration::ZERO).await?;
         Ok(Batch::new(self, held, &Given::default()))
@@ -69,8 +70,8 @@ impl Session {
 
     async fn next_batch(&self, given: &Given) -> Result<Batch, Error> {
         loop {
-            // Only between requests: one that is under way may still bring a notice that was
-            // acknowledged after it began.
+            // Acknowledged notices are forgotten only here, between requests. A request that is
+            // under way may still return a notice that was acknowledged after the request began.
             given.lock().retain(|_, claim| claim.is_some());
             let held = self.client.request(async |wire| wire.claim_next(Wanted::Any, POLL).await);
             let batch = Batch::new(self, held.await?, given);
@@ -93,7 +94,8 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Leaves out what the reader has already. A new daemon knows no claim, and offers that again.
+    /// Makes a batch of the notices that this reader does not have yet. A restarted daemon knows
+    /// nothing of the reader's claims, and sends those notices again.
     fn new(session: &Session, held: Held<Outlook, Async>, given: &Given) -> Self {
         let (mut notices, claim) = (held.value.notices, Arc::new(held.claim));
         let mut claims = given.lock();
@@ -111,7 +113,7 @@ impl Batch {
         Notice::text_of(self)
     }
 
-    /// Acknowledges them. Do it after they are safe in the transcript, with their ids.
+    /// Acknowledges the notices. Call this once they and their ids are safely in the transcript.
     pub async fn ack(self) -> Result<(), Error> {
         let ids: Vec<_> = self.iter().map(|notice| notice.id).collect();
         self.session.ack(ids.clone()).await?;
@@ -136,7 +138,7 @@ impl fmt::Debug for Batch {
 
 /// Every unacknowledged notice of a session that no other reader holds, each once, in batches.
 ///
-/// It never ends. After an error it can be read on.
+/// The stream never ends, and can still be read after an error.
 #[must_use]
 pub struct Notices(BoxStream<'static, Result<Batch, Error>>);
 

@@ -18,7 +18,8 @@ pub struct RestartOptions {
 }
 
 impl RestartOptions {
-    /// Adds a variable to this process's. Those that the job was given must be given again.
+    /// Sets a variable for the new job, on top of this process's environment. Values are not
+    /// stored, so repeat each variable that the old job was started with.
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.env.insert(name.into(), value.into());
         self
@@ -30,7 +31,7 @@ impl RestartOptions {
     }
 }
 
-/// It leaves out the variables' values, which may be secrets.
+/// Leaves out the variables' values, which may be secrets.
 impl fmt::Debug for RestartOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RestartOptions")
@@ -43,7 +44,7 @@ impl fmt::Debug for RestartOptions {
 /// One conversation: it launches jobs, and is told how they end. Dropping it changes nothing.
 #[derive(Clone)]
 pub struct Session {
-    /// It acts as this session.
+    /// A client that acts as this session.
     pub(super) client: Client,
 }
 
@@ -52,12 +53,12 @@ impl Session {
         Self { client }
     }
 
-    /// Its name.
+    /// The session's name.
     pub fn id(&self) -> &SessionId {
         self.client.wire.session()
     }
 
-    /// Its client.
+    /// The client that this session uses.
     pub fn client(&self) -> &Client {
         &self.client
     }
@@ -94,8 +95,8 @@ impl Session {
         Ok(self.call(call.background()).await?.id())
     }
 
-    /// Makes a job of any future. It runs in this process, on the current tokio runtime if there is
-    /// one, and is `interrupted` if the process dies.
+    /// Runs a future as a job. The future runs in this process, on the current tokio runtime if
+    /// there is one. If the process dies, the job ends as `interrupted`.
     ///
     /// If a person must give permission, this returns once they have answered. A spec is refused if it
     /// asks for what only an embedded runtime can do, such as [`Spec::durable`].
@@ -125,13 +126,14 @@ impl Session {
         work::spawn(self, spec, options, async |cx| run(cx).await.map(Into::into)).await
     }
 
-    /// Its jobs that are unfinished, or whose ending is unacknowledged, the newest first.
+    /// Lists the session's jobs that are unfinished or have an unacknowledged ending. The newest
+    /// comes first.
     pub async fn jobs(&self) -> Result<Vec<Job>, Error> {
         let list = ListRequest { session: Some(self.id().clone()), ..ListRequest::default() };
         self.client.request(async |wire| wire.list(list).await).await
     }
 
-    /// The job with this id, start of an id or name.
+    /// Finds a job by its id, a prefix of its id, or its name.
     pub async fn resolve(&self, reference: &str) -> Result<JobId, Error> {
         let reference = reference.to_owned();
         self.client.request(async move |wire| Ok(wire.show(&reference).await?.job.id)).await
@@ -166,23 +168,23 @@ impl Session {
         self.client.request(async move |wire| wire.ack(ids).await).await
     }
 
-    /// Moves its foreground calls to the background, and lists them.
+    /// Moves the session's foreground calls to the background, and lists them.
     pub async fn detach_all(&self) -> Result<Vec<JobId>, Error> {
         self.client.request(async |wire| wire.detach_all().await).await
     }
 
-    /// Cancels its foreground calls, and lists them. Background jobs go on.
+    /// Cancels the session's foreground calls, and lists them. Background jobs keep running.
     pub async fn interrupt(&self) -> Result<Vec<JobId>, Error> {
         self.client.request(async |wire| wire.interrupt().await).await
     }
 
-    /// Makes `other` one more name of this conversation, for good.
+    /// Permanently makes `other` a second name for this session's conversation.
     pub async fn link(&self, other: impl AsRef<str>) -> Result<(), Error> {
         let other = other.as_ref().parse()?;
         self.client.request(async move |wire| wire.link(other).await).await
     }
 
-    /// Cancels its jobs, and removes its records and notices. Repeating it is harmless.
+    /// Cancels the session's jobs, and removes its records and notices. Repeating it is harmless.
     pub async fn delete(&self) -> Result<(), Error> {
         self.client.request(async |wire| wire.delete().await).await
     }

@@ -1,4 +1,4 @@
-//! A future of this process as a job: from its registration to its ending.
+//! Running a future of this process as a job, from its registration to its ending.
 
 use std::{future::pending, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{BoxError, Ending, GRACE, JobId, Outcome, Spec, StopCause, text};
 
-/// What a [`Call`](crate::Call) would say of spawned work, and its lease.
+/// The options of [`Session::spawn_with`].
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct SpawnOptions {
@@ -25,8 +25,8 @@ pub struct SpawnOptions {
 }
 
 impl SpawnOptions {
-    /// Makes it safe to repeat: in one session the same key gives the same job, in any process. A
-    /// repeat's future is dropped without being called.
+    /// Makes the spawn safe to repeat: within a session, the same key gives the same job, from any
+    /// process. A repeat's closure is dropped without being called.
     pub fn key(self, key: impl Into<String>) -> Self {
         Self { key: Some(key.into()), ..self }
     }
@@ -56,12 +56,14 @@ where
     let request = RegisterRequest { key, call_id, lease, parent, ..request };
     let (is_background, executor) = (request.background.is_some(), Handle::try_current().ok());
     let (owner, wire) = (session.clone(), session.client.wire.clone());
-    // It closes if this future is dropped, which may be long before a person gives permission.
+    // `is_awaited` closes if the caller drops this future. That can happen long before a person
+    // gives permission, and the work must then not start.
     let (is_awaited, _awaiting) = oneshot::channel::<()>();
     let launch = async move {
         let Registered { job, token, .. } = wire.register(request).await?;
         let Some(token) = token else {
-            // It was denied, or its key belongs to an earlier job.
+            // Without a token the work must not run: permission was denied, or the key belongs to
+            // an earlier job.
             let goes_on = is_background && job.background && !job.state.is_final();
             let placeholder = goes_on.then(|| job.clone().into());
             let id = job.id;
@@ -82,7 +84,7 @@ where
         let work = async move { drop(finished.send(perform(cx, is_graceful, run).await)) };
         match executor {
             Some(executor) => drop(executor.spawn(work)),
-            // Never on the client's own thread, which the work could block.
+            // The work could block, so it must not run on the client's own thread.
             None => drop(tokio::task::spawn_blocking(|| Handle::current().block_on(work))),
         }
         let (tell, told) = oneshot::channel();
@@ -101,7 +103,8 @@ where
     let give_up = async {
         stop.cancelled().await;
         if is_graceful {
-            // On the client's thread, since the user's executor may have no timer.
+            // The grace period is timed on the client's thread, since the user's executor may have
+            // no timer.
             let pause = async |_| tokio::time::sleep(GRACE).map(Ok).await;
             let _ = cx.session().client.request(pause).await;
         }
@@ -113,7 +116,7 @@ where
         returned = work, if !stop.is_cancelled() => Some(returned),
     };
     match returned.filter(|_| !stop.is_cancelled()) {
-        // The daemon knows the real cause, and puts that in.
+        // The daemon replaces this cause with the real one, such as a timeout.
         None => Ending::stopped(StopCause::Cancel),
         Some(Ok(Ok(ending))) => ending,
         Some(Ok(Err(error))) => Ending::failed(text::with_causes(&*error)),
@@ -121,7 +124,7 @@ where
     }
 }
 
-/// Whoever awaits the job's handle. Only the first news reaches them.
+/// Sends the outcome to whoever awaits the job's handle. Only the first outcome is sent.
 struct Caller(Option<oneshot::Sender<Result<Settlement, Error>>>);
 
 impl Caller {
@@ -142,7 +145,7 @@ async fn own(wire: Wire, lease: Arc<Lease>, work: oneshot::Receiver<Ending>, mut
     let mut ending = tokio::select! {
         biased;
         never = tell_of_detach => never,
-        // If its executor has shut down, the work is lost, and the lease is left to lapse.
+        // If the work's executor has shut down, there is no ending to send, and the lease runs out.
         ending = work => ending.ok(),
         () = lease.keep() => None,
     };
@@ -157,14 +160,16 @@ async fn own(wire: Wire, lease: Arc<Lease>, work: oneshot::Receiver<Ending>, mut
                 )));
             }
             Err(error) if is_final(&error) => break,
-            // The caller cannot be kept waiting, so the ending will come as a notice.
+            // No daemon answers. The caller gets the error now, and the ending is retried so that
+            // it arrives as a notice.
             Err(error) => {
                 caller.tell(Err(error.into()));
                 tokio::time::sleep(TRY_AGAIN).await;
             }
         }
     }
-    // The lease is over, so the work's result counts for nothing. The daemon says how the job ended.
+    // The lease is over, so the daemon has ended the job without the work's result. Ask it how the
+    // job ended.
     if caller.0.is_some() {
         caller.tell(follow(&wire, lease.job, false).await.map_err(Error::from));
     }
@@ -172,7 +177,8 @@ async fn own(wire: Wire, lease: Arc<Lease>, work: oneshot::Receiver<Ending>, mut
 
 async fn end(wire: &Wire, lease: &Lease, ending: &Ending) -> WireResult<Settlement> {
     let (ended, claim) = lease.end(ending).await?.split();
-    // A job that a restart moved to the background is still its caller's to tell, and has a claim.
+    // If the job was really detached, a notice reports its ending. If it is in the background only
+    // because the daemon restarted, the answer has a claim, and the caller still gets the report.
     if ended.job.background && claim.notices().is_empty() {
         return Ok((Outcome::Detached(ended.job.into()), None));
     }

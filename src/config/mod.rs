@@ -65,7 +65,8 @@ struct ToolTable {
     background_after: Option<Duration>,
     allow_background: Option<bool>,
     permission: Option<Permission>,
-    /// Says that the name is right, although it is close to that of a tool of the daemon's.
+    /// Confirms that this is an external job's tool name, and not a misspelling of one of the
+    /// daemon's tools.
     external: bool,
 }
 
@@ -111,13 +112,15 @@ impl Config {
                 return Err(Mistake::new(plugin.span(), message));
             }
         }
-        // Each of `PLUGINS` has one tool, of its own name. Of a server's, only the prefix is known.
+        // Each of `PLUGINS` has one tool, with the plugin's name. For an MCP server's tools, only
+        // the prefix is known before it starts.
         let served = self.mcp.keys().map(|server| format!("{server}_TOOL"));
         let tools: Vec<_> = PLUGINS.iter().map(ToString::to_string).chain(served).collect();
         for (tool, _) in self.tool.iter().filter(|(_, table)| !table.external) {
             let name = tool.get_ref();
             let is_served = self.mcp.keys().any(|server| name.starts_with(&format!("{server}_")));
-            // Any name may be an external job's. One that is nearly a known name is more likely a slip.
+            // An external job can have any tool name, so an unknown name is allowed. But one that
+            // is a single edit from a known name is probably a typo.
             let is_near =
                 |one: &str, other: &str| strsim::osa_distance(&one.to_lowercase(), other) <= 1;
             let prefix = name.split('_').next().unwrap_or_default();
@@ -172,15 +175,16 @@ impl Config {
         self.remote.iter().map(|(name, table)| (&**name.get_ref(), table.remote())).collect()
     }
 
-    /// Follows the tasks of every server that has a table, whether or not its plugin is listed.
+    /// The recoverer of MCP tasks. It covers every server that has a table, even one that `plugins`
+    /// leaves out.
     pub(crate) fn mcp_tasks(&self, environment: &Environment) -> McpTasks {
         McpTasks::new(self.mcp.iter().filter_map(|(name, table)| {
             Some(table.server(name.get_ref(), table.resolve(environment).ok()?, environment))
         }))
     }
 
-    /// The plugins to activate, in order. One with more `failures` than before has a new revision,
-    /// which is what makes the runtime try it again.
+    /// The plugins to activate, in order. A plugin's count in `failures` is part of its revision,
+    /// so the runtime starts a failed plugin again at the next reload.
     pub(crate) fn generations(
         &self,
         keeper: &Keeper,
@@ -217,7 +221,8 @@ impl Config {
         Some((name.get_ref(), table))
     }
 
-    /// An entry that cannot run, for want of a variable say, fails by itself. The rest start.
+    /// The plugin of one MCP server. If its entry cannot run, for example because a variable is
+    /// unset, only this plugin fails.
     fn server(&self, id: &str, all: &Environment, attempt: Option<&u64>) -> Result<Generation> {
         let (name, table) =
             self.server_table(id).with_context(|| format!("unknown plugin {id:?}"))?;
@@ -254,7 +259,7 @@ fn check_name(kind: &str, name: &Spanned<String>, valid: &[String]) -> Result<()
     Err(Mistake::unknown(name.span(), kind, name.get_ref(), &valid))
 }
 
-/// Changes with a table's values, and not with its comments or layout.
+/// A hash of a table's values. Comments and layout do not affect it.
 fn revision(table: &impl Serialize) -> Result<u64> {
     let digest = Sha256::digest(serde_json::to_vec(table)?);
     Ok(u64::from_le_bytes(std::array::from_fn(|index| digest[index])))

@@ -13,7 +13,8 @@ pub(crate) struct Permissions {
 }
 
 impl Permissions {
-    /// The strictest rule about any name of the call's tool. A remote's own rule can only tighten that.
+    /// The permission for a call. If its tool has several names, the strictest rule wins. The rule
+    /// of the call's remote applies only if it is stricter still.
     pub(crate) fn judge(&self, call: &PermissionRequest) -> Permission {
         let names = call.aliases.iter().chain([&call.job.tool]);
         let strictness = |rule: &Permission| (*rule == Permission::Deny, *rule == Permission::Ask);
@@ -27,7 +28,7 @@ impl Permissions {
         self.tools.get(tool).copied().unwrap_or(self.default)
     }
 
-    /// Which work a client must register before it runs that.
+    /// Which external work a client must register before it runs the work.
     pub(crate) fn rules(&self, revision: u64) -> Rules {
         let register_first = self.default != Permission::Allow;
         let differs = |tool: &&String| (self.of(tool) != Permission::Allow) != register_first;

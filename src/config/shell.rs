@@ -1,4 +1,4 @@
-//! `[shell]`. A value with which no job could run is refused as the file is read.
+//! `[shell]`. A value that would make every job fail is refused when the file is read.
 
 use std::{env, num::NonZeroUsize, path::PathBuf};
 
@@ -34,7 +34,8 @@ impl ShellTable {
     }
 }
 
-/// A bare name stays one, so that each job finds it on its own caller's `PATH`.
+/// Checks that the shell exists. A bare name is kept as it is, so that each job looks it up in its
+/// own caller's `PATH`.
 fn program<'de, D: Deserializer<'de>>(text: D) -> Result<Option<PathBuf>, D::Error> {
     let written = String::deserialize(text)?;
     let path = match (written.strip_prefix("~/"), env::home_dir()) {

@@ -13,8 +13,9 @@ const NAME: &str = "daemon.log";
 /// Past this size the log becomes `daemon.log.old`.
 const MAX_BYTES: u64 = 8 << 20;
 
-/// The log of one state directory, wherever that is moved. It is opened for each event, which are
-/// few, so a start that is refused leaves nothing behind and a deleted log comes back.
+/// The log of one state directory, which follows the directory if that is moved. Events are few, so
+/// the file is opened for each one. As a result a refused start creates no file, and a deleted log
+/// is recreated.
 #[derive(Clone)]
 pub(super) struct Log {
     directory: Arc<Directory>,
@@ -35,7 +36,8 @@ impl Log {
         Ok(log)
     }
 
-    /// Points stderr at the log. That closes the pipe that a starting client reads: its sign to connect.
+    /// Redirects stderr to the log. That closes the pipe to the client that started this daemon,
+    /// which then knows that it can connect.
     pub(super) fn take_stderr(&self) -> io::Result<()> {
         daemon::redirect_stderr(self.open().ok())
     }

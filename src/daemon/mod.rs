@@ -37,12 +37,12 @@ struct Daemon {
     /// How many revisions of each plugin have failed to start.
     failures: watch::Sender<BTreeMap<String, u64>>,
     notifier: Mutex<Notifier>,
-    /// That of the last `reload`, or else the daemon's own.
+    /// The environment for MCP servers: that of the last `reload`, or else the daemon's own.
     environment: Mutex<Environment>,
 }
 
 impl Daemon {
-    /// Reads the config again and activates it. A wrong one changes nothing.
+    /// Reads the config again and applies it. If the config has a mistake, nothing changes.
     fn reload(&self, request: ReloadRequest, reply: oneshot::Sender<Result<Activation, BoxError>>) {
         let applied = Config::load(&self.home.config()).and_then(|config| {
             if let Some(env) = request.env {
@@ -59,7 +59,8 @@ impl Daemon {
         }
     }
 
-    /// Queues the activation at once. It goes on whether or not the future is awaited.
+    /// Applies a config, and starts the activation of its plugins. The activation continues whether
+    /// or not the future is awaited.
     fn apply(
         &self,
         config: &Config,
@@ -68,7 +69,7 @@ impl Daemon {
         let (failures, before) = (self.failures.clone(), self.failures.borrow().clone());
         let generations =
             config.generations(&self.keeper, &self.remotes, &self.environment.lock(), &before)?;
-        // First, so that no new tool can be called under the old permissions.
+        // Permissions change first, so that no new tool can be called under the old ones.
         self.permissions.send_replace(config.permissions());
         self.rules.send_modify(|rules| *rules = config.permissions().rules(rules.revision + 1));
         self.remotes.set(config.remotes());
@@ -82,7 +83,8 @@ impl Daemon {
             for (plugin, error) in &activation.errors {
                 tracing::error!(plugin, error, "a plugin did not start");
             }
-            // One that tries again by itself keeps its revision, or a reload would restart it once healed.
+            // Only plugins that have given up are counted. One that retries by itself keeps its
+            // revision, or the next reload would restart it after it had recovered.
             let troubles = runtime.troubles().await?.into_iter();
             for Trouble { plugin, .. } in troubles.filter(|it| it.state == TroubleState::Failed) {
                 // Counted from `before`, since overlapping activations report the same failure.
@@ -98,7 +100,8 @@ impl Daemon {
     }
 }
 
-/// A guest prunes nothing, since it cannot know how much history the directory's host keeps.
+/// How much history to keep. A guest (a daemon that a client started in an embedding host's
+/// directory) prunes nothing, since it cannot know how much that host keeps.
 fn retention(config: &Config, role: Role) -> Retention {
     match role {
         Role::Guest => Retention::default().max_age(Duration::MAX).max_size(u64::MAX),
@@ -109,7 +112,7 @@ fn retention(config: &Config, role: Role) -> Retention {
 /// Runs the daemon until it is stopped. Call it before any thread is started.
 pub(crate) fn serve(directory: &Path, detach: bool) -> Result<()> {
     let home = crate::cli::place::home(directory)?;
-    // Now, since a daemon moves to `/`.
+    // Read the directory now, because `settle_in` changes it to `/`.
     let starter = std::env::current_dir().into_iter().fold(Caller::default(), Caller::cwd);
     daemon::settle_in(detach).context("cannot set up the daemon's process")?;
     let log =
@@ -122,8 +125,8 @@ pub(crate) fn serve(directory: &Path, detach: bool) -> Result<()> {
     outcome
 }
 
-/// Recovery can take long. Without this lock a client would meanwhile start a second daemon, and
-/// fail when that finds the directory taken.
+/// Holds the start lock until the daemon listens. Recovery can take long, and without the lock a
+/// client would start a second daemon meanwhile, which would fail on the locked directory.
 fn hold_start_lock(home: &Home, detach: bool) -> io::Result<Option<File>> {
     if detach {
         // The client that started this daemon holds it.
@@ -134,7 +137,8 @@ fn hold_start_lock(home: &Home, detach: bool) -> io::Result<Option<File>> {
     Ok(Some(lock))
 }
 
-/// A daemon that is detached from its starter has a log to put in place of its stderr.
+/// Opens the runtime and serves it until it is told to stop. `detached` is the log that replaces
+/// stderr, if a client started this daemon in the background.
 async fn run(
     home: Home,
     detached: Option<Log>,
@@ -149,11 +153,13 @@ async fn run(
     let mut told_to_end = std::pin::pin!(signals::request_to_end()?);
     let config = Config::load(&home.config())?;
     let keeper = crate::keeper()?;
-    // A daemon that a person starts by hand makes the directory its own.
+    // In an embedding host's directory, a daemon that a client started is only a guest, and stops
+    // when the host comes back. One that a person starts with `outlast serve` takes the directory
+    // over.
     let is_hosts = Owner::last(&home.directory).is_some_and(|last| last.role != Role::Daemon);
     let role = if is_hosts && detached.is_some() { Role::Guest } else { Role::Daemon };
     let builder = Runtime::builder(&home.directory).role(role).policies(config.policies());
-    // Set before opening, or a first pruning could go by the default.
+    // Set the retention before opening. Otherwise the first pruning could use the default limits.
     let builder = builder.retention(retention(&config, role));
     let (permissions, current) = watch::channel(config.permissions());
     let builder = builder.permission(move |call| std::future::ready(current.borrow().judge(&call)));
@@ -181,7 +187,8 @@ async fn run(
         notifier,
         environment: environment.into(),
     };
-    // Calls wait for the tools that they need, so a slow plugin does not hold up the socket.
+    // The activation is not awaited, so a slow plugin does not delay the socket. Each call waits
+    // for the tool that it needs.
     drop(daemon.apply(&config, starter)?);
 
     let Daemon { runtime, home, rules, .. } = &daemon;
@@ -203,8 +210,8 @@ async fn run(
                 Order::Stop(mode) => break mode,
             },
             () = &mut told_to_end => break Shutdown::LeaveJobs,
-            // An orderly stop would have to write to a directory that is gone. The next daemon
-            // recovers as from a crash.
+            // If the directory is gone, exit at once, since an orderly stop would have to write to
+            // it. The next daemon recovers as it would after a crash.
             looked = listening.look_around() => looked?,
         }
         if role == Role::Guest && Owner::is_host_waiting(&home.directory) {

@@ -25,7 +25,8 @@ pub(super) async fn leave() -> Result<()> {
 }
 
 async fn enter_new_scope() -> Result<()> {
-    // Keepers can hold an earlier daemon's scope open, so a pid alone would not be a new name.
+    // The name is random. Keepers can keep an earlier daemon's scope alive, so a name made from a
+    // reused pid could be taken.
     let unit = format!("outlast-{}.scope", outlast_client::random_key()?);
     let asked = Command::new("busctl")
         .args(["--user", "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1"])

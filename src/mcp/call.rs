@@ -27,7 +27,8 @@ use super::{
 };
 use crate::cli::remark;
 
-/// A call that ends sooner is not followed, unless its progress is wanted.
+/// How long a call runs before its job's updates are followed, unless the client asked for
+/// progress.
 const BEAT: Duration = Duration::from_millis(100);
 
 impl Server {
@@ -47,7 +48,8 @@ impl Server {
             retry_key: Some(key.clone()),
             by_task: task::is_declared(request).then_some(true),
             default_background_after: Some(self.background_after),
-            // A host's timeout comes as a cancellation, and so would kill the job.
+            // Answer before the host's own timeout. That timeout arrives as a cancellation, which
+            // would kill the job.
             detach_within: Some(self.background_after).filter(|limit| !limit.is_zero()),
             caller: Some(self.caller.clone()),
             ..CallRequest::default()
@@ -56,7 +58,7 @@ impl Server {
             Ok(launch) => launch,
             Err(error) if error.code() == Some("unknown_tool") => return Err(error.into()),
             Err(error @ Error::TimedOut(_)) => return Ok(unanswered(error).into()),
-            // A model can read this, and mend its input.
+            // The error goes in a tool result, so that the model can read it and correct its input.
             Err(error) => {
                 let cause = ContentBlock::text(format!("{:#}", anyhow::Error::from(error)));
                 let refused = |_, _| CallToolResult::error(vec![cause]);
@@ -75,7 +77,8 @@ impl Server {
             () = cancelled(request) => {
                 client.cancel(job.id).await?.ack().await?;
                 let held = settling.await?;
-                // Any other ending came first, and is news that nobody has had.
+                // If the job ended in another way before the cancel, nobody has seen that ending,
+                // so its notice stays.
                 if matches!(&held.value, Settled::Finished(it) if it.job.state == JobState::Cancelled) {
                     held.ack().await?;
                 }
@@ -83,7 +86,7 @@ impl Server {
             }
             () = self.hung_up.cancelled() => bail!("stdin was closed, and {} goes on", job.id),
             settled = &mut settling => settled?.split(),
-            // If the daemon is lost, the call itself says so.
+            // An error from `attend` is ignored, because `settling` reports a lost daemon.
             Ok(questions) = attend(client, job.clone(), request) => {
                 let state = questions.keys().next().map(|question| format!("{key} {question}"));
                 return Ok(InputRequiredResult::new(Some(questions), state).into());
@@ -104,9 +107,11 @@ impl Server {
         Ok(self.respond(client, request, result, Some(claim)).await)
     }
 
-    /// Lets the session's pending notices ride on a result, which itself tells what `claim` withholds.
-    /// They come first, and take up to half of what the host shows. `result` is given the room that
-    /// is left, and whether it is alone.
+    /// Builds a call's response: the session's pending notices, and then the result. `claim`
+    /// withholds the notice of the ending that the result reports.
+    ///
+    /// The notices take at most half of the text that the host shows. `result` is given the room
+    /// that is left, and whether there are no notices before it.
     async fn respond(
         &self,
         client: &Client<Async>,
@@ -123,7 +128,7 @@ impl Server {
                 claim.narrow(&riders);
                 claims.push(claim);
             }
-            // The result matters more: the notices can ride on a later one.
+            // Send the result anyway. The notices can go with a later one.
             Err(error) => remark(format_args!("cannot read the session's notices: {error}")),
         }
         let left = riders.iter().fold(room, |left, notice| left.less(&notice.text));
@@ -143,8 +148,11 @@ pub(super) fn unanswered(error: Error) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(format!("{error}.\n{next}"))])
 }
 
-/// The state of a call that was left for a question is the call's key, which leads back to its job,
-/// and the question's id. If that job is gone, the key would run the tool a second time.
+/// Extracts the call's key from a `requestState`, which a client sends when it repeats a call with
+/// the answers to its questions.
+///
+/// The state is the key and a question's id. The key leads back to the job. If that job is gone,
+/// the key would run the tool a second time, so this fails instead.
 async fn key_in(state: &str, client: &Client<Async>) -> Result<String> {
     let wrong = || ErrorData::invalid_params(format!("wrong requestState {state:?}"), None);
     let (key, question) = state.split_once(' ').ok_or_else(wrong)?;
@@ -153,8 +161,8 @@ async fn key_in(state: &str, client: &Client<Async>) -> Result<String> {
     Ok(key.into())
 }
 
-/// Returns when the client cancels the request. The token also fires when the service ends, which
-/// is no one's decision.
+/// Returns when the client cancels the request. The token also fires when the service shuts down,
+/// and that must not cancel the job.
 async fn cancelled(request: &Request) {
     request.ct.cancelled().await;
     if request.peer.is_transport_closed() {
@@ -162,7 +170,8 @@ async fn cancelled(request: &Request) {
     }
 }
 
-/// Forwards a call's progress and questions. It returns only with questions that must be its result.
+/// Forwards a call's progress and questions to the client. This returns only if the client takes
+/// questions as the call's result, and there are some.
 async fn attend(client: &Client<Async>, job: Job, request: &Request) -> Result<InputRequests> {
     if request.meta.get_progress_token().is_none() {
         sleep(BEAT).await;
@@ -183,7 +192,8 @@ async fn attend(client: &Client<Async>, job: Job, request: &Request) -> Result<I
                 Err(_) => drop(client.detach(id).await?),
             }
         }
-        // An event can be older than the list before it, so only a fresh list withdraws a question.
+        // An event can be older than the list that came before it. So a question is withdrawn only
+        // if a fresh list confirms that it is closed.
         if asked.keys().any(|&question| !family.asks(question)) {
             family = Family::read(client, family.head().clone()).await?;
             asked.retain(|&question, _| family.asks(question));
@@ -211,7 +221,7 @@ async fn attend(client: &Client<Async>, job: Job, request: &Request) -> Result<I
     }
 }
 
-/// Turns a job's progress into numbers that only rise, as MCP demands.
+/// Reports a job's progress to the client, as numbers that only rise, which MCP requires.
 #[derive(Default)]
 struct Meter {
     seen: Option<Progress>,

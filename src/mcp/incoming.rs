@@ -1,4 +1,4 @@
-//! What a line from the host means. Whatever is wrong with a request, it gets an answer.
+//! Parsing a line from the host. Every request gets an answer, even a malformed one.
 
 use std::fmt;
 
@@ -39,14 +39,16 @@ pub(super) fn read(line: &[u8]) -> Vec<Incoming> {
     }
 }
 
-/// For a line that cannot be read to its end, though its id may come before the trouble does.
+/// Handles a line that is not valid JSON, or is too long. If its id comes before the fault, the
+/// error is sent under that id.
 pub(super) fn unreadable(line: &[u8], why: &str) -> Incoming {
     let mut head = Head::default();
     let _ = serde_json::Deserializer::from_slice(line).deserialize_map(&mut head);
     fail(&head.id, head.is_response, ErrorData::parse_error(why.to_owned(), None))
 }
 
-/// `None` for a notification that makes no sense, since none may be answered.
+/// Interprets one message. Returns `None` for a malformed notification, since notifications must
+/// never be answered.
 fn message(mut given: Value) -> Option<Incoming> {
     // Some hosts write null for what they leave out, such as a call's `arguments`.
     if let Some(Value::Object(params)) = given.get_mut("params") {
@@ -57,7 +59,8 @@ fn message(mut given: Value) -> Option<Incoming> {
     let is_response = method.is_none() && given.get("result").or(given.get("error")).is_some();
     let is_request = id.is_some() && !is_response;
     let understood = match ClientJsonRpcMessage::deserialize(given) {
-        // One of our own methods counts as a custom one if its parameters do not fit.
+        // If the parameters of a known method do not fit, rmcp parses it as a custom request. That
+        // should be an error about the parameters.
         Ok(JsonRpcMessage::Request(it))
             if matches!(it.request, ClientRequest::CustomRequest(_)) =>
         {
@@ -85,7 +88,8 @@ fn wrong_params(request: &Value) -> Option<ErrorData> {
     }
     let (method, params) = (request["method"].as_str()?, &request["params"]);
     let why = match method {
-        // The revisions that name themselves in each request have no such method.
+        // Revisions that send the protocol version with each request have no `initialize`, so it is
+        // an unknown method there.
         "initialize" if params["_meta"].get(REVISION_KEY).is_some() => None,
         "initialize" => mistake::<InitializeRequestParams>(params),
         "tools/list" => mistake::<PaginatedRequestParams>(params),
@@ -98,7 +102,8 @@ fn wrong_params(request: &Value) -> Option<ErrorData> {
     Some(ErrorData::invalid_params(format!("wrong params of {method}: {why}"), None))
 }
 
-/// A bad request is refused. A bad response fails the request of ours that waits for it.
+/// A malformed request gets an error response. A malformed response becomes an error for the
+/// request of ours that waits for it.
 fn fail(id: &Value, is_response: bool, error: ErrorData) -> Incoming {
     let id = if id.is_string() || id.is_number() { id } else { &Value::Null };
     let response = json!({"jsonrpc": "2.0", "id": id, "error": error});

@@ -1,7 +1,7 @@
 //! The daemon's tools, served over MCP on stdio.
 //!
 //! Jobs, tasks and notices all live in the daemon, so this process can be killed at any moment. A
-//! notice is acknowledged only after the response that tells its news has been written.
+//! notice is acknowledged only after the response that carries it has been written.
 
 mod call;
 mod incoming;
@@ -48,7 +48,7 @@ type Request = RequestContext<RoleServer>;
 /// Where opencode and Codex name the conversation, in a request's `_meta`.
 const SESSION_KEYS: [&str; 2] = ["ai.opencode/sessionID", "threadId"];
 
-/// Serves until stdin closes. `pairing` has the session of requests that name none.
+/// Serves until stdin closes. A request that names no session uses the one in `pairing`.
 async fn serve(
     client: Client<Async>,
     pairing: Pairing,
@@ -94,8 +94,9 @@ impl Server {
         Ok(self.client.acting_as(session))
     }
 
-    /// Returns if a call's time is up and the daemon is silent. One that answers keeps the time
-    /// itself, and may have cause to let the call run on, such as a bar on the background.
+    /// Returns once a call's time is up and the daemon does not answer. A daemon that answers
+    /// enforces the limit itself, and may rightly let the call run longer, for example if its tool
+    /// is not allowed in the background.
     async fn silence(&self) -> outlast_client::Error {
         if self.background_after.is_zero() {
             return std::future::pending().await;
@@ -140,7 +141,7 @@ impl ServerHandler for Server {
         Ok(ListToolsResult::with_all_items(self.tools().await.map_err(protocol_error)?))
     }
 
-    /// In 2025-11-25 every host hears of changes.
+    /// In revision 2025-11-25, every host is told when the list of tools changes.
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         let mut changes = self.tool_changes();
         tokio::spawn(self.hung_up.clone().run_until_cancelled_owned(async move {
@@ -155,7 +156,7 @@ impl ServerHandler for Server {
         Some(SubscriptionFilter::builder().tools_list_changed().build())
     }
 
-    /// In 2026-07-28 only one that listens does.
+    /// In revision 2026-07-28, only a host that subscribes is told when the list of tools changes.
     async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
         let is_wanted = subscription.accepted().tools_list_changed == Some(true);
         let mut changes = self.tool_changes();

@@ -17,11 +17,13 @@ pub(super) struct Outbox {
     tasks: Mutex<HashMap<NoticeId, Claim<Async>>>,
 }
 
-/// What one response tells. If it is dropped untold, its claims lapse.
+/// The claims that belong to one response. If the response is never written, they are dropped, and
+/// the session gets the notices.
 pub(super) enum News {
-    /// What these claims withhold.
+    /// The response delivers the notices or endings that these claims withhold.
     Notices(Vec<Claim<Async>>),
-    /// That a job is now a task. This is the claim on its ending.
+    /// The response says that a job has become a task. The claim on its ending is kept until the
+    /// host fetches the result.
     Task(JobId, Claim<Async>),
 }
 
@@ -34,7 +36,7 @@ impl Outbox {
         }
     }
 
-    /// Lets go of the news of a response that will not be written.
+    /// Drops the claims of a response that will not be written.
     pub(super) fn discard(&self, request: &RequestId) {
         self.unwritten.lock().remove(request);
     }
@@ -44,7 +46,8 @@ impl Outbox {
         let news = self.unwritten.lock().remove(request);
         match news {
             Some(News::Notices(claims)) => {
-                // If one is a task's ending, the response's own claim withholds it from here on.
+                // If the response reports a task's ending, its own claim replaces the one that was
+                // kept for the task.
                 for notice in claims.iter().flat_map(Claim::notices) {
                     self.tasks.lock().remove(notice);
                 }

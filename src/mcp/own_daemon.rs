@@ -1,4 +1,5 @@
-//! A list of servers that is copied from another host often has Outlast itself in it.
+//! Keeping a daemon from using Outlast as one of its own MCP servers. A list of servers that is
+//! copied from an agent's config often includes Outlast.
 
 use outlast_client::Home;
 use rmcp::ErrorData;
@@ -8,8 +9,9 @@ use super::Request;
 /// In an MCP server's environment: the directory of the daemon that started it.
 pub(crate) const SERVER_OF: &str = "OUTLAST_SERVER_OF";
 
-/// Refuses to offer a daemon its own tools, which would then multiply without end. The client's name
-/// counts too, since a server can be an agent that has Outlast's tools for itself.
+/// Refuses to list a daemon's tools to that same daemon, where they would multiply without end. The
+/// client's name is checked too, because one of the daemon's servers may be an agent that rightly
+/// uses Outlast's tools.
 pub(super) fn refuse(request: &Request, home: &Home) -> Result<(), ErrorData> {
     let is_own = std::env::var_os(SERVER_OF).is_some_and(|directory| directory == home.directory);
     if is_own && request.client_info().is_some_and(|client| client.name == "outlast") {

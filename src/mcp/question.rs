@@ -90,7 +90,8 @@ impl Drop for Open {
 
 fn form(question: &Question) -> Value {
     let schema = match (question.kind, &question.schema) {
-        // A field to fill in, so that a host that accepts empty forms by itself allows nothing.
+        // The form has a required field, so that a host which accepts empty forms automatically
+        // does not grant permission.
         (QuestionKind::Permission, _) => json!({
             "type": "object",
             "properties": {"allow": {"type": "boolean", "title": "Allow"}},

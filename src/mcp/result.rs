@@ -5,7 +5,7 @@ use outlast_protocol::{internal::ReportInternals as _, text::Limit};
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 
-/// The tools whose text tells all that their structured value does, and more.
+/// The tools whose text already contains everything in their structured value.
 const SAY_IT_ALL: [&str; 2] = ["execute", "jobs"];
 
 /// The result, within `room`. With `is_alone` false, notices come before it.
@@ -30,7 +30,8 @@ fn text_of(report: &Report, room: Limit) -> String {
     shorter_page(report, room).unwrap_or_else(|| report.text_within(room))
 }
 
-/// A page of `jobs` that does not fit loses its end and not its start, or those lines would be on no page.
+/// Shortens a page of output from the `jobs` tool that does not fit. It cuts the end and gives the
+/// offset to continue from. Cutting the start would drop lines that no later page has.
 fn shorter_page(report: &Report, room: Limit) -> Option<String> {
     let page =
         report.result.as_ref().filter(|it| report.job.tool == "jobs" && !room.admits(&it.text))?;
@@ -48,7 +49,7 @@ fn shorter_page(report: &Report, room: Limit) -> Option<String> {
     Some(shown + &note(last?))
 }
 
-/// Gives a block back what its server said of it, such as a link's description.
+/// Restores the fields that the original MCP server gave a block, such as a link's description.
 fn with_details(block: ContentBlock, details: &Value) -> ContentBlock {
     let Some(details) = details.as_object() else { return block };
     let mut whole = json!(block);
@@ -58,8 +59,11 @@ fn with_details(block: ContentBlock, details: &Value) -> ContentBlock {
     serde_json::from_value(whole).unwrap_or(block)
 }
 
-/// Some hosts show a model the structured content in place of the text. So a value goes as that only
-/// if it is a small object that hides no failure and no notice. Any other joins the text, if both fit its bound.
+/// The result's structured content, if it is safe to send.
+///
+/// Some hosts show the model the structured content instead of the text. So it is sent only if it
+/// is a small object, the job succeeded, and no notices come before it. Otherwise the value is
+/// added to the text, if there is room.
 fn take_structured(report: &mut Report, max_bytes: usize) -> Option<Value> {
     let Report { job, result, .. } = report;
     let value =
@@ -78,7 +82,7 @@ fn block(file: Attachment, place: String) -> ContentBlock {
     let media = mime_type.as_deref().and_then(|mime| mime.split_once('/')).map(|(kind, _)| kind);
     let media = media.filter(|&kind| uri.is_none() && matches!(kind, "image" | "audio"));
     let uri = uri.unwrap_or(place);
-    // A host would refuse the whole result, and the notices that ride on it.
+    // Given invalid base 64, a host would reject the whole result, along with the notices in it.
     if data.as_deref().is_some_and(|data| !is_base64(data)) {
         return ContentBlock::text(format!("[{uri} cannot be shown: its data is not base 64]"));
     }

@@ -25,11 +25,13 @@ const LONGEST_LINE: usize = 16 << 20;
 pub(super) struct Stdio {
     input: BufReader<Stdin>,
     output: Arc<Mutex<Stdout>>,
-    /// `receive` is dropped at any await, so all that it has begun is kept in these three.
+    /// rmcp can drop the `receive` future at any await, so its unfinished work is kept in this
+    /// field and the next two.
     line: Vec<u8>,
     unhandled: VecDeque<Incoming>,
     refusing: Option<JoinHandle<io::Result<()>>>,
-    /// Until the host has been asked something, a response from it would end the handshake.
+    /// Whether we have sent the host a request. Until then its responses are ignored, because a
+    /// stray one would end the handshake.
     has_asked: bool,
     outbox: Arc<Outbox>,
     hung_up: CancellationToken,
@@ -77,7 +79,7 @@ impl Stdio {
         }
     }
 
-    /// The next message that can be served. The requests before it are refused.
+    /// The next valid message. Any malformed requests before it are answered with errors.
     async fn next_message(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
             if let Some(refusing) = &mut self.refusing {
@@ -116,7 +118,8 @@ impl Transport<RoleServer> for Stdio {
                 Vec::new()
             }
             JsonRpcMessage::Response(response) => self.outbox.take(&response.id),
-            // A handler posts its news last, so one that fails has none.
+            // A handler adds its claims to the outbox as its last step, so an error response has
+            // none.
             _ => Vec::new(),
         };
         self.has_asked |= matches!(message, JsonRpcMessage::Request(_));
@@ -133,7 +136,8 @@ impl Transport<RoleServer> for Stdio {
         match &message {
             None => self.hung_up.cancel(),
             Some(JsonRpcMessage::Notification(message)) => {
-                // The response to a cancelled request is dropped before it comes to `send`.
+                // rmcp drops the response to a cancelled request without calling `send`, so its
+                // claims are released here.
                 if let ClientNotification::CancelledNotification(cancel) = &message.notification
                     && let Some(request) = &cancel.params.request_id
                 {

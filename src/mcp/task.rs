@@ -24,7 +24,8 @@ pub(super) fn is_declared(request: &Request) -> bool {
     request.client_capabilities().is_some_and(|client| client.supports_tasks())
 }
 
-/// A task that is working. It has no time to live: the job stays until its result has been read.
+/// The job as a task in the `working` state. It has no time to live, because the job is kept until
+/// its result has been read.
 pub(super) fn of(job: &Job) -> Task {
     let changed = job.ended_at.unwrap_or(job.started_at).to_string();
     let progress = job.progress.as_ref().map(|progress| format!(": {progress}"));
@@ -62,7 +63,7 @@ fn is_unknown(error: &anyhow::Error) -> bool {
     error.downcast_ref().and_then(outlast_client::Error::code) == Some("unknown_job")
 }
 
-/// A task that this server gave out, and whose job the daemon no longer knows.
+/// The answer for a task that this server gave out, but whose job the daemon no longer knows.
 fn forgotten(id: &str) -> Result<GetTaskResult> {
     let why =
         format!("{id} is gone with its session or its state directory; how it ended is unknown");
@@ -74,7 +75,8 @@ fn forgotten(id: &str) -> Result<GetTaskResult> {
 impl Server {
     pub(super) async fn show_task(&self, id: &str, request: &Request) -> Result<GetTaskResult> {
         let (client, job) = match self.find(id).await {
-            // A host goes on polling after an error, and would never tell its model.
+            // Report a failed task. After a protocol error, a host would keep polling and never
+            // tell its model.
             Err(error)
                 if is_unknown(&error) && id.parse().is_ok_and(|it| self.outbox.holds_task(it)) =>
             {

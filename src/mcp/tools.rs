@@ -1,4 +1,4 @@
-//! The list of tools, and word of its changes.
+//! Listing the tools, and telling the host when they change.
 
 use std::time::Duration;
 
@@ -52,7 +52,8 @@ impl Server {
     }
 }
 
-/// `told` are the instructions that the host has had.
+/// Describes a tool for the host. If the host did not get the server's instructions in the
+/// handshake (`told`), they are added to the description.
 fn describe(mut info: ToolInfo, told: &[String]) -> Tool {
     if let Some(instructions) = info.instructions.filter(|it| !told.contains(it)) {
         info.description = format!("{}\n\n{instructions}", info.description);
@@ -91,7 +92,8 @@ impl Changes {
         loop {
             tokio::select! {
                 biased;
-                // A list can be out of date by the time that it is given.
+                // The host has just been given a list, which may already be out of date. Compare it
+                // with the daemon's below.
                 Ok(()) = self.listed.changed() => self.known.clone_from(&self.listed.borrow()),
                 event = events.read() => if !matches!(event?, Event::Tools | Event::Missed) {
                     continue;

@@ -11,7 +11,7 @@ use crate::{
 
 impl Mcp {
     pub(crate) async fn run(self, client: &Client<Async>) -> Result<Exit> {
-        // Before stdin is first read, which starts a thread.
+        // The caller is read now, before the first read of stdin starts a thread.
         let caller = current_caller();
         let session = place::session_in(place::CLAUDE_SESSION)?;
         let client = session.map_or_else(|| client.clone(), |session| client.acting_as(session));

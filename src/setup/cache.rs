@@ -13,7 +13,7 @@ use anyhow::{Context as _, Result};
 
 use super::hosts::{or_home, variable};
 
-/// Both programs, where a runner has them and where they are to last.
+/// Where a runner has cached the two programs, and the folder to copy them to.
 pub(super) struct Copies {
     cache: PathBuf,
     pub(super) folder: PathBuf,
@@ -47,8 +47,8 @@ impl Copies {
     }
 }
 
-/// Goes by the names that runners give their folders. A `CACHEDIR.TAG` would not do: npm writes
-/// none, and uv writes one in every environment, even those that last.
+/// Whether `folder` is in a runner's cache, judging by the names that runners give their folders.
+/// `CACHEDIR.TAG` is no guide: npm writes none, and uv writes one in permanent environments too.
 fn is_in_cache(folder: &Path) -> bool {
     let names: Vec<_> = folder.iter().filter_map(OsStr::to_str).map(str::to_lowercase).collect();
     let is_numbered = |name: &str, start: &str| {

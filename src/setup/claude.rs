@@ -16,9 +16,11 @@ use crate::wake::Pairing;
 
 const SCRIPT: &str = "outlast-prefix";
 const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
-/// Holds the prefix that stood in the same file. It is put back when Outlast's goes.
+/// The variable that saves the user's own prefix from the same file. That prefix is restored when
+/// Outlast's is removed.
 const REPLACED: &str = "OUTLAST_REPLACED_PREFIX";
-/// Holds a prefix that comes from elsewhere, and that Outlast's would hide.
+/// The variable that saves a prefix from another settings file or from the environment, which
+/// Outlast's would override.
 const INHERITED: &str = "OUTLAST_INHERITED_PREFIX";
 
 pub(super) fn parts(program: &Program, project: Option<&Path>, takes_bash: bool) -> Result<Parts> {
@@ -48,7 +50,8 @@ pub(super) fn parts(program: &Program, project: Option<&Path>, takes_bash: bool)
     }
     let mut hooks = hooks(program);
     match project {
-        // A project's `settings.json` is shared, and a prefix that is missing would fail every command.
+        // The prefix goes in the local settings. A project's `settings.json` is shared, and on a
+        // machine without the script every command would fail.
         Some(_) => parts.push((folder.join("settings.local.json"), prefix)),
         None => hooks.push(prefix),
     }
@@ -56,16 +59,18 @@ pub(super) fn parts(program: &Program, project: Option<&Path>, takes_bash: bool)
     Ok(parts)
 }
 
-/// Whether a Claude Code is open. It would go on running every command and hook through the script.
+/// Whether Claude Code is running. If so, the prefix script must stay, because Claude Code keeps
+/// running every command and hook through it.
 pub(super) fn is_running(program: &Program) -> bool {
     let is_below_it = env::var(PREFIX).is_ok_and(|prefix| is_ours(&prefix));
     is_below_it || Pairing::is_any_live(Path::new(&program.directory))
 }
 
 fn hooks(program: &Program) -> Vec<Box<dyn Part>> {
-    // The hook is the waiter itself, and would be killed after the default of ten minutes.
+    // The waking hook runs for as long as the agent is idle, and the default timeout would kill it
+    // after ten minutes.
     const WEEK: u64 = 7 * 24 * 60 * 60;
-    // On Windows its shell is Git Bash or PowerShell, and no command line suits both.
+    // On Windows, Claude Code runs hooks in Git Bash or PowerShell, and no command line suits both.
     let hook = if CAN.count_on_sh { Hook::new } else { Hook::without_shell };
     let waiter = |event| {
         hook(event, program, "wake claude")
@@ -101,7 +106,8 @@ fn prefix_in(settings: &Path) -> Option<String> {
     json::text(&top.object_value("env")?, PREFIX)
 }
 
-/// `env.CLAUDE_CODE_SHELL_PREFIX`. The user's own is kept beside it, and the script runs that.
+/// `env.CLAUDE_CODE_SHELL_PREFIX`. If the user has a prefix of their own, it is saved in another
+/// variable, and our script runs it.
 struct Prefix {
     script: String,
     inherited: Option<String>,

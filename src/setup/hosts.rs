@@ -42,7 +42,8 @@ impl Program {
             let [binary, directory] = [&self.binary, &self.directory].map(|it| for_powershell(it));
             return format!("& {binary} --dir {directory} {verb}");
         }
-        // With `exec` its parent is the host, whose exit it can then see.
+        // With `exec`, the hook's parent is the host itself, so the hook can see when the host
+        // exits.
         format!("exec {} --dir {} {verb}", quote(&self.binary), quote(&self.directory))
     }
 }
@@ -53,7 +54,8 @@ impl fmt::Display for Program {
     }
 }
 
-/// One word of a shell command. It is always in quotes, by which Outlast's hooks are known.
+/// Quotes one word of a shell command. The quotes are always added, because `setup` recognises its
+/// own hooks by them.
 pub(super) fn quote(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
@@ -62,7 +64,7 @@ pub(super) fn quote(word: &str) -> String {
 fn for_powershell(path: &str) -> String {
     // PowerShell 5 passes a path with a space on in double quotes, and a last `\` would escape one.
     let end = if path.ends_with('\\') { "." } else { "" };
-    // It takes the curly single quotes for straight ones.
+    // PowerShell treats curly single quotes as straight ones.
     let quotes = ['\'', '\u{2018}', '\u{2019}', '\u{201a}', '\u{201b}'];
     let double = |path: String, quote| path.replace(quote, &format!("{quote}{quote}"));
     format!("'{}{end}'", quotes.into_iter().fold(path.into(), double))

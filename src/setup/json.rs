@@ -87,8 +87,9 @@ impl Hook {
         Self { matcher: Some(tools), ..self }
     }
 
-    /// Exit code 2 would block the prompt or the call, and a damaged or older program can give that.
-    /// Only a shell can turn it into another.
+    /// Turns any failure of the hook into exit code 1. Code 2 would block the user's prompt or the
+    /// call, and a damaged or older `outlast` can exit with it. A hook that runs without a shell is
+    /// left as it is.
     pub(super) fn never_blocking(self) -> Self {
         let Form::Shell { ending } = &self.form else { return self };
         let form = Form::Shell { ending: format!("{ending} || exit 1") };

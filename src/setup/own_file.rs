@@ -13,8 +13,9 @@ pub(super) struct OwnFile {
 }
 
 impl OwnFile {
-    /// `source`, with the paths of `program` in place of `__OUTLAST_BINARY__` and `__OUTLAST_DIR__`,
-    /// as `quote` writes them, and a line that says whose it is. `comment` starts such a line.
+    /// Makes the file from `source`. `__OUTLAST_BINARY__` and `__OUTLAST_DIR__` are replaced by the
+    /// paths of `program`, quoted with `quote`. A line is added that marks the file as Outlast's;
+    /// `comment` is the language's comment prefix.
     pub(super) fn new(
         source: &str,
         comment: &str,

@@ -50,7 +50,8 @@ impl Plugin {
             is_ours(&file.text()).with_context(|| path.display().to_string())?;
             writes.push((file, text.clone()));
         }
-        // A running host loads the plugin as soon as its entry is there.
+        // `index.ts` is written last, because a running host loads the plugin as soon as that file
+        // exists.
         writes.sort_by_key(|(file, _)| file.path() == self.folder.join("index.ts"));
         let after = describe(&wanted, &format!(", for {program}"));
         Ok(Some(Change {

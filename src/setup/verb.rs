@@ -22,7 +22,7 @@ impl Setup {
         let program = Program::new(copies.as_ref().map_or(running, Copies::program), directory)?;
         let copies = copies.filter(|_| action == Action::Install);
         let changes = plan(&self, action, &program, project.as_deref())?;
-        // Before printing, so that `| head` cannot stop the work.
+        // The changes are made before they are printed, so that `| head` cannot interrupt them.
         if !self.dry_run {
             copies.iter().try_for_each(Copies::make)?;
             changes.iter().try_for_each(Change::apply)?;

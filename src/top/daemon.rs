@@ -34,7 +34,7 @@ pub(super) async fn send(client: &Client<Async>, request: Request) -> Result<Don
             ended => format!("{job} {}", ended.summary()),
         },
         Request::Cancel(job) => {
-            // As someone else: the session did not ask for this, so it is owed its notice.
+            // The job's session did not ask for this cancel, so it must still get the notice.
             client.cancel_as_other(job).await?;
             format!("{job} {}", client.show(&job.to_string()).await?.job.summary())
         }

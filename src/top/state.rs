@@ -9,7 +9,8 @@ use outlast_protocol::{internal::JobInternals as _, text};
 /// How many finished jobs are remembered. The oldest endings go first.
 pub(super) const ENDINGS: usize = 500;
 
-/// What the keys are for. A prompt holds its subject, since rows can move while the user thinks.
+/// What a key press means now. A prompt stores the job or question that it is about, since rows can
+/// move before the user answers.
 #[derive(Debug, PartialEq)]
 pub(super) enum Mode {
     Browse,
@@ -45,7 +46,7 @@ pub(super) fn has_failed(job: &Job) -> bool {
     matches!(job.state, JobState::Failed | JobState::TimedOut | JobState::Interrupted)
 }
 
-/// Whether it waits for a queue or another job, and for no person.
+/// Whether the job waits for a queue or another job, and not for a person.
 pub(super) fn is_held(job: &Job) -> bool {
     job.state == JobState::Waiting && job.waits_for.is_some() && job.questions.is_empty()
 }
@@ -99,9 +100,10 @@ impl State {
         }
     }
 
-    /// An unfinished job that is not in the list has ended unseen, and needs no attention.
+    /// Replaces the unfinished jobs with a fresh list. One that is missing from the list has ended
+    /// and been acknowledged, so it is dropped.
     pub(super) fn relist(&mut self, jobs: Vec<Job>) {
-        // What was so before `top` began is no news.
+        // The first list rings no bell, since its failures and questions came before `top` started.
         self.is_bell_due |= self.listed && jobs.iter().any(|job| self.needs_person(job));
         self.listed = true;
         self.jobs.retain(|_, job| job.state.is_final());
@@ -119,8 +121,8 @@ impl State {
         }
     }
 
-    /// Whether this news of a job has a failure or a question that was not known. The failure of a
-    /// foreground or nested call does not count, since its caller has it.
+    /// Whether this update brings a new failure or question. The failure of a foreground or nested
+    /// call does not count, since its caller sees it.
     fn needs_person(&self, job: &Job) -> bool {
         let known = self.jobs.get(&job.id);
         let was_asked = |id| known.iter().flat_map(|it| &it.questions).any(|it| it.id == id);

@@ -13,7 +13,8 @@ impl Host {
         Self(env::var(variable).ok().and_then(|pid| pid.parse().ok()).unwrap_or_else(parent_id))
     }
 
-    /// Whether it exits within `limit`, or has already. With no limit, this returns only then.
+    /// Whether the process has exited, or exits within `limit`. With no limit, this waits until it
+    /// exits.
     pub(crate) fn exits_within(self, limit: Option<Duration>) -> bool {
         processes::exits_within(self.0, limit)
     }

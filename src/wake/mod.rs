@@ -21,27 +21,30 @@ pub(crate) use pairing::Pairing;
 /// How long one request of a waiter lasts. The daemon answers sooner if anything changes.
 pub(crate) const LONG_WAIT: Duration = Duration::from_hours(24);
 
-/// How long a host has to fetch a task's ending by itself, as it does when it or the daemon restarts.
+/// How long an MCP task's ending is left for the host to fetch, before the waiter delivers it. Such
+/// an ending shows up in the inbox when the host or the daemon restarts.
 const TASK_GRACE: Duration = Duration::from_secs(10);
 
 /// An idle agent, as its waiter needs to know it.
 pub(crate) trait Agent {
-    /// The most text that it shows its model.
+    /// The most text that the agent shows its model.
     const ROOM: Limit;
 
-    /// How long to wait before this is asked again. Zero is for one last look.
+    /// How long to wait for a notice before this method is called again. Zero means to check once
+    /// more, and then give up.
     fn patience(&self) -> Result<Duration> {
         Ok(LONG_WAIT)
     }
 
-    /// Starts a turn with these.
+    /// Starts a turn with these notices.
     fn wake(&self, notices: &[Notice]) -> Result<()>;
 }
 
-/// Waits for a waking notice, wakes the agent with it and those that were waiting for a turn, and
-/// then acknowledges them. It is `false` if there is nothing to wait for, or another process waits.
+/// Waits for a waking notice, wakes the agent with the pending notices, and then acknowledges them.
+/// Returns `false` if no notice can come, or another process is already waiting.
 pub(crate) fn deliver<A: Agent>(client: &Client, agent: &A) -> Result<bool> {
-    // Looks again after giving up the post: a hook that found it taken meanwhile has left.
+    // Each round releases the lock and then checks again. A hook that found the lock taken has
+    // exited, so a job that it would have waited for must be noticed here.
     let look = || client.outlook(Wanted::Waking, Duration::ZERO);
     let mut grace = Some(TASK_GRACE);
     while outwait(look)?.state != OutlookState::Never {
@@ -69,7 +72,8 @@ pub(crate) fn deliver<A: Agent>(client: &Client, agent: &A) -> Result<bool> {
     Ok(false)
 }
 
-/// Outwaits a silent daemon. Nobody is waiting for a waiter, and one that left would wake nobody.
+/// Repeats a request for as long as the daemon is silent. A waiter blocks nobody, and if it gave
+/// up, the agent would never be woken.
 fn outwait<T>(request: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
     loop {
         match request() {
@@ -79,7 +83,8 @@ fn outwait<T>(request: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
     }
 }
 
-/// The right to be a session's one waiter. The kernel frees it if the process is killed.
+/// The lock that lets only one process wait for a session. The kernel releases it if the process is
+/// killed.
 struct Post {
     path: PathBuf,
     _lock: File,

@@ -1,8 +1,9 @@
 //! How Claude Code's hook learns which session its MCP server acts as.
 //!
-//! The server keeps the session id that it was started with, which after `/clear` or under
-//! `-p --continue` is not the conversation's. Claude Code's process id names a file that they share.
-//! A hook rewrites it when the user resumes another conversation.
+//! The server keeps the session id that it was started with. After `/clear`, or under `-p
+//! --continue`, that is no longer the conversation's id. So the server writes its id to a file
+//! named after Claude Code's process id, where hooks can read it. A hook rewrites the file when the
+//! user resumes another conversation.
 
 use std::{
     fs::{self, File},
@@ -17,7 +18,8 @@ use outlast_system::files;
 
 use super::Host;
 
-/// A server's word on its session. It counts while it is locked, since process ids are reused.
+/// The file in which an MCP server records its session. The file is valid only while the server has
+/// it locked, since process ids are reused.
 pub(crate) struct Pairing {
     path: PathBuf,
     file: Mutex<File>,
@@ -26,7 +28,8 @@ pub(crate) struct Pairing {
 impl Pairing {
     #[allow(dead_code, reason = "only `outlast-full` is an MCP server")]
     pub(crate) fn offer(home: &Home, session: &SessionId) -> io::Result<Self> {
-        // The shell prefix sets this, since a prefix of the user's may stand in between.
+        // Our shell prefix sets this variable, because with a user's own prefix in between, our
+        // parent may not be Claude Code.
         let path = path(home, Host::named_by("OUTLAST_HOST_PID"));
         // A server that is being replaced may still hold the old file.
         let _ = fs::remove_file(&path);
@@ -39,14 +42,16 @@ impl Pairing {
     /// The session that this server is to act as now.
     #[allow(dead_code, reason = "only `outlast-full` is an MCP server")]
     pub(crate) fn session(&self) -> Option<SessionId> {
-        // Not by its path, which another server of the same host may have taken.
+        // Read the open file and not its path, which another server of the same host may have
+        // replaced.
         let mut file = self.file.lock().ok()?;
         file.rewind().and_then(|()| io::read_to_string(&*file)).ok()?.parse().ok()
     }
 
-    /// Has the server of this host act as another session.
+    /// Makes this host's server act as another session.
     pub(crate) fn switch(home: &Home, host: Host, session: &SessionId) -> io::Result<()> {
-        // In place, since the server's lock is on this very file, and never empty on the way.
+        // Overwrite the file in place, since the server's lock is on it. Truncate it only
+        // afterwards, so that a reader never finds it empty.
         let mut file = File::options().write(true).open(path(home, host))?;
         file.write_all(session.as_str().as_bytes())?;
         file.set_len(session.as_str().len() as u64)

@@ -83,7 +83,8 @@ fn a_deadline_ends_a_request_to_a_stalled_daemon_and_one_for_a_slow_job() {
 
     let daemon = world.daemon();
     signal(daemon, Signal::STOP);
-    // The second is more than the socket holds, so it stalls while it is being written.
+    // The second request is larger than the socket's buffer, so it stalls while it is being
+    // written.
     let (read, write) = (hasty().status(), hasty().call(shell(&world, &"x".repeat(1 << 20))));
     signal(daemon, Signal::CONT);
     assert!(matches!((read, write), (Err(Error::TimedOut(_)), Err(Error::TimedOut(_)))));

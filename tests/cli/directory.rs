@@ -17,7 +17,7 @@ fn on(world: &World, directory: &str, args: &[&str]) -> Ran {
 
 #[test]
 fn a_copy_of_the_state_directory_stops_nothing_and_names_what_runs() {
-    // A keeper of the first release does not note which directory it is of.
+    // A keeper of the first release does not record which state directory it belongs to.
     for notes_directory in [true, false] {
         let world = World::new();
         let job = world.start(&format!("echo $$ > pid; {}; exit 7", gate("go")));

@@ -77,7 +77,8 @@ fn an_owner_is_told_once_of_a_detach_and_once_of_a_cancel() {
     let world = World::new();
     let owner =
         Owner::new(&world, json!({"background_after": "1h", "timeout": "0s", "elapsed": "1h"}));
-    // The detach races the registration. If that reply has told it, no renewal need tell it again.
+    // The detach races the registration. If the registration's reply already shows it, no renewal
+    // reports it again.
     let wait = if owner.was_registered_detached { "1ms" } else { "1h" };
     let detached = owner.ok("renew", json!({"wait": wait}));
     assert_fields!(detached, {"background": true, "state": "running"});
@@ -126,7 +127,7 @@ fn a_lease_holds_while_a_renewal_is_open_and_while_the_machine_stands_still() {
     assert_fields!(owner.ok("renew", json!({"wait": "2500ms"})), {"state": "running"});
     let daemon = world.daemon();
     signal(daemon, Signal::STOP);
-    // The passing of more than a lease is what is tested.
+    // This sleeps on purpose: the test is that more time than one lease passes.
     std::thread::sleep(std::time::Duration::from_millis(2500));
     signal(daemon, Signal::CONT);
     assert_fields!(world.json(&["show", &owner.id]), {"state": "running"});

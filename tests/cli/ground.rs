@@ -11,7 +11,7 @@ use crate::harness::*;
 const GROUND: &str =
     "echo $(nice) $(grep Cpus_allowed_list /proc/self/status) $(ulimit -Ht) $(ulimit -St)";
 
-/// The words that put a command under restrictions that no test starts with.
+/// The command prefix that applies restrictions which no test process starts with.
 fn restricted() -> Vec<String> {
     let cpus = rustix::thread::sched_getaffinity(None).unwrap();
     let cpu = (0..).find(|&cpu| cpus.is_set(cpu)).unwrap();

@@ -150,7 +150,8 @@ async fn a_daemon_keeps_a_directory_of_its_own_and_locked_says_what_to_do() {
     assert!(refusal.contains(program.file_name().unwrap().to_str().unwrap()), "{refusal}");
     host.shutdown(Shutdown::LeaveJobs).await.unwrap();
 
-    // One that is started by hand takes the directory over, for those after it too.
+    // A daemon that is started with `outlast serve` takes the directory over, for later daemons
+    // too.
     let by_hand = world.spawn(&["serve"]);
     by_hand.await_remark("serving on");
     is_kept_by(world.daemon()).await;

@@ -97,7 +97,7 @@ fn the_jobs_tool_and_http_restart_too() {
 #[test]
 fn a_job_has_its_own_grace_through_a_crash() {
     let world = World::new();
-    // It needs longer than a host waits for a keeper with the usual grace.
+    // This job takes longer to stop than a host would wait with the default grace period.
     let slow = "trap 'sleep 8; echo saved; exit' TERM; echo up; sleep 600 & wait";
     let deaf = "trap '' TERM; echo up; sleep 600";
     let [slow, deaf] = [("1m", slow), ("0", deaf)].map(|(grace, script)| {

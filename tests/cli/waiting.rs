@@ -58,7 +58,7 @@ fn a_waiting_job_keeps_its_environment_off_the_disk_and_its_timeout_for_later() 
     start(&world, &["--queue", "q"], &gate("go"));
     let options = ["--queue", "q", "--timeout", "300ms", "--env", "TOKEN=sk-secret"];
     let waiter = start(&world, &options, "echo $TOKEN | rev; sleep 60");
-    // This one's timeout shows that the other's would have run out.
+    // Once this job has timed out, the other job's timeout would have run out too.
     world.ended(&start(&world, &["--timeout", "600ms"], "sleep 60"));
     world.kill_daemon();
     let mut grep = std::process::Command::new("grep");

@@ -49,7 +49,9 @@ pub(super) async fn call(
     Body(mut request): Body<CallRequest>,
 ) -> Result<Response> {
     let background = request.background == Some(true);
-    // A task's ending is fetched by its client, and a retry wants the first attempt's answer.
+    // A call whose key names a job that had already ended may need another answer: see
+    // `for_repeat`. That does not apply to a task, whose client fetches the ending, or to a retry
+    // key, which should get the answer of the first attempt.
     let is_keyed = request.key.is_some() && request.by_task != Some(true);
     let keyed_at = is_keyed.then(|| Timestamp::from(SystemTime::now()));
     request.caller =
@@ -61,8 +63,9 @@ pub(super) async fn call(
     let job = handle.job();
     let had_ended = keyed_at.zip(job.ended_at).is_some_and(|(asked, ended)| ended <= asked);
     let settled = async move {
-        // A streamed answer goes on withholding a task's ending. A plain one must not, or writing it
-        // would acknowledge an ending that it does not tell.
+        // For a call that has become a task, a streamed answer keeps the task's ending withheld. A
+        // plain answer must not take that receipt: writing the answer would acknowledge an ending
+        // that it does not report.
         let task = || if delivery.stream { handle.task_receipt() } else { Receipt::default() };
         // A repeated key can name a foreground job, which this caller did not ask to wait for.
         let (mut outcome, receipt) = match background && !had_ended {
@@ -120,7 +123,9 @@ pub(super) async fn restart(
     Ok(Json(new.job()))
 }
 
-/// The caller, with where it stands: at the nursery that it lent, or else at the connection's process.
+/// Adds the caller's ground: the sandbox, priority and limits that its commands must run with. They
+/// come from the nursery that the client lent, or else from the process at the other end of the
+/// connection.
 async fn grounded(
     server: &Server,
     peer: &Peer,
@@ -136,8 +141,8 @@ async fn grounded(
     Ok(Some(caller.unwrap_or_default().with_extension(ground)))
 }
 
-/// What a repeated key is told. A placeholder promises a notice, so once that has been given, the
-/// report takes its place.
+/// The answer to a call that repeats the key of a finished job. A placeholder promises a notice, so
+/// if that notice has already been acknowledged, the call gets the job's report instead.
 pub(super) async fn for_repeat(
     session: &Session,
     job: &JobHandle,
@@ -151,7 +156,8 @@ pub(super) async fn for_repeat(
     Ok(if is_due { outcome } else { Outcome::Finished(job.report().await?) })
 }
 
-/// Checks that a call may be nested in `parent`. Only an external job's work makes its calls by HTTP.
+/// Checks that a call may be nested in `parent`, which must be a running external job of the same
+/// session. No other kind of job makes its nested calls over HTTP.
 pub(super) async fn nest(
     server: &Server,
     session: &Session,

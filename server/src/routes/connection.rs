@@ -1,7 +1,7 @@
 //! The daemon's end of a connection, which can say when a reply has been written.
 //!
-//! The server does not say. It takes a body's bytes ahead of writing them, and it drops the body in
-//! the same way whether the client hung up before the write or just after it.
+//! hyper does not report that itself. It takes a body's bytes before it writes them, and it drops
+//! the body in the same way whether the client hung up before the write or just after it.
 
 use std::{
     io::{self, IoSlice},
@@ -18,7 +18,8 @@ use tokio::{
     sync::oneshot,
 };
 
-/// Tells of one connection's flushes. The server flushes only once it has written all that it took.
+/// Reports one connection's flushes. hyper flushes only after it has written all the bytes that it
+/// has taken.
 #[derive(Clone, Default)]
 pub(crate) struct Flushes(Arc<Mutex<Option<oneshot::Sender<()>>>>);
 
@@ -56,7 +57,7 @@ impl axum::serve::Listener for Listener {
         loop {
             match self.0.accept().await {
                 Ok(stream) => return (Connection { stream, flushes: Flushes::default() }, ()),
-                // Such as a lack of descriptors, which a pause may cure.
+                // The cause may be a lack of file descriptors, so pause before trying again.
                 Err(error) => {
                     tracing::warn!(%error, "a connection was not accepted");
                     tokio::time::sleep(std::time::Duration::from_millis(100)).await;

@@ -1,6 +1,6 @@
-//! What the routes demand of a request's values beyond their Rust types, in JSON Schema's words.
+//! The limits on request values that their Rust types do not express, as JSON Schema keywords.
 //!
-//! A field means the same in every request that has it, so it is known here by its name.
+//! A field has the same meaning in every request, so its constraints are looked up by its name.
 
 use serde_json::{Value, json};
 
@@ -77,7 +77,7 @@ fn of_field(owner: &str, field: &str) -> Value {
         (_, "limit") => json!({"minimum": 1}),
         (_, "pending") => json!({"enum": [true]}),
         (_, "max_size") => json!({"pattern": SIZE}),
-        // The shortest is 10ms.
+        // The shortest lease is 10ms.
         (_, "lease") => {
             json!({"pattern": DURATION, "not": {"type": "string", "pattern": UNDER_10_MS}})
         }
@@ -96,12 +96,12 @@ fn of_field(owner: &str, field: &str) -> Value {
     }
 }
 
-/// The routes count bytes, where a schema counts characters.
+/// A name of at most `most` characters. The routes count bytes, which JSON Schema cannot express.
 fn label(most: usize) -> Value {
     json!({"minLength": 1, "maxLength": most, "pattern": NO_CONTROLS})
 }
 
-/// A reference has the constraints of what it refers to.
+/// Adds constraints to a schema, unless it is a `$ref`, whose target has its own.
 fn add(schema: &mut Value, constraints: Value) {
     if let (Some(schema), Value::Object(constraints)) = (schema.as_object_mut(), constraints)
         && schema.contains_key("type")

@@ -141,7 +141,7 @@ pub(super) async fn end(
         Tenure::Ended(job) => job.rejoin().await?.settle().await?,
         Tenure::Held(lease) => {
             let renewing = lease.renew().await?;
-            // A full disk must not cost the job its ending.
+            // If the output cannot be written, as on a full disk, the job must still end.
             if let Err(error) = write(&renewing, request.output, request.output_offset) {
                 tracing::warn!(%error, "a job's last output is lost");
             }
@@ -188,7 +188,8 @@ fn write(renewing: &Renewing, output: Option<String>, offset: Option<u64>) -> Re
     output.map_or(Ok(()), |output| renewing.write(output.as_bytes(), offset))
 }
 
-/// What the job's caller can be told without waiting.
+/// The answer to a registration: the outcome if the job has ended, and otherwise the job as it is
+/// now.
 async fn as_it_stands(session: &Session, handle: &JobHandle) -> Result<(Renewed, Receipt), Error> {
     match handle.job() {
         job if job.state.is_final() => {
@@ -199,7 +200,8 @@ async fn as_it_stands(session: &Session, handle: &JobHandle) -> Result<(Renewed,
     }
 }
 
-/// A job whose ending, if it has one, is for another reply to tell.
+/// An answer that carries the job but not its outcome. If the job has ended, another reply reports
+/// that.
 fn unsettled(job: Job) -> Renewed {
     let text = job.background.then(|| Placeholder::from(job.clone()).to_string());
     Renewed { job, text: text.unwrap_or_default(), answered: None }

@@ -22,7 +22,8 @@ pub(super) struct Body<T>(pub(super) T);
 /// A JSON body with a job's output in it, which may have been cut in the middle of a character.
 pub(super) struct OutputBody<T>(pub(super) T);
 
-/// Parameters from the query, from a JSON body, or from both. The body's word counts.
+/// Parameters from the query, from a JSON body, or from both. If both have a field, the body's
+/// value wins.
 pub(super) struct Params<T>(pub(super) T);
 
 impl<S: Send + Sync> FromRequestParts<S> for Segment {

@@ -114,7 +114,8 @@ pub(super) async fn wait(
         };
         let (report, receipt) = match early {
             Some(reached) => reached,
-            // A report that shows an ending must come with its receipt, however late that was.
+            // The job may have ended just after the wait gave up. A report of an ending must come
+            // with its receipt, so finish the wait in that case.
             None => match job.report().await? {
                 report if report.job.state.is_final() => reached.await?,
                 report => (report, Receipt::default()),

@@ -34,13 +34,14 @@ pub(super) async fn read(
     Query(request): Query<LogRequest>,
 ) -> Result<Response> {
     let job = find(&server, request.session.as_ref(), &id).await?;
-    // Unless it follows, it ends where the output ends now, however fast the job prints.
+    // Without `follow`, the reply stops at the log's current end, however fast the job prints.
     let end = if request.follow { u64::MAX } else { job.log_end().await? };
     let start = (Box::pin(job.follow_log(request.offset)), request.offset, None);
     let chunks = stream::try_unfold(start, move |(mut log, offset, written)| {
         let flushes = peer.flushes.clone();
         async move {
-            // The server would take many chunks ahead, and keep them for a client that has stalled.
+            // Wait until the previous chunk has been written. Otherwise hyper would read many
+            // chunks ahead, and buffer them for a client that has stalled.
             OptionFuture::<Receiver<()>>::from(written).await;
             let chunk = if offset < end { log.try_next().await? } else { None };
             let next = chunk.as_ref().map_or(end, Chunk::next);

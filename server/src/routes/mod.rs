@@ -1,4 +1,4 @@
-//! The HTTP face: JSON under `/v1`, thin over the runtime's handles.
+//! The HTTP API: JSON routes under `/v1`, each a thin layer over the runtime's handles.
 
 mod admin;
 mod calls;
@@ -52,7 +52,8 @@ pub(crate) async fn serve(listener: Door, server: Arc<Server>) -> io::Result<()>
     axum::serve(Listener(listener), service).with_graceful_shutdown(stopped).await
 }
 
-/// A socket moves with its directory. Whoever finds it at the new place needs a new daemon.
+/// Refuses requests once the state directory has been moved. The socket moves with the directory,
+/// and a client that finds it at the new path needs a new daemon.
 async fn check_directory(
     State(server): Shared,
     request: Request,

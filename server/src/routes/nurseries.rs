@@ -1,7 +1,9 @@
-//! The nurseries that clients lend, so that their commands run where they stand.
+//! The nurseries that clients lend, so that each client's commands inherit its sandbox, priority
+//! and limits.
 //!
-//! A client upgrades a connection, starts a nursery on its end of it, and names the token that it
-//! was given in its call. This is between Outlast's own programs, and is no part of the OpenAPI document.
+//! A client upgrades a connection, gets a token, and starts a nursery on its end of the connection.
+//! It then sends the token with its call. Only Outlast's own programs do this, so the route is not
+//! in the OpenAPI document.
 
 use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
@@ -47,7 +49,8 @@ pub(super) async fn lend(
 impl Nurseries {
     /// Takes the nursery that was lent under this token, for a call of `tool`.
     pub(super) async fn take(&self, token: &str, tool: &str) -> Result<Ground> {
-        // The token is an earlier daemon's, or has expired. Either way the client lends another.
+        // An unknown token is from an earlier daemon, or has expired. `ShutDown` makes the client
+        // retry with a new nursery.
         let upgrade = self.0.lock().remove(token).ok_or(Error::ShutDown)?;
         let upgraded = upgrade.await.map_err(|_| Error::ShutDown)?;
         let connection = downcast::<TokioIo<Connection>>(upgraded);

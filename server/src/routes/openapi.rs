@@ -30,7 +30,8 @@ pub(super) struct Base;
 pub(super) async fn document() -> Result<Json<Value>> {
     let document = serde_json::to_value(super::routes().into_openapi());
     let mut document = document.map_err(ApiError::internal)?;
-    // Generated clients have types of these names.
+    // Keep the schema names of the first release, because generated clients have types of those
+    // names.
     for answer in ["Settled", "Report"] {
         let (derived, released) = (format!("Frame_Told_{answer}"), format!("Frame_{answer}"));
         redirect(&mut document, &derived, &released);
@@ -73,8 +74,8 @@ fn members(object: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
     object.as_object_mut().into_iter().flatten()
 }
 
-/// These types have every field in an answer, and may leave any out in a request. So requests get
-/// copies of them.
+/// Gives requests their own copies of some schemas. These types have every field in an answer, but
+/// a request may leave any field out.
 fn set_partial_forms_apart(schemas: &mut Value) {
     for (name, user) in [
         ("ToolResult", "EndRequest"),
@@ -137,9 +138,9 @@ fn describe_refusals(operation: &mut Value) {
     }
 }
 
-/// Generators merge a response's media types into one type. Frames come only when they are asked
-/// for, so they go in an extension, and nobody else has to tell them from the answer. A route
-/// that has only frames keeps them in place.
+/// Moves the streamed form of a response into an extension. Generators merge a response's media
+/// types into one type, which would make every client handle frames that only come when asked for.
+/// A route that has only frames is left as it is.
 fn set_frames_apart(response: &mut Value) {
     const FRAMES: &str = "application/x-ndjson";
     let types = response["content"].as_object_mut().filter(|types| types.len() > 1);
@@ -173,7 +174,7 @@ fn find_references(value: &Value, schemas: &Value, names: &mut Vec<String>) {
 /// not, and the variants of an untagged enum can overlap.
 fn follow_serde(schema: &mut Value, is_answer: bool) {
     let Some(schema) = schema.as_object_mut() else { return };
-    // Generators take a field with a default for one that a request must have.
+    // Generators treat a field that has a default as required.
     schema.remove("default");
     if let Some(variants) = schema.remove("oneOf") {
         schema.insert("anyOf".into(), variants);

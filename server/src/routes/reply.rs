@@ -30,10 +30,11 @@ pub(super) fn plain(
     if receipt.is_empty() {
         return Ok(([(CONTENT_TYPE, "application/json")], json).into_response());
     }
-    // This runs when the server takes the bytes, so its next flush means that they are written.
+    // This runs when hyper takes the bytes, so the next flush means that they have been written.
     let body = async move {
         let written = flushes.next();
-        // A task of its own, since the body is dropped if the client hangs up before its end.
+        // The ack has its own task, because hyper drops the body if the client hangs up before its
+        // end.
         let acknowledging = tokio::spawn(async {
             if written.await.is_ok()
                 && let Err(error) = receipt.ack().await
@@ -76,7 +77,7 @@ fn line(value: &impl Serialize) -> Result<Bytes> {
     Ok((serde_json::to_string(value).map_err(ApiError::internal)? + "\n").into())
 }
 
-/// No bytes, and an end once `work` is done.
+/// A stream that has no bytes, and ends once `work` is done.
 fn afterwards(work: impl Future<Output = ()>) -> impl Stream<Item = Bytes> {
     stream::once(work).filter_map(|()| future::ready(None))
 }

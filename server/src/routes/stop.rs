@@ -25,10 +25,11 @@ pub(super) async fn stop(
     State(server): Shared,
     Params(request): Params<StopRequest>,
 ) -> Result<Json<Stopped>> {
-    // A host refuses here, before any job is touched.
+    // A host that embeds the runtime refuses here, before any job is touched.
     server.orders("stop it")?;
     let survivors = if request.cancel_jobs {
-        // In a task of its own, since the client may be one of the processes that it stops.
+        // This runs in its own task, because it may kill the very client that asked, which drops
+        // this handler.
         tokio::spawn(stop_everything(server)).await.unwrap_or(Err(Error::ShutDown))?
     } else {
         shut_down(&server, Shutdown::LeaveJobs).await;
@@ -41,7 +42,8 @@ pub(super) async fn stop(
 /// still have work running.
 async fn stop_everything(server: Arc<Server>) -> Result<Vec<Job>, Error> {
     let runtime = &server.runtime;
-    // Before and after the leftovers, since jobs start and end while those are being stopped.
+    // Unfinished jobs are listed both before and after the leftovers are stopped, because jobs
+    // start and end in the meantime.
     let mut watched = unfinished(runtime).await?;
     let littered =
         select(runtime, JobQuery::all_sessions().with_history(), |job| !job.leftovers.is_empty());

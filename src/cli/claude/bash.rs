@@ -1,7 +1,9 @@
-//! A Bash call of Claude Code, run as a job. `integrations/claude/prefix.sh` starts this in its place.
+//! A Bash call of Claude Code, run as a job. `integrations/claude/prefix.sh` starts this in place
+//! of the command.
 //!
-//! Claude Code reads this process's output and exit code, and tells the model itself. So the notice
-//! is acknowledged if Claude Code lives to do that, and is needed only otherwise.
+//! Claude Code reads this process's output and exit code, and passes them to the model itself. So
+//! the job's notice is acknowledged if Claude Code is still alive when the job ends. Otherwise the
+//! notice stays in the inbox for the resumed conversation.
 
 use std::{
     env,
@@ -36,11 +38,11 @@ use crate::{
     wake::Pairing,
 };
 
-/// How long the daemon has to answer, before a command runs without it.
+/// If the daemon does not answer within this time, the command runs without Outlast.
 const READY_WITHIN: Duration = Duration::from_secs(5);
-/// Claude Code is gone this soon after it has signalled its commands, if it did so to quit.
+/// When Claude Code signals its commands in order to quit, it usually exits within this time.
 const USUAL_EXIT: Duration = Duration::from_secs(3);
-/// The same, if hooks hold it up.
+/// How long quitting can take when Claude Code runs slow hooks.
 const SLOW_EXIT: Duration = Duration::from_secs(90);
 
 pub(super) fn probe(client: &Client) -> Result<()> {
@@ -80,7 +82,8 @@ impl Bash {
             }
             Ok(Some(Exit::CANCELLED))
         })?;
-        // With Claude Code killed, nobody reads this process. The job goes on, and its notice waits.
+        // If Claude Code is killed, nobody reads this output, so this process exits. The job keeps
+        // running, and its notice waits in the inbox.
         call.enter(|_| Ok(host().exits_within(None).then_some(Exit::GOES_ON)))?;
         call.enter(move |call| match attend(call, request, own_output.as_deref())? {
             Some(exit) => Ok(Some(exit)),
@@ -95,7 +98,8 @@ impl Bash {
         let script = self.argv.last().map(|script| script.to_string_lossy());
         let title = script.map(|script| command_in(&script).unwrap_or_else(|| script.to_string()));
         let mut input = json!({"argv": argv, "description": title});
-        // Claude Code's own choice, which Outlast would replace.
+        // Claude Code sets `GIT_EDITOR` itself. Unless it is passed explicitly, the shell tool
+        // replaces it.
         if let Ok(editor) = env::var("GIT_EDITOR") {
             input["env"] = json!({"GIT_EDITOR": editor});
         }
@@ -104,7 +108,8 @@ impl Bash {
             tool: "shell".into(),
             input: Some(input),
             call_id: Some(format!("{CLAUDE_BASH}{}", task.display())),
-            // Only Claude Code can free its turn.
+            // Never detach: Claude Code's turn stays blocked until Claude Code itself moves the
+            // call to the background.
             background_after: Some(Duration::ZERO),
             caller: Some(outlast_plugins::shell::current_caller()),
             ..CallRequest::default()
@@ -112,7 +117,8 @@ impl Bash {
     }
 }
 
-/// Stays with the job to its end. Gives `None` only if it is certain that the command has not run.
+/// Launches the job and prints its output until it ends. Returns `None` only if the command has
+/// certainly not run, so that the caller can run it directly.
 fn attend(
     call: &Arc<Attached>,
     request: CallRequest,
@@ -123,7 +129,9 @@ fn attend(
         launch => launch?,
     };
     let job = launch.job.id;
-    // Claude Code's rules have allowed it, and nobody would see a question of Outlast's.
+    // The job waits for permission, but nobody would see Outlast's question. Claude Code's own
+    // rules have already allowed the command, so the job is cancelled and the command runs
+    // directly.
     if launch.job.state == JobState::Waiting {
         call.client.cancel(job)?.ack()?;
     }
@@ -142,7 +150,7 @@ fn attend(
     if report.job.never_ran {
         return Ok(None);
     }
-    // What `cmd &` leaves running is meant to stay.
+    // Leftover processes get no remark, because `cmd &` leaves them on purpose.
     if !speaks_for_itself(&report.job) && report.job.leftovers.is_empty() {
         remark(standing(&report.job));
     }
@@ -160,14 +168,17 @@ fn command_in(script: &str) -> Option<String> {
     Some(words.windows(3).rfind(|it| it[..2] == ["&&", "eval"])?[2].clone())
 }
 
-/// Notes that the call with this output is in the background, and so is to outlast Claude Code. The
-/// job may not exist yet, so the note is a file among Claude Code's temporary ones. It holds
-/// the path of the conversation that will be told of the ending, unless that is a subagent's.
+/// Records that Claude Code has moved the call with this output file to the background, so its job
+/// should outlast Claude Code.
+///
+/// The job may not exist yet, so the record is a file next to the output. It holds the path of the
+/// transcript that will get the ending, and is empty for a subagent's call.
 pub(super) fn mark_background(output: &Path, conversation: Option<&str>) -> io::Result<()> {
     fs::write(background_mark(output), conversation.unwrap_or_default())
 }
 
-/// What is to see that the model is told of this call's ending, if that is not sure to happen at once.
+/// For a background call, the helper that acknowledges the ending once the model has it. `None` if
+/// the call is in the foreground, or its transcript is unknown.
 fn confirmation(job: JobId, output: &Path) -> Option<Confirm> {
     let conversation = PathBuf::from(fs::read_to_string(background_mark(output)).ok()?);
     let folder = conversation.parent().filter(|_| conversation.exists())?.into();
@@ -178,8 +189,7 @@ fn background_mark(output: &Path) -> PathBuf {
     output.with_extension("outlast")
 }
 
-/// Claude Code sends the same signal to stop a call as when it quits, and then kills the call's whole
-/// tree. So a process outside that tree waits to see which it was.
+/// The arguments of the process that waits to see whether Claude Code quits.
 #[derive(Args)]
 pub(in crate::cli) struct Judge {
     job: JobId,
@@ -197,7 +207,8 @@ impl Judge {
 
     pub(super) fn run(self, client: &Client) -> Result<()> {
         let host = host();
-        // It closes its MCP servers before it runs the hooks that can make quitting slow.
+        // Claude Code closes its MCP servers before it runs its exit hooks. If our server is gone,
+        // Claude Code is quitting, however slowly.
         let is_closing = || self.has_server && Pairing::find(client.home(), host).is_none();
         let has_quit = host.exits_within(Some(USUAL_EXIT))
             || (is_closing() && host.exits_within(Some(SLOW_EXIT)));

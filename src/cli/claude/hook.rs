@@ -1,4 +1,4 @@
-//! The hooks that answer at once. What they print is added to what the model is shown.
+//! The hooks that return at once. Claude Code adds what they print to the model's context.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -28,7 +28,7 @@ pub(super) struct Input {
     #[serde(default)]
     pub(super) source: String,
     transcript_path: Option<String>,
-    /// It is there for a subagent's calls.
+    /// Present only for a subagent's calls.
     agent_id: Option<String>,
     #[serde(default)]
     tool_name: String,
@@ -41,7 +41,8 @@ pub(super) struct Input {
 pub(super) fn run(client: &Client) -> Result<()> {
     let input: Input = hook_input()?;
     if input.tool_name == "Bash" {
-        // This follows every Bash call, so it needs no daemon.
+        // This hook runs after every Bash call, so it must be quick, and does not contact the
+        // daemon.
         let output = input.tool_response["backgroundOutputPath"].as_str().map(PathBuf::from);
         let conversation = input.transcript_path.as_deref().filter(|_| input.agent_id.is_none());
         return Ok(output.map_or(Ok(()), |output| bash::mark_background(&output, conversation))?);
@@ -52,7 +53,7 @@ pub(super) fn run(client: &Client) -> Result<()> {
         ("UserPromptSubmit", _) => tell_pending(&client),
         ("PostToolUse", "TaskStop") => stop(&client, &input.tool_input),
         ("PostToolUse", _) => name_log(&client, &input.tool_response),
-        // Before a call of Outlast's tools, linking the sessions is all.
+        // `PreToolUse` only needs the sessions to be linked, which `conversation` has done.
         _ => Ok(()),
     }
 }
@@ -77,7 +78,8 @@ fn remind(client: &Client) -> Result<()> {
     )];
     lines.extend(jobs.iter().take(REMINDED).map(|job| {
         let task = claude_task(&job.call_id).map(|task| format!(" (Bash task {task})"));
-        // As in a notice, no title may open an element of the host's.
+        // `<` is escaped, as it is in notices, so that a title cannot imitate Claude Code's own
+        // tags.
         let title = text::one_line(&job.title, 100).replace('<', "&lt;");
         format!("- {}{}: `{title}`", job.id, task.unwrap_or_default())
     }));
@@ -87,13 +89,13 @@ fn remind(client: &Client) -> Result<()> {
     write(format!("{}\n", lines.join("\n")).as_bytes())
 }
 
-/// Lets the pending notices go with a prompt.
+/// Adds the pending notices to the prompt that the user has just sent.
 fn tell_pending(client: &Client) -> Result<()> {
     let (pending, mut claim) = if is_unattended() {
         let (outlook, claim) = client.claim_outlook(Wanted::Any, Duration::ZERO)?.split();
         (outlook.notices, claim)
     } else {
-        // The terminal UI fetches its tasks' endings itself.
+        // The terminal UI fetches the endings of its MCP tasks itself, so those are left out.
         client.claim_pending()?.split()
     };
     let notices = Notice::fit(pending, ROOM);
@@ -105,7 +107,8 @@ fn tell_pending(client: &Client) -> Result<()> {
     Ok(())
 }
 
-/// Stops a Bash call before the model's next step, which may well need its port.
+/// Cancels the job of a Bash call that `TaskStop` has stopped. The hook returns only when the job
+/// is gone, because the model's next step may need its port.
 fn stop(client: &Client, input: &Value) -> Result<()> {
     let Some(task) = input["task_id"].as_str().or(input["shell_id"].as_str()) else {
         return Ok(());
@@ -116,7 +119,8 @@ fn stop(client: &Client, input: &Value) -> Result<()> {
     Ok(())
 }
 
-/// Claude Code writes a task's placeholder itself, and leaves out where the output goes.
+/// Tells the model where an MCP task's output goes. Claude Code replaces our placeholder with its
+/// own, which does not say.
 fn name_log(client: &Client, response: &Value) -> Result<()> {
     let text = response[0]["text"].as_str().filter(|text| text.starts_with("MCP tool "));
     let task = text.and_then(|text| text.split_once(" started server-side task "));

@@ -1,4 +1,5 @@
-//! What Claude Code runs: its hooks, and the stand-in for its Bash calls. `outlast setup` names them.
+//! The commands that Claude Code runs: its hooks, and the wrapper of its Bash calls. `outlast
+//! setup` writes them into its settings.
 
 mod bash;
 mod hook;
@@ -48,7 +49,7 @@ impl Claude {
     }
 }
 
-/// Whether this process is a part of the Bash call that `job` stands in for.
+/// Whether `job` is the Bash call that this very process runs in.
 pub(super) fn is_this_call(job: &Job) -> bool {
     claude_task(&job.call_id).is_some() && env::var("OUTLAST_JOB") == Ok(job.id.to_string())
 }
@@ -57,7 +58,8 @@ fn host() -> Host {
     Host::named_by("CLAUDE_PID")
 }
 
-/// A client of a hook's conversation, which its MCP server may know by another id.
+/// A client for the conversation that ran a hook. If the MCP server knows the conversation by
+/// another id, the two ids are linked.
 fn conversation(client: &Client, input: &hook::Input) -> Result<Client> {
     let id = input.session_id.clone();
     let Some(server) = Pairing::find(client.home(), host()).filter(|server| *server != id) else {
@@ -80,13 +82,15 @@ fn is_unattended() -> bool {
     env::var("CLAUDE_CODE_SESSION_ATTENDED").is_ok_and(|it| it == "0")
 }
 
-/// Whether it is also to exit after its one prompt. Only its command line tells that.
+/// Whether Claude Code is unattended and will exit after one prompt. Only its command line shows
+/// that.
 fn is_one_shot() -> bool {
     let arguments = outlast_system::processes::arguments(host().0.cast_signed()).join("=");
     is_unattended() && !arguments.contains("=--input-format=stream-json")
 }
 
-/// The text for the model. After a restart, Claude Code says that its Bash calls were stopped.
+/// The notices as text for the model. After a restart, Claude Code wrongly tells the model that its
+/// Bash calls were stopped, so the text corrects that.
 fn told(notices: &[Notice]) -> String {
     let mut text = Notice::text_of(notices);
     for notice in notices {

@@ -1,7 +1,8 @@
-//! Seeing that Claude Code has told its model of a background call's ending.
+//! Acknowledging a background call's ending only once Claude Code has told its model.
 //!
-//! It keeps that news in memory while a dialog is open or another call runs, and loses it if it exits
-//! then. So a process of Outlast's holds the claim on the notice until the conversation has the news.
+//! While a dialog is open or another call runs, Claude Code keeps the ending in memory, and loses
+//! it if it exits. So a helper process holds the claim on the notice until the ending appears in a
+//! transcript.
 
 use std::{
     collections::HashMap,
@@ -19,7 +20,7 @@ use outlast_client::Client;
 use super::host;
 use crate::cli::{output::write, wake::left_behind};
 
-/// Nothing tells when a conversation's file grows.
+/// How often the transcripts are checked for new lines.
 const PERIOD: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
@@ -32,7 +33,7 @@ pub(in crate::cli) struct Confirm {
 }
 
 impl Confirm {
-    /// Returns once the process that it leaves behind has the claim.
+    /// Starts the helper process, and returns once that process holds the claim.
     pub(super) fn leave(self, client: &Client) -> io::Result<()> {
         let mut command = left_behind(client, &["claude", "confirm", &self.job.to_string()])?;
         let (mut ready, writer) = io::pipe()?;
@@ -59,8 +60,9 @@ impl Confirm {
         }
     }
 
-    /// Reads the whole lines from `offset` on. The task is named in its announcement, or in the result
-    /// of a tool that waited for it. The record of its being queued does not count.
+    /// Whether the complete lines after `offset` tell the model of the task's ending. That happens
+    /// in an announcement, or in the result of a tool that waited for the task. A line which only
+    /// records that the announcement was queued does not count.
     fn is_told_in(&self, conversation: &Path, offset: &mut u64) -> io::Result<bool> {
         let (mut file, mut line) = (BufReader::new(File::open(conversation)?), Vec::new());
         file.seek(SeekFrom::Start(*offset))?;

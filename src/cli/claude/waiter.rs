@@ -1,4 +1,5 @@
-//! The hook that waits beside an idle Claude Code, and wakes it by exiting with a notice on stderr.
+//! The hook that waits while Claude Code is idle. It wakes Claude Code by exiting with the notices
+//! on stderr.
 
 use std::{
     fs,
@@ -26,10 +27,11 @@ pub(in crate::cli) fn wake(client: &Client) -> Result<Exit> {
     let (host, input): (_, Input) = (host(), hook_input()?);
     let is_one_shot = is_one_shot();
     if is_unattended() && input.hook_event_name == "SessionStart" {
-        // A prompt is about to come, and the notices go with that.
+        // `claude -p` is about to send its prompt, and the prompt's hook delivers the notices.
         return Ok(Exit::OK);
     }
-    // An orphan has nobody to tell, and would keep out a resumed session's waiter.
+    // This waiter must end when Claude Code does. Otherwise it would keep the session's waiter
+    // lock, and a resumed conversation could not be woken.
     let (client, closer) = conversation(client, &input)?.closable()?;
     let watch_host = move || {
         host.exits_within(None);
@@ -55,8 +57,8 @@ struct Idle<'a> {
 impl Agent for Idle<'_> {
     const ROOM: Limit = super::ROOM;
 
-    /// `claude -p` does not exit while this hook waits. So there it waits for no server, and for no
-    /// Bash call, which Claude Code looks after itself.
+    /// `claude -p` does not exit while this hook waits. So in that mode the hook does not wait for
+    /// ready servers, which never end, or for Bash calls, which Claude Code tracks itself.
     fn patience(&self) -> Result<Duration> {
         if !self.is_one_shot {
             return Ok(LONG_WAIT);
@@ -71,7 +73,8 @@ impl Agent for Idle<'_> {
     }
 
     fn wake(&self, notices: &[Notice]) -> Result<()> {
-        // After `/resume`, these wait for the user to come back.
+        // `/resume` has switched to another conversation. The notices stay in the inbox until the
+        // user comes back to this one.
         let current = Pairing::find(self.client.home(), host());
         if current.is_some_and(|current| current != *self.client.session()) {
             return Err(Error::Closed.into());
@@ -81,9 +84,10 @@ impl Agent for Idle<'_> {
     }
 }
 
-/// How many wakes have come close together. Claude Code holds back the ninth until the next prompt.
+/// Counts wakes that come close together. Claude Code holds back the ninth in a row until the
+/// user's next prompt, so the waiter pauses before that.
 ///
-/// Each wake has a process of its own, so the count is the length of a file.
+/// Each wake is a separate process, so the count is stored as the length of a file.
 struct Streak {
     path: PathBuf,
     length: u64,
@@ -92,7 +96,7 @@ struct Streak {
 
 impl Streak {
     const LONGEST: u64 = 6;
-    /// The pause after which Claude Code counts anew, and a second to spare.
+    /// The pause after which Claude Code resets its count, plus one second.
     const REST: Duration = Duration::from_secs(13);
 
     fn rest_if_due(client: &Client) -> Self {
@@ -105,7 +109,8 @@ impl Streak {
         };
         let may_wake = || client.outlook(outlast::Wanted::Waking, Duration::ZERO);
         if may_wake().is_ok_and(|it| it.state == outlast_protocol::wire::OutlookState::Never) {
-            // Only a tool call can start another job, and that too makes Claude Code count anew.
+            // No job is left. Only a tool call can start another, and a tool call resets Claude
+            // Code's count.
             let _ = fs::remove_file(&streak.path);
         } else if streak.length >= Self::LONGEST {
             thread::sleep(Self::REST);
@@ -115,7 +120,7 @@ impl Streak {
 
     fn add_one(&self) {
         let before = if self.idle_since.elapsed() < Self::REST { self.length } else { 0 };
-        // A count that is lost costs less than a wake that is.
+        // A failure is ignored, since the wake matters more than the count.
         let _ = Home::private_file().open(&self.path).and_then(|file| file.set_len(before + 1));
     }
 }

@@ -1,4 +1,4 @@
-//! The variables of whoever last loaded the config, which the MCP servers get.
+//! The environment that MCP servers get: that of the process which last loaded the config.
 
 use std::{
     collections::BTreeMap,
@@ -10,7 +10,8 @@ use wildmatch::WildMatch;
 
 use crate::mcp::SERVER_OF;
 
-/// These would make a server a part of the job or the conversation that ran `reload`.
+/// These are never passed on, because they would tie a server to the job or the conversation that
+/// ran `reload`.
 const CALLERS_OWN: [&str; 3] = ["OUTLAST_JOB", "OUTLAST_SESSION", "OUTLAST_CONVERSATION"];
 
 /// These differ from one terminal window to the next, which is no reason to restart a server.
@@ -43,7 +44,7 @@ const PASSING: [&str; 22] = [
 pub(crate) struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
-    /// For the servers of the daemon that owns `directory`.
+    /// The environment for the servers of the daemon that owns `directory`.
     pub(crate) fn new(
         variables: impl IntoIterator<Item = (OsString, OsString)>,
         directory: &Path,

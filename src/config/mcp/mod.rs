@@ -1,4 +1,5 @@
-//! `[mcp.NAME]`: one MCP server, in our own words or in those of the host that it was copied from.
+//! `[mcp.NAME]`: one MCP server. The table also accepts other agents' names for its keys, so that
+//! an entry can be copied from their configs.
 
 mod environment;
 mod variables;
@@ -11,7 +12,7 @@ use outlast_protocol::units;
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use variables::Variables;
 
-/// Programs that hand their arguments to a shell, which has `~` and `$NAME` of its own.
+/// Programs that pass their arguments to a shell, which expands `~` and `$NAME` itself.
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", "fish", "ssh"];
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -25,7 +26,7 @@ pub(super) struct McpTable {
     args: Vec<Text>,
     #[serde(alias = "environment")]
     env: BTreeMap<String, Text>,
-    /// Variables to pass on although they are withheld.
+    /// Variables to pass to the server even if `shell.withhold` lists them.
     env_vars: Vec<String>,
     #[serde(alias = "envFile")]
     env_file: Option<String>,
@@ -167,7 +168,9 @@ impl McpTable {
         let mut words = match &self.command {
             Some(Command::Words(words)) => words.iter().map(|it| it.0.clone()).collect(),
             Some(Command::Line(line)) => {
-                // A program's path can have spaces, and some hosts take a whole command line.
+                // The text may be a program's path with spaces in it, or a whole command line,
+                // which some agents allow. It is split only if no such file exists and there are no
+                // `args`.
                 let is_program = Path::new(&variables.in_path("command", line)?).exists();
                 let split = shlex::split(line).filter(|words| !is_program && words.len() > 1);
                 split.filter(|_| self.args.is_empty()).unwrap_or_else(|| vec![line.clone()])
@@ -200,7 +203,7 @@ impl McpTable {
         Ok(headers)
     }
 
-    /// The server, whose process inherits `inherited` and nothing of the daemon's.
+    /// Builds the server. Its process inherits `inherited`, and none of the daemon's own variables.
     pub(super) fn server(&self, name: &str, entry: Resolved, inherited: &Environment) -> McpServer {
         let server = match entry {
             Resolved::Http { url, headers } => headers
@@ -242,7 +245,8 @@ pub(super) enum Resolved {
     },
 }
 
-/// Stands in for a server whose entry cannot run, and gives the reason to whoever wants its tools.
+/// Takes the place of a server whose entry cannot run. A call of any of its tools fails with the
+/// reason.
 pub(super) struct Unusable {
     pub(super) name: String,
     pub(super) why: String,

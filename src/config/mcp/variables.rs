@@ -1,4 +1,4 @@
-//! `${NAME}`, `~` and the other ways in which hosts let an entry name what differs between machines.
+//! Expanding `${NAME}`, `~` and the other placeholders that agents allow in an MCP server's entry.
 
 use std::{collections::BTreeMap, fs, sync::LazyLock};
 
@@ -21,20 +21,21 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-/// Where a piece of text stands in an entry.
+/// Where a piece of text is used in an entry, which decides how it is expanded.
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
-    /// A variable that is not set is a mistake.
+    /// A path, header or similar value. An unset variable is an error.
     Value,
-    /// One that is not set stays as written, since some programs fill it in by themselves.
+    /// A program's argument. An unset variable stays as written, since some programs expand it
+    /// themselves.
     Argument,
-    /// What a shell can read stays as written.
+    /// A script for a shell. Any reference that the shell can expand stays as written.
     Script,
 }
 
 pub(super) struct Variables<'a> {
     environment: &'a Environment,
-    /// The entry's own `env`, which comes first.
+    /// The entry's own `env`, which takes precedence over `environment`.
     pub(super) own: BTreeMap<String, String>,
 }
 
@@ -92,7 +93,8 @@ impl<'a> Variables<'a> {
             let text = fs::read_to_string(&path).map_err(|why| format!("needs {path}: {why}"))?;
             return Ok(Some(text.trim_start_matches('\u{feff}').trim().into()));
         }
-        // A password can have a dollar in it, so this form never fails.
+        // A bare `$NAME` may be part of a password, so an unset one is left as written and is never
+        // an error.
         if let Some(name) = part("bare") {
             return Ok(self.get(name).filter(|_| place == Place::Value));
         }

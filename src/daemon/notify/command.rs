@@ -1,5 +1,5 @@
-//! One run of the notifier. The script is the config's alone: a job's text is only ever on its stdin
-//! and in a variable.
+//! One run of the `[notify]` command. A job's text reaches the script only through stdin and a
+//! variable, and never becomes part of the script.
 
 use std::{path::PathBuf, process::Stdio};
 
@@ -14,10 +14,10 @@ use tokio::{
 
 use crate::config::NotifyTable;
 
-/// How much of its stderr goes into the daemon's log when it fails.
+/// How many bytes of a failed command's stderr go into the daemon's log.
 const COMPLAINT: usize = 1024;
 
-/// A failure is logged, and not tried again.
+/// Runs the command for one notice. A failure is logged, and the command is not retried.
 pub(super) async fn run(table: NotifyTable, directory: PathBuf, notice: Notice) {
     let mut complaint = Vec::new();
     if let Err(error) = attempt(&table, directory, &notice, &mut complaint).await {
@@ -49,7 +49,7 @@ async fn attempt(
         script.0.stdin.take().zip(script.0.stderr.take()).context("it has no pipes")?;
 
     let feed = async move {
-        // A script need not read it.
+        // The script does not have to read its stdin.
         let _ = stdin.write_all(json.as_bytes()).await;
     };
     let listen = async {
@@ -58,7 +58,8 @@ async fn attempt(
             complaint.extend(piece[..length].iter().take(COMPLAINT - complaint.len()));
         }
     };
-    // What the script leaves running may hold its pipes, so only its own exit is waited for.
+    // Wait only for the script's own exit. A process that it leaves running may keep the pipes
+    // open.
     let pipes = async {
         tokio::join!(feed, listen);
         std::future::pending().await
@@ -80,7 +81,8 @@ struct Script(Child, Group);
 
 impl Drop for Script {
     fn drop(&mut self) {
-        // It has an id only until it is reaped, so the id cannot have passed to another process.
+        // A child has an id only until it is reaped. Until then, the id cannot have passed to
+        // another process.
         if self.0.id().is_some() {
             self.1.tell(Order::Kill);
         }

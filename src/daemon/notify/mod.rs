@@ -1,8 +1,9 @@
-//! `[notify]`: running a person's command for each notice that wakes.
+//! `[notify]`: running the user's command for each waking notice.
 //!
-//! It only watches, so it delays no job and acknowledges nothing. Notices come to it as events, which
-//! leave out a foreground ending that its caller is about to tell. Events are not stored and can be
-//! missed, so at the start and after a gap it reads the inboxes for what it has not yet told.
+//! The notifier only watches: it delays no job and acknowledges nothing. It learns of notices from
+//! the runtime's events, which leave out a foreground ending that the caller is about to report.
+//! Events are not stored and can be missed. So at its start, and after missed events, the notifier
+//! reads the inboxes for notices that it has not handled.
 
 mod command;
 mod record;
@@ -38,7 +39,7 @@ impl Notifier {
         Self { runtime: runtime.downgrade(), active: None }
     }
 
-    /// Every notice from now on is told as `table` says. Runs that are under way go on.
+    /// Uses `table` for every notice from now on. Commands that are already running continue.
     pub(super) fn configure(&mut self, table: Option<NotifyTable>) {
         match (table, &self.active) {
             (Some(table), Some((current, _))) => drop(current.send_replace(table)),
@@ -76,12 +77,12 @@ struct Teller {
     runtime: Runtime,
     record: Record,
     queue: VecDeque<Notice>,
-    /// Whether an inbox may hold a notice that is neither told nor queued.
+    /// Whether an inbox may hold a notice that has been neither handled nor queued.
     is_behind: bool,
 }
 
 impl Teller {
-    /// Goes on until the sender of `tables` is dropped.
+    /// Runs the command for each notice, until the sender of `tables` is dropped.
     async fn run(
         mut self,
         events: impl Stream<Item = Event>,
@@ -90,7 +91,8 @@ impl Teller {
         let (mut events, mut runs) = (pin!(events.fuse()), FuturesUnordered::new());
         while tables.has_changed().is_ok() {
             if self.queue.is_empty() && (self.is_behind || self.record.is_bloated()) {
-                // After a failure, the next gap or the next daemon tries again.
+                // A failure is not retried until events are missed again, or the next daemon
+                // starts.
                 if let Err(error) = self.catch_up().await {
                     tracing::warn!(%error, "the notifier cannot read the inboxes");
                 }

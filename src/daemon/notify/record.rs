@@ -1,6 +1,8 @@
-//! Which notices need no telling, kept in `DIR/notified` so that a restart repeats none.
+//! The notices for which the `[notify]` command must not run again. They are kept in
+//! `DIR/notified`, so that a restart repeats none.
 //!
-//! The file has one id on a line. It is never synced: to lose its end only repeats a notification.
+//! The file has one id per line. It is never synced, because losing its last lines only repeats a
+//! notification.
 
 use std::{
     collections::HashSet,
@@ -32,7 +34,8 @@ impl Record {
         Self { runtime: runtime.clone(), told, old: bytes.is_some().then(HashSet::new), added: 0 }
     }
 
-    /// So that, if `[notify]` is turned on again, it tells nothing that came meanwhile.
+    /// Deletes the file when `[notify]` is turned off. If it is turned on again, the notices that
+    /// came in between then count as old, and are skipped.
     pub(super) fn remove(runtime: &Runtime) {
         if runtime.owns_directory() {
             let _ = fs::remove_file(runtime.directory().join(NAME));
@@ -47,7 +50,8 @@ impl Record {
         self.old.as_ref().is_none_or(|old| old.contains(&id))
     }
 
-    /// Whether it is time to narrow it. That is so once for each `GROWTH` ids.
+    /// Whether it is time to call [`narrow_to`](Self::narrow_to). This returns `true` once for
+    /// every `GROWTH` ids added.
     pub(super) fn is_bloated(&mut self) -> bool {
         let is_bloated = self.added >= GROWTH;
         self.added %= GROWTH;

@@ -20,7 +20,7 @@ enum Path {
 struct Owner {
     world: World,
     socket: String,
-    /// The daemon that is yet to die, and where.
+    /// The daemon that has not crashed yet, and its crash point.
     doomed: Option<(Running, CrashPoint)>,
 }
 
@@ -75,7 +75,7 @@ fn trial(path: Path, point: CrashPoint) {
         if matches!(point, BeforeStop | AfterStop) {
             owner.replace_the_daemon();
         }
-        // A stop that was stored needs no second asking.
+        // If the stop was stored before the crash, it does not have to be requested again.
         let cancel = match point {
             BeforeStop => {
                 World::request_at(&owner.socket, &format!("POST /v1/jobs/{id}/cancel"), "")

@@ -149,7 +149,7 @@ pub(super) fn launch_once_allowed(trial: &mut Trial) -> String {
     })
 }
 
-/// Has the one place of the queue `q` taken, with no daemon left, until `free_the_queue`.
+/// Fills the only place in the queue `q` until `free_the_queue`, and leaves no daemon running.
 fn fill_the_queue(world: &World) {
     world.json(&["start", "--session", "other", "--name", "first", "--queue", "q", &gate("free")]);
     world.kill_daemon();

@@ -35,7 +35,8 @@ pub(super) enum Errand {
 /// What became of a job's client.
 pub(super) struct Client {
     pub(super) job: String,
-    /// The last that it passed on about the job. It is null if the client was killed before that.
+    /// The last thing that the client printed about the job. It is null if the client was killed
+    /// first.
     pub(super) answer: Value,
     /// The moment just before it was killed, unless it exited by itself.
     pub(super) killed_at: Option<Instant>,

@@ -1,4 +1,4 @@
-//! Whether all that was said of one job is true.
+//! Checks that everything which clients were told about one job is true.
 
 use std::time::Instant;
 
