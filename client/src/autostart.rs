@@ -4,7 +4,7 @@ use std::{ffi::OsString, fs::TryLockError, io, path::PathBuf, time::Duration};
 
 use outlast_system::{daemon, files, keeper, transport::Stream};
 
-use crate::{Error, Home, Mode, Result, socket::Waiter};
+use crate::{Error, Home, Mode, Result, patience::Waiter};
 
 /// The program to start as the daemon. It is given the arguments of `outlast serve`.
 #[derive(Debug, Clone)]

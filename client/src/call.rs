@@ -48,7 +48,7 @@ impl<M: Mode> Launch<M> {
                 client.check_is_known(job.id).await?;
                 client.answer(client.send_call(&call).await?).await
             };
-            client.persist(rejoin).await
+            client.retrying(rejoin).await
         })
     }
 }
@@ -86,7 +86,7 @@ impl<M: Mode> Client<M> {
                     .json()
                     .await
             };
-            self.persist(attempt).await
+            self.retrying(attempt).await
         })
     }
 
@@ -95,7 +95,7 @@ impl<M: Mode> Client<M> {
             let mut reply = self.send_call(call).await?;
             Ok((launched(&mut reply).await?, reply))
         };
-        self.persist(attempt).await
+        self.retrying(attempt).await
     }
 
     async fn check_is_known(&self, job: JobId) -> Result<()> {
@@ -131,7 +131,7 @@ impl<M: Mode> Client<M> {
         M::run(async move {
             // A wait holds the claim from its start, whether or not its answer is read.
             let request = self.wait_request(job, WaitRequest::default())?;
-            let connection = self.persist(|| self.send(&request)).await?.stream;
+            let connection = self.retrying(|| self.send(&request)).await?.stream;
             Ok(Claim { notices: vec![NoticeId::ending(job)], client: self.clone(), connection })
         })
     }
@@ -144,7 +144,7 @@ impl<M: Mode> Client<M> {
         until: Option<Instant>,
         peek: bool,
     ) -> M::Output<'_, Held<Report, M>> {
-        M::run(self.persist(move || async move {
+        M::run(self.retrying(move || async move {
             let timeout = until.map(|end| end - Instant::now());
             let wait = WaitRequest { timeout, peek, ..WaitRequest::default() };
             self.hold(&self.wait_request(job, wait)?).await
@@ -156,7 +156,7 @@ impl<M: Mode> Client<M> {
         M::run(async move {
             let wait = WaitRequest { ready: true, ..WaitRequest::default() };
             let request = self.wait_request(job, wait)?;
-            Ok(self.persist(|| self.hold(&request)).await?.value)
+            Ok(self.retrying(|| self.hold(&request)).await?.value)
         })
     }
 
@@ -166,7 +166,7 @@ impl<M: Mode> Client<M> {
         M::run(async move {
             let wait = WaitRequest { detached: true, peek, ..WaitRequest::default() };
             let request = self.wait_request(job, wait)?;
-            self.persist(|| self.hold(&request)).await
+            self.retrying(|| self.hold(&request)).await
         })
     }
 
@@ -180,7 +180,7 @@ impl<M: Mode> Client<M> {
         M::run(async move {
             let cancel = CancelRequest { session: Some(self.session().clone()), stream: true };
             let request = Request::post(&["jobs", &job.to_string(), "cancel"]).query(&cancel)?;
-            self.persist(|| self.hold(&request)).await
+            self.retrying(|| self.hold(&request)).await
         })
     }
 }

@@ -15,14 +15,14 @@ use serde::de::DeserializeOwned;
 use crate::{
     Blocking, Closer, Error, Home, Mode, PATIENCE, Program, Result, SLOWEST_START, autostart,
     http::{Reply, Request},
-    socket::Waiter,
+    patience::Waiter,
 };
 
 /// How long a client that may not start the daemon waits for one that it has lost.
 const RESTART: Duration = Duration::from_secs(30);
 
 /// How long a daemon may take to put back a socket that was removed.
-const SOCKET_RETURNS: Duration = Duration::from_secs(2);
+const SOCKET_RECREATED_WITHIN: Duration = Duration::from_secs(2);
 
 /// A client of one daemon, which acts as one session.
 #[derive(Debug, Clone)]
@@ -30,7 +30,7 @@ pub struct Client<M = Blocking> {
     home: Home,
     session: SessionId,
     /// A second session in which names are looked for.
-    pub(crate) wider: Option<SessionId>,
+    pub(crate) fallback: Option<SessionId>,
     /// The program to start when no daemon listens.
     program: Option<Program>,
     pub(crate) lender: Option<Program>,
@@ -47,7 +47,7 @@ impl Client {
         Self {
             home,
             session,
-            wider: None,
+            fallback: None,
             program: None,
             lender: None,
             handed_over: Weak::new(),
@@ -69,11 +69,11 @@ impl Client {
     }
 
     fn in_mode<M>(&self, mode: M) -> Client<M> {
-        let Self { home, session, wider, program, lender, handed_over, has_connected, waiter } =
+        let Self { home, session, fallback, program, lender, handed_over, has_connected, waiter } =
             self.clone();
         let waiter =
             Waiter { mode, home: waiter.home, deadline: waiter.deadline, grace: waiter.grace };
-        Client { home, session, wider, program, lender, handed_over, has_connected, waiter }
+        Client { home, session, fallback, program, lender, handed_over, has_connected, waiter }
     }
 }
 
@@ -84,8 +84,8 @@ impl<M: Mode> Client<M> {
     }
 
     /// Lets a name, or 'the latest', also mean a job of this second session.
-    pub fn within(self, wider: SessionId) -> Self {
-        Self { wider: Some(wider), ..self }
+    pub fn with_fallback(self, fallback: SessionId) -> Self {
+        Self { fallback: Some(fallback), ..self }
     }
 
     /// Makes each call's commands run with this process's sandbox, priority and limits instead of
@@ -115,7 +115,7 @@ impl<M: Mode> Client<M> {
     }
 
     /// A client that starts no daemon, for a watcher that must not undo `outlast stop`.
-    pub fn bystander(&self) -> Self {
+    pub fn without_autostart(&self) -> Self {
         Self { program: None, has_connected: Arc::default(), ..self.clone() }
     }
 
@@ -131,7 +131,7 @@ impl<M: Mode> Client<M> {
 
     /// Repeats a request until a daemon gives its plain JSON answer.
     pub(crate) async fn fetch<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
-        self.persist(|| async { self.send(&request).await?.json().await }).await
+        self.retrying(|| async { self.send(&request).await?.json().await }).await
     }
 
     /// Makes one attempt, and returns when the reply begins.
@@ -145,7 +145,7 @@ impl<M: Mode> Client<M> {
             if let Some(stream) = self.waiter.connect(&self.home.socket).await? {
                 break stream;
             }
-            if began.elapsed() < SOCKET_RETURNS && self.home.owner().is_some() {
+            if began.elapsed() < SOCKET_RECREATED_WITHIN && self.home.owner().is_some() {
                 self.waiter.sleep(Duration::from_millis(5)).await?;
                 continue;
             }

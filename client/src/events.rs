@@ -33,10 +33,10 @@ impl<M: Mode> EventFollower<M> {
     /// The next event. The first, and the first after each gap, is [`Event::Missed`]: list the jobs
     /// then. An async client may drop the future and call again.
     pub fn read(&mut self) -> M::Output<'_, Event> {
-        M::run(self.persist())
+        M::run(self.retrying())
     }
 
-    async fn persist(&mut self) -> Result<Event> {
+    async fn retrying(&mut self) -> Result<Event> {
         let mut retry = Retry::new();
         loop {
             match self.attempt().await {
@@ -83,7 +83,7 @@ impl<M: Mode> UpdateFollower<M> {
     pub fn read(&mut self) -> M::Output<'_, Update> {
         M::run(async move {
             loop {
-                match self.events.persist().await? {
+                match self.events.retrying().await? {
                     Event::Missed => break,
                     Event::Job { job, .. } => return Ok(Update::Changed(job)),
                     _ => {}

@@ -29,7 +29,7 @@ impl<M: Mode> Client<M> {
         let request = Request::post(&["external", &job.to_string(), "end"]);
         M::run(async move {
             let request = request.query(&Delivery { stream: true })?.json(&body)?;
-            self.persist(|| self.hold(&request)).await
+            self.retrying(|| self.hold(&request)).await
         })
     }
 }

@@ -14,7 +14,7 @@ use outlast_protocol::{
 use crate::{Claim, Client, Error, Held, Mode, Result, http::Request};
 
 /// How often such a daemon is polled for notices.
-const LOOK_AGAIN: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// The call id by which that release marks a task. A later daemon reads it from its store as `by_task`.
 const TASK: &str = "mcp-task";
 
@@ -58,11 +58,11 @@ impl<M: Mode> Client<M> {
             if state == OutlookState::Never || left.is_zero() {
                 return Ok(Outlook { state, notices: Vec::new(), text: String::new() });
             }
-            self.waiter.sleep(left.min(LOOK_AGAIN)).await?;
+            self.waiter.sleep(left.min(POLL_INTERVAL)).await?;
         }
     }
 
-    pub(crate) async fn untasked_notices(&self) -> Result<Vec<Notice>> {
+    pub(crate) async fn notices_except_tasks(&self) -> Result<Vec<Notice>> {
         let mut notices = self.whole_inbox().await?;
         notices.retain(|it| {
             it.id != outlast_protocol::NoticeId::ending(it.job)

@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use outlast_protocol::JobId;
 use outlast_system::{files, transport};
 use sha2::{Digest as _, Sha256};
 
@@ -48,6 +49,11 @@ impl Home {
     /// The daemon's config file.
     pub fn config(&self) -> PathBuf {
         self.directory.join("config.toml")
+    }
+
+    /// The directory of one job's log and its keeper's files.
+    pub fn job_directory(&self, job: JobId) -> PathBuf {
+        self.directory.join("jobs").join(job.to_string())
     }
 
     /// Locked while a daemon starts, until it listens.

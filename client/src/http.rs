@@ -8,7 +8,7 @@ use outlast_system::transport::Stream;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Mode, Result, mode::Use, socket::Waiter};
+use crate::{Error, Mode, Result, mode::Use, patience::Waiter};
 
 pub(crate) struct Request {
     method: &'static str,

@@ -26,9 +26,9 @@ impl<M: Mode> Client<M> {
             let acting = Acting { session: Some(session.clone()) };
             self.fetch(Request::get(&["jobs", &reference]).query(&acting)?).await
         };
-        match (look_in(self.session()).await, &self.wider) {
-            (Err(error), Some(wider)) if error.code() == Some("unknown_job") => {
-                look_in(wider).await
+        match (look_in(self.session()).await, &self.fallback) {
+            (Err(error), Some(fallback)) if error.code() == Some("unknown_job") => {
+                look_in(fallback).await
             }
             (found, _) => found,
         }
@@ -48,8 +48,8 @@ impl<M: Mode> Client<M> {
             let session = self.session().as_str();
             let none = || Error::Invalid(format!("unknown session {session:?}: it has no jobs"));
             let mut latest = self.latest(self.session()).await?;
-            if let Some(wider) = &self.wider {
-                let both = latest.into_iter().chain(self.latest(wider).await?);
+            if let Some(fallback) = &self.fallback {
+                let both = latest.into_iter().chain(self.latest(fallback).await?);
                 latest = both.max_by_key(|job| job.started_at);
             }
             Ok(latest.ok_or_else(none)?.id)
@@ -91,7 +91,7 @@ impl<M: Mode> Client<M> {
                 let mut reply = self.send(&request).await?;
                 Ok((reply.next_page.take(), reply.json::<Vec<Job>>().await?))
             };
-            let (next, page) = self.persist(page).await?;
+            let (next, page) = self.retrying(page).await?;
             jobs.extend(page);
             if next.is_none() {
                 return Ok(jobs);
@@ -197,7 +197,7 @@ impl<M: Mode> Client<M> {
                     None => Ok(None),
                 }
             };
-            self.persist(attempt).await
+            self.retrying(attempt).await
         })
     }
 }

@@ -41,7 +41,7 @@ impl Retry {
 
 impl<M: Mode> Client<M> {
     /// Repeats `attempt` while it fails because the daemon was lost or is stopping.
-    pub(crate) async fn persist<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T>
+    pub(crate) async fn retrying<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {

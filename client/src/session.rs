@@ -3,14 +3,19 @@
 use std::time::{Duration, Instant};
 
 use outlast_protocol::{
-    JobId, Notice, NoticeId, SessionId,
+    Job, JobId, Notice, NoticeId, SessionId,
     session::Wanted,
-    wire::{Acks, Done, LinkRequest, NoticesRequest, Outlook, OutlookRequest},
+    wire::{Acks, Done, LinkRequest, ListRequest, NoticesRequest, Outlook, OutlookRequest},
 };
 
 use crate::{Client, Error, Held, Mode, Result, http::Request};
 
 impl<M: Mode> Client<M> {
+    /// The session's jobs that are unfinished or have an unacknowledged ending, the newest first.
+    pub fn jobs(&self) -> M::Output<'_, Vec<Job>> {
+        self.list(ListRequest { session: Some(self.session().clone()), ..ListRequest::default() })
+    }
+
     /// Moves the session's foreground calls to the background.
     pub fn detach_all(&self) -> M::Output<'_, Vec<JobId>> {
         M::run(self.fetch(Request::post(&["sessions", self.session().as_str(), "detach"])))
@@ -29,7 +34,7 @@ impl<M: Mode> Client<M> {
 
     /// All that is pending or, with `until`, the first batch that comes before then.
     pub fn notices(&self, until: Option<Instant>) -> M::Output<'_, Vec<Notice>> {
-        M::run(self.persist(move || async move {
+        M::run(self.retrying(move || async move {
             let query = NoticesRequest { wait: until.map(|end| end - Instant::now()) };
             let request = Request::get(&["sessions", self.session().as_str(), "notices"]);
             self.send(&request.query(&query)?).await?.json().await
@@ -41,9 +46,9 @@ impl<M: Mode> Client<M> {
     pub fn claim_pending(&self) -> M::Output<'_, Held<Vec<Notice>, M>> {
         let request = Request::post(&["sessions", self.session().as_str(), "claims"]);
         M::run(async move {
-            match self.persist(|| self.hold(&request)).await {
+            match self.retrying(|| self.hold(&request)).await {
                 Err(Error::Outdated) => {
-                    let notices = self.untasked_notices().await?;
+                    let notices = self.notices_except_tasks().await?;
                     self.unclaimed(&notices, notices.clone()).await
                 }
                 held => held,
@@ -55,7 +60,7 @@ impl<M: Mode> Client<M> {
     /// the answer is 'later', and claims nothing.
     pub fn outlook(&self, wanted: Wanted, wait: Duration) -> M::Output<'_, Outlook> {
         let began = Instant::now();
-        M::run(self.persist(move || async move {
+        M::run(self.retrying(move || async move {
             let wait = wait.saturating_sub(began.elapsed());
             match self.send(&self.outlook_request(wanted, wait, false)?).await {
                 Err(Error::Outdated) => self.poll_outlook(wanted, wait).await,
@@ -67,7 +72,7 @@ impl<M: Mode> Client<M> {
     /// As [`outlook`](Self::outlook), and claims the batch that is due.
     pub fn claim_outlook(&self, wanted: Wanted, wait: Duration) -> M::Output<'_, Held<Outlook, M>> {
         let began = Instant::now();
-        M::run(self.persist(move || async move {
+        M::run(self.retrying(move || async move {
             let wait = wait.saturating_sub(began.elapsed());
             match self.hold(&self.outlook_request(wanted, wait, true)?).await {
                 Err(Error::Outdated) => {
@@ -87,7 +92,7 @@ impl<M: Mode> Client<M> {
         M::run(async move {
             let request = Request::get(&["sessions", self.session().as_str(), "outlook"]);
             let request = request.query(&query)?;
-            self.persist(|| self.hold(&request)).await
+            self.retrying(|| self.hold(&request)).await
         })
     }
 

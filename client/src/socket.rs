@@ -8,8 +8,7 @@ use std::{
 
 use outlast_system::transport::{Stream, connect_at_once, read_more};
 
-pub(crate) use crate::patience::Waiter;
-use crate::{Error, Mode, PATIENCE, Result, mode::Use};
+use crate::{Error, Mode, PATIENCE, Result, mode::Use, patience::Waiter};
 
 /// The room that each read has, at least.
 const READ_BYTES: usize = 64 << 10;

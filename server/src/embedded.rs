@@ -51,7 +51,7 @@ async fn run(builder: Builder, opened: oneshot::Sender<Result<Runtime, Error>>) 
     tokio::select! {
         biased;
         () = watched.stopped() => {}
-        () = async { while listening.look_around().await.is_ok() {} } => {}
+        () = async { while listening.check_paths().await.is_ok() {} } => {}
     }
     listening.close().await;
 }

@@ -42,8 +42,8 @@ pub struct Server {
     orders: Option<mpsc::UnboundedSender<Order>>,
     nurseries: routes::Nurseries,
     journal: OnceLock<Journal>,
-    /// Wakes [`Listening::look_around`] before its next periodic check.
-    look_around: Notify,
+    /// Wakes [`Listening::check_paths`] before its next periodic check.
+    check_paths: Notify,
     /// Cancelled once the socket is closed.
     stopped: CancellationToken,
 }
@@ -65,7 +65,7 @@ impl Server {
             orders: None,
             nurseries: routes::Nurseries::default(),
             journal: OnceLock::new(),
-            look_around: Notify::new(),
+            check_paths: Notify::new(),
             stopped: CancellationToken::new(),
         }
     }

@@ -12,7 +12,7 @@ use crate::{Server, routes};
 const LAST_REPLIES: Duration = Duration::from_millis(250);
 
 /// How often a server checks that its directory and its socket are still there.
-const LOOK_AROUND: Duration = Duration::from_millis(500);
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A server that answers requests, on the tokio runtime that it was started on.
 pub struct Listening {
@@ -32,8 +32,8 @@ impl Listening {
 
     /// Waits until the next check is due, and then recreates the socket if it was removed. This
     /// fails if the directory was moved, deleted or replaced. Call it in a loop.
-    pub async fn look_around(&mut self) -> Result<(), Error> {
-        let _ = tokio::time::timeout(LOOK_AROUND, self.server.look_around.notified()).await;
+    pub async fn check_paths(&mut self) -> Result<(), Error> {
+        let _ = tokio::time::timeout(CHECK_INTERVAL, self.server.check_paths.notified()).await;
         if !self.server.runtime.owns_directory() {
             let directory = self.server.home.directory.display();
             return Err(Error::Storage(format!("{directory} was moved, deleted or replaced")));

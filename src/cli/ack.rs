@@ -4,7 +4,6 @@ use anyhow::Result;
 use clap::Args;
 use outlast::NoticeId;
 use outlast_client::Client;
-use outlast_protocol::wire::ListRequest;
 
 use super::Exit;
 
@@ -38,17 +37,17 @@ impl Ack {
 /// shows all their notices under it.
 fn notices_of(client: &Client, reference: &str) -> outlast_client::Result<Vec<NoticeId>> {
     let job = client.show(reference)?.job;
+    let owner = client.acting_as(job.session.clone());
     let mut jobs = vec![job.id];
     if job.name.as_deref() == Some(reference) {
-        let list = ListRequest { session: Some(job.session.clone()), ..ListRequest::default() };
-        let namesakes = client.list(list)?.into_iter().filter(|other| other.name == job.name);
+        let namesakes = owner.jobs()?.into_iter().filter(|other| other.name == job.name);
         jobs.extend(namesakes.map(|other| other.id));
     }
     // The job may belong to another session. Its notices are then looked up there, so that the
     // daemon refuses the ack with an error that names that session.
     let mut notices = client.notices(None)?;
     if notices.iter().all(|notice| !jobs.contains(&notice.job)) {
-        notices = client.acting_as(job.session).notices(None)?;
+        notices = owner.notices(None)?;
     }
     Ok(notices.iter().filter(|notice| jobs.contains(&notice.job)).map(|it| it.id).collect())
 }

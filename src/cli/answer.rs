@@ -49,7 +49,7 @@ pub(crate) fn parse(text: &str) -> serde_json::Result<outlast::Answer> {
 }
 
 /// The question, and how to answer it.
-pub(super) fn invite(Question { id, kind, prompt, schema, .. }: &Question) -> String {
+pub(super) fn describe_question(Question { id, kind, prompt, schema, .. }: &Question) -> String {
     let schema =
         schema.as_ref().map(|it| format!("\nThe answer's schema: {it}")).unwrap_or_default();
     let yes = if *kind == QuestionKind::Permission { "allow" } else { "JSON" };

@@ -17,10 +17,9 @@ use outlast_system::Signal;
 
 use super::{
     Exit,
-    foreground::speaks_for_itself,
     keyboard::{self, Typing},
     link::Keeper,
-    output::{remark, standing, write_error},
+    output::{ended_as_usual, remark, standing, write_error},
     race::Race,
     signals,
     terminal::{self, Terminal},
@@ -40,14 +39,14 @@ impl Attach {
     pub(super) fn run(self, client: &Client) -> Result<Exit> {
         let job = client.show(&client.resolve(self.job.as_deref())?.to_string())?.job;
         let (attachment, job) = (Arc::new(connect(client, &job)?), job.id);
-        if stay(attachment, job)? == Exit::GOES_ON {
+        if lend_terminal(attachment, job)? == Exit::GOES_ON {
             // The job has most likely left a line unfinished.
             let _ = writeln!(io::stderr());
             remark(format_args!("{job} goes on; `outlast attach {job}` joins it again"));
             return Ok(Exit::GOES_ON);
         }
         let (report, claim) = client.wait(job, None, false)?.split();
-        if !speaks_for_itself(&report.job) {
+        if !ended_as_usual(&report.job) {
             remark(standing(&report.job));
         }
         claim.ack()?;
@@ -75,7 +74,7 @@ fn connect(client: &Client, job: &Job) -> Result<Attachment> {
 
 /// Lends the terminal to the job. Returns `OK` if the job ended, and `GOES_ON` if the user left it
 /// running.
-fn stay(attachment: Arc<Attachment>, job: JobId) -> Result<Exit> {
+fn lend_terminal(attachment: Arc<Attachment>, job: JobId) -> Result<Exit> {
     let race = Race::new();
     let (mut caught, resizes) = (race.catch(&signals::CAUGHT)?, race.catch(&[Signal::Resize])?);
     let taken = Terminal::take(Typing::Keys).with_context(|| {
@@ -83,7 +82,7 @@ fn stay(attachment: Arc<Attachment>, job: JobId) -> Result<Exit> {
     })?;
     let terminal = taken.0.clone();
     terminal.make_raw();
-    race.start.enter(move || Ok(caught.next().map(|_| Exit::GOES_ON)))?;
+    race.spawn(move || Ok(caught.next().map(|_| Exit::GOES_ON)))?;
 
     // An order fails only if the keeper is gone. The thread that prints then finds that out.
     let _ = attachment.order(&Order::Join);
@@ -91,23 +90,23 @@ fn stay(attachment: Arc<Attachment>, job: JobId) -> Result<Exit> {
         let _ = attachment.order(&Order::Attend);
     }
     let (for_size, for_keys) = (attachment.clone(), attachment.clone());
-    race.start.enter(move || {
-        resizes.for_each(|_| fit(&for_size));
+    race.spawn(move || {
+        resizes.for_each(|_| match_size(&for_size));
         Ok(None)
     })?;
-    race.start.enter(move || {
+    race.spawn(move || {
         let send = move |keys: &[u8], _| Ok(for_keys.order(&Order::Input(keys.into()))?);
-        keyboard::obey(Typing::Keys, send, || Ok(true)).map(|()| Some(Exit::GOES_ON))
+        keyboard::forward(Typing::Keys, send, || Ok(true)).map(|()| Some(Exit::GOES_ON))
     })?;
-    race.start.enter(move || {
-        let mut is_fitted = false;
+    race.spawn(move || {
+        let mut has_matched_size = false;
         while let Ok(Told::Output(_, bytes)) = attachment.read() {
             terminal.show(&bytes).map_err(write_error)?;
-            if !std::mem::replace(&mut is_fitted, true) {
+            if !std::mem::replace(&mut has_matched_size, true) {
                 if terminal.is_full_screen() {
                     provoke_redraw(&attachment);
                 }
-                fit(&attachment);
+                match_size(&attachment);
             }
         }
         Ok(Some(Exit::OK))
@@ -116,7 +115,7 @@ fn stay(attachment: Arc<Attachment>, job: JobId) -> Result<Exit> {
 }
 
 /// Gives the job's terminal the size of this one.
-pub(super) fn fit(attachment: &Attachment) {
+pub(super) fn match_size(attachment: &Attachment) {
     let _ = terminal::size().map(|size| attachment.order(&Order::Resize(size)));
 }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use outlast::{Job, JobState};
 use outlast_client::Client;
-use outlast_protocol::wire::{Cancelled, ListRequest};
+use outlast_protocol::wire::Cancelled;
 
 use super::{Exit, Output, output::remark, several};
 
@@ -25,8 +25,7 @@ impl Cancel {
         if !self.all {
             return cancel_each(client, self.jobs, out);
         }
-        let list = ListRequest { session: Some(client.session().clone()), ..Default::default() };
-        let mut jobs = client.list(list)?;
+        let mut jobs = client.jobs()?;
         // Nested jobs are cancelled with their parents. The job that this process runs in is
         // skipped, because cancelling it would kill this process.
         let own = env::var("OUTLAST_JOB").ok().and_then(|id| id.parse().ok());

@@ -4,7 +4,7 @@ use std::{
     collections::HashSet,
     io::{self, IsTerminal as _, Write as _},
     mem,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -13,12 +13,13 @@ use outlast::{Job, NoticeId};
 use outlast_client::{Family, Update};
 use outlast_protocol::{text, units::format_duration};
 use outlast_system::{Out, console};
+use parking_lot::Mutex;
 use unicode_truncate::UnicodeTruncateStr as _;
 
-use super::{answer, attached::Attached, foreground::Showing, output::remark};
+use super::{answer, foreground::Showing, foreground_call::ForegroundCall, output::remark};
 
 /// How often the progress is redrawn. A call that ends sooner is not followed at all.
-pub(super) const BEAT: Duration = Duration::from_millis(200);
+pub(super) const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Default)]
 pub(super) struct Commentary(Arc<Mutex<Stage>>);
@@ -33,22 +34,22 @@ enum Stage {
 
 impl Commentary {
     /// Comments on the call from other threads, until [`end`](Self::end).
-    pub(super) fn begin(&self, call: &Arc<Attached>, showing: Showing) {
+    pub(super) fn begin(&self, call: &Arc<ForegroundCall>, showing: Showing) {
         let draws = showing == Showing::Result && io::stderr().is_terminal();
-        let comment = |work: fn(&Self, &Attached, bool)| {
+        let comment = |work: fn(&Self, &ForegroundCall, bool)| {
             let this = self.clone();
-            let entered = call.enter(move |call| {
+            let spawned = call.spawn(move |call| {
                 work(&this, call, draws);
                 Ok(None)
             });
             // The call matters more than the comments on it.
-            entered.err().inspect(|error| remark(format_args!("no commentary: {error:#}")));
+            spawned.err().inspect(|error| remark(format_args!("no commentary: {error:#}")));
         };
         comment(Self::follow);
         if draws {
             comment(|this, call, _| {
                 while this.with(call, Live::draw).is_some() {
-                    sleep(BEAT);
+                    sleep(REDRAW_INTERVAL);
                 }
             });
         }
@@ -56,14 +57,14 @@ impl Commentary {
 
     /// Erases the progress line, and stops any further comments.
     pub(super) fn end(&self) {
-        if let Stage::Live(mut live) = mem::replace(&mut *self.stage(), Stage::Over) {
+        if let Stage::Live(mut live) = mem::replace(&mut *self.0.lock(), Stage::Over) {
             live.erase();
         }
     }
 
     /// Follows the job's updates. Errors are ignored, because the call itself reports a lost
     /// daemon.
-    fn follow(&self, call: &Attached, draws: bool) {
+    fn follow(&self, call: &ForegroundCall, draws: bool) {
         let mut updates = call.client.updates(Some(call.job().session.clone()));
         while self.with(call, |live| draws || live.may_ask()) == Some(true)
             && let Ok(update) = updates.read()
@@ -73,24 +74,20 @@ impl Commentary {
     }
 
     /// Waits for the launch, and then acts, unless the commentary is over.
-    fn with<T>(&self, call: &Attached, act: impl FnOnce(&mut Live) -> T) -> Option<T> {
+    fn with<T>(&self, call: &ForegroundCall, act: impl FnOnce(&mut Live) -> T) -> Option<T> {
         let job = call.job();
-        let mut stage = self.stage();
+        let mut stage = self.0.lock();
         if let Stage::NotBegun = *stage {
             *stage = Stage::Live(Live::new(job.clone(), call.job_began()));
         }
         if let Stage::Live(live) = &mut *stage { Some(act(live)) } else { None }
-    }
-
-    fn stage(&self) -> MutexGuard<'_, Stage> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 struct Live {
     began: Instant,
     family: Family,
-    told: HashSet<NoticeId>,
+    announced: HashSet<NoticeId>,
     is_drawn: bool,
 }
 
@@ -99,7 +96,7 @@ impl Live {
         if let Some(what) = &job.waits_for {
             remark(format_args!("{} waits for {what}", job.id));
         }
-        Self { began, family: Family::new(job), told: HashSet::new(), is_drawn: false }
+        Self { began, family: Family::new(job), announced: HashSet::new(), is_drawn: false }
     }
 
     /// Whether the job may still ask a question. A shell command asks only for permission to start,
@@ -111,10 +108,10 @@ impl Live {
 
     fn note(&mut self, update: Update) {
         self.family.note(update);
-        let fresh = self.family.questions().filter(|question| self.told.insert(question.id));
+        let fresh = self.family.questions().filter(|question| self.announced.insert(question.id));
         for question in fresh.cloned().collect::<Vec<_>>() {
             self.erase();
-            let (asker, invitation) = (question.id.job(), answer::invite(&question));
+            let (asker, invitation) = (question.id.job(), answer::describe_question(&question));
             remark(format_args!("{asker} waits for an answer. {invitation}"));
         }
     }

@@ -34,8 +34,7 @@ impl Exit {
         match job.state {
             JobState::Succeeded => Self::OK,
             JobState::Failed => {
-                let code = job.signal.map(|signal| 128 + signal).or(job.exit_code);
-                let code = code.and_then(|code| u8::try_from(code).ok());
+                let code = shell_code(job).and_then(|code| u8::try_from(code).ok());
                 code.filter(|&code| code != 0).map_or(Self::FAILED, Self)
             }
             JobState::TimedOut => Self::TIMED_OUT,
@@ -58,6 +57,11 @@ impl Exit {
     pub(super) fn or(self, later: Self) -> Self {
         if self == Self::OK { later } else { self }
     }
+}
+
+/// The job's exit code as a shell would report it: 128+N if signal N ended it.
+pub(super) fn shell_code(job: &Job) -> Option<i32> {
+    job.signal.map(|signal| 128 + signal).or(job.exit_code)
 }
 
 impl From<Exit> for ExitCode {

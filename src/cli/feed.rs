@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 use outlast_plugins::shell::attachment::Order;
 use outlast_system::console;
 
-use super::attached::Attached;
+use super::foreground_call::ForegroundCall;
 
 const NOT_TEXT: &str =
     "the input is not UTF-8 text, which is all that this job takes; redirect it inside the command";
@@ -26,14 +26,14 @@ pub(super) fn feed(mut input: Input) -> Result<()> {
 
 /// The input of a call's job.
 pub(super) struct Input {
-    call: Arc<Attached>,
+    call: Arc<ForegroundCall>,
     /// The first bytes of a UTF-8 character whose rest has not been read yet. Input that goes
     /// through the daemon must be whole characters.
     unsent: Vec<u8>,
 }
 
 impl Input {
-    pub(super) fn of(call: &Arc<Attached>) -> Self {
+    pub(super) fn of(call: &Arc<ForegroundCall>) -> Self {
         Self { call: call.clone(), unsent: Vec::new() }
     }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use outlast::{Job, JobState, Report};
+use outlast::Report;
 use outlast_client::{Client, Held};
 use outlast_plugins::shell::attachment::Order;
 use outlast_protocol::wire::{CallRequest, Settled};
@@ -15,12 +15,12 @@ use outlast_system::{Signal, console};
 
 use super::{
     Exit, Output, attach,
-    attached::Attached,
     commentary::{self, Commentary},
     feed::{self, Input},
+    foreground_call::ForegroundCall,
     keyboard::{self, Typing},
     link::Link,
-    output::{remark, standing},
+    output::{ended_as_usual, remark, standing},
     printing::Reader,
     race::Race,
     signals,
@@ -59,10 +59,10 @@ pub(super) fn run(
         (_, Some(terminal)) if typing == Typing::Keys => Some(Reader::Terminal(terminal.clone())),
         _ => Some(Reader::Plain),
     };
-    let call = Attached::linked(client, &race, &request, link(showing, reader.as_ref()));
+    let call = ForegroundCall::new(client, &race, &request, link(showing, reader.as_ref()));
     // The thread that launches starts last. If any thread cannot be started, there is no job yet to
     // leave behind.
-    call.enter(|call| signals::obey(caught, call))?;
+    call.spawn(|call| signals::handle(caught, call))?;
     if matches!(reader, Some(Reader::Terminal(_))) {
         follow_size(&call, &race)?;
     }
@@ -70,17 +70,17 @@ pub(super) fn run(
         Some(_) => pass_keys(&call, typing).map(|()| None)?,
         None => pass_stdin(&call, typing, showing)?,
     };
-    let printing = reader.map(|reader| call.print_for(reader)).transpose()?;
+    let printing = reader.map(|reader| call.print_output(reader)).transpose()?;
     let (streams, commentary) = (Streams { printing, feeding, terminal }, Commentary::default());
     let to_end = commentary.clone();
-    call.enter(move |call| {
+    call.spawn(move |call| {
         let held = call.launch(request)?.settle()?;
         call.settle();
         to_end.end();
         conclude(call, held, streams, showing, out)
     })?;
 
-    let outcome = race.outcome_within(commentary::BEAT).unwrap_or_else(|| {
+    let outcome = race.outcome_within(commentary::REDRAW_INTERVAL).unwrap_or_else(|| {
         commentary.begin(&call, showing);
         call.outcome(&race)
     });
@@ -110,32 +110,32 @@ fn link(showing: Showing, reader: Option<&Reader>) -> Link {
     Link::offer(orders)
 }
 
-fn follow_size(call: &Arc<Attached>, race: &Race) -> Result<()> {
+fn follow_size(call: &Arc<ForegroundCall>, race: &Race) -> Result<()> {
     let resizes = race.catch(&[Signal::Resize])?;
-    let follow = move |call: &Arc<Attached>| {
+    let follow = move |call: &Arc<ForegroundCall>| {
         if let Some(keeper) = call.keeper() {
-            resizes.for_each(|_| attach::fit(&keeper.attachment));
+            resizes.for_each(|_| attach::match_size(&keeper.attachment));
         }
         Ok(None)
     };
-    call.enter(follow).map(drop)
+    call.spawn(follow).map(drop)
 }
 
-fn pass_keys(call: &Arc<Attached>, typing: Typing) -> Result<()> {
-    let obey = move |call: &Arc<Attached>| {
+fn pass_keys(call: &Arc<ForegroundCall>, typing: Typing) -> Result<()> {
+    let read_keys = move |call: &Arc<ForegroundCall>| {
         let (job, mut input) = (call.job().id, Input::of(call));
         let send = move |keys: &[u8], eof| {
             ensure!(input.send(keys, eof)?, "{job} takes no more input");
             Ok(())
         };
-        keyboard::obey(typing, send, || call.detach(job)).map(|()| None)
+        keyboard::forward(typing, send, || call.detach(job)).map(|()| None)
     };
-    call.enter(obey).map(drop)
+    call.spawn(read_keys).map(drop)
 }
 
 /// Starts a thread that feeds stdin to the job, if that was asked for.
 fn pass_stdin(
-    call: &Arc<Attached>,
+    call: &Arc<ForegroundCall>,
     typing: Typing,
     showing: Showing,
 ) -> Result<Option<JoinHandle<bool>>> {
@@ -149,12 +149,12 @@ fn pass_stdin(
     if !is_wanted && console::has_input() {
         remark("stdin is not read: --pipe passes it to the job, and `</dev/null` silences this");
     }
-    is_wanted.then(|| call.enter(|call| feed::feed(Input::of(call)).map(|()| None))).transpose()
+    is_wanted.then(|| call.spawn(|call| feed::feed(Input::of(call)).map(|()| None))).transpose()
 }
 
 /// Prints how the call ended, or that it was detached, and then acknowledges its notice.
 fn conclude(
-    call: &Attached,
+    call: &ForegroundCall,
     held: Held<Settled>,
     Streams { printing, feeding, terminal }: Streams,
     showing: Showing,
@@ -178,7 +178,7 @@ fn conclude(
             // gets no remark.
             let is_cut_off = showing == Showing::Pipeline
                 && report.job.signal == Some(outlast_system::signals::BROKEN_PIPE);
-            if streams && !speaks_for_itself(&report.job) && !is_cut_off {
+            if streams && !ended_as_usual(&report.job) && !is_cut_off {
                 remark(standing(&report.job));
             }
             advice(report).filter(|_| streams).into_iter().for_each(remark);
@@ -221,12 +221,4 @@ fn describe(report: &Report) -> String {
             report.job.id
         ),
     }
-}
-
-/// Whether the job ended as it would have without Outlast, so that its output and exit code need no
-/// explanation.
-pub(super) fn speaks_for_itself(job: &Job) -> bool {
-    matches!(job.state, JobState::Succeeded | JobState::Failed)
-        && job.error.is_none()
-        && job.leftovers.is_empty()
 }

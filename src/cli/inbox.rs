@@ -7,9 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use outlast::{Job, JobState, Notice, NoticeKind, Wanted};
 use outlast_client::{Claim, Client};
-use outlast_protocol::{
-    internal::NoticeInternals as _, text, units::parse_duration, wire::ListRequest,
-};
+use outlast_protocol::{internal::NoticeInternals as _, text, units::parse_duration};
 
 use super::{
     Exit, GRACE, Output, answer, deadline,
@@ -70,7 +68,9 @@ fn take(client: &Client, deadline: Option<Instant>) -> Result<(Vec<Notice>, Vec<
             notices.extend(batch.notices);
             claims.push(claim);
         }
-        if is_new == deadline.is_some() {
+        // With a deadline, stop at the first batch. Without one, stop when the inbox is empty.
+        let is_done = if deadline.is_some() { is_new } else { !is_new };
+        if is_done {
             return Ok((notices, claims));
         }
     }
@@ -78,8 +78,7 @@ fn take(client: &Client, deadline: Option<Instant>) -> Result<(Vec<Notice>, Vec<
 
 fn describe_all(client: &Client, notices: &[Notice]) -> String {
     // The jobs only add names and times, so the notices are shown without them if need be.
-    let list = ListRequest { session: Some(client.session().clone()), ..ListRequest::default() };
-    let jobs = client.list(list).unwrap_or_default();
+    let jobs = client.jobs().unwrap_or_default();
     let job_of = |notice: &Notice| jobs.iter().find(|job| job.id == notice.job);
     notices.iter().map(|notice| describe(notice, job_of(notice))).collect::<Vec<_>>().join("\n")
 }
@@ -101,7 +100,8 @@ fn describe(notice: &Notice, job: Option<&Job>) -> String {
         ended.map(|at| ago(at, SystemTime::now().into())),
     ];
     let question = job.and_then(|job| job.questions.iter().find(|asked| asked.id == notice.id));
-    let body = text::clean(question.map_or_else(|| notice.output(), answer::invite).as_bytes());
+    let body =
+        text::clean(question.map_or_else(|| notice.output(), answer::describe_question).as_bytes());
     let lines: Vec<_> = body.lines().collect();
     let left_out = if is_ending { lines.len().saturating_sub(LAST_LINES) } else { 0 };
 

@@ -43,7 +43,7 @@ enum Typed {
 
 /// Passes keys to `send`. Ctrl-B calls `leave`, and this returns if that gives `true`, or when the
 /// terminal is gone.
-pub(super) fn obey(
+pub(super) fn forward(
     typing: Typing,
     mut send: impl FnMut(&[u8], bool) -> Result<()> + Send + 'static,
     leave: impl Fn() -> Result<bool>,

@@ -5,8 +5,7 @@
 //! connects to the socket in the job's directory instead.
 
 use std::{
-    path::PathBuf,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, OnceLock},
     thread::sleep,
     time::Duration,
 };
@@ -15,9 +14,10 @@ use outlast::JobId;
 use outlast_client::Client;
 use outlast_plugins::shell::attachment::{Attachment, Order, Told};
 use outlast_system::{CAN, transport::Stream};
+use parking_lot::Mutex;
 
 /// How often to check whether the job has started under a keeper that did not inherit the offer.
-const LOOK_AGAIN: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The connection to a keeper, and the offer that comes before it.
 #[derive(Default)]
@@ -48,7 +48,8 @@ impl Link {
     /// Runs the launch with a client that hands the offer's far ends to the job's keeper. This
     /// process then closes its own copies, so the connections end when the keeper exits.
     pub(super) fn launch<T>(&self, client: &Client, launch: impl FnOnce(&Client) -> T) -> T {
-        match take(&self.far_ends) {
+        let far_ends = self.far_ends.lock().take();
+        match far_ends {
             Some(far_ends) => launch(&client.handing_over(&far_ends)),
             None => launch(client),
         }
@@ -69,7 +70,8 @@ impl Link {
         is_over: impl Fn() -> bool,
     ) -> Option<&Keeper> {
         let find = || {
-            let (offer, directory) = (take(&self.offer), directory(client, job));
+            let offer = self.offer.lock().take();
+            let directory = client.home().job_directory(job);
             let has_answer = |patience| match &offer {
                 Some(offer) => offer.is_ready_within(patience),
                 None => {
@@ -79,7 +81,8 @@ impl Link {
             };
             // A repeated key gives an existing job, whose keeper never got this offer and will not
             // answer it. So the job's directory is checked too.
-            while !(Attachment::has_started(&directory) || is_over() || has_answer(LOOK_AGAIN)) {}
+            let has_started = || Attachment::has_started(&directory);
+            while !(has_started() || is_over() || has_answer(POLL_INTERVAL)) {}
             let offered = has_answer(Duration::ZERO).then(|| greet(offer?, true));
             offered.flatten().or_else(|| Keeper::connect(client, job, &self.orders))
         };
@@ -90,7 +93,7 @@ impl Link {
 impl Keeper {
     /// Connects to the keeper of a job that has started.
     pub(super) fn connect(client: &Client, job: JobId, orders: &[Order]) -> Option<Self> {
-        let attachment = Attachment::connect(&directory(client, job)).ok()?;
+        let attachment = Attachment::connect(&client.home().job_directory(job)).ok()?;
         greet(attachment, false).filter(|keeper| give(&keeper.attachment, orders))
     }
 }
@@ -102,12 +105,4 @@ fn greet(attachment: Attachment, was_offered: bool) -> Option<Keeper> {
 
 fn give(attachment: &Attachment, orders: &[Order]) -> bool {
     orders.iter().all(|order| attachment.order(order).is_ok())
-}
-
-pub(super) fn directory(client: &Client, job: JobId) -> PathBuf {
-    client.home().directory.join("jobs").join(job.to_string())
-}
-
-fn take<T>(slot: &Mutex<Option<T>>) -> Option<T> {
-    slot.lock().unwrap_or_else(PoisonError::into_inner).take()
 }

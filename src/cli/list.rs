@@ -13,6 +13,7 @@ use outlast_protocol::{
 
 use super::{
     Exit, Output, answer,
+    exit::shell_code,
     output::{ago, is_for_person, remark},
     place,
     table::{Cell, fits, layout, state_style, terminal_width},
@@ -115,7 +116,7 @@ impl List {
         // column has cut short.
         for job in jobs {
             for question in &job.questions {
-                let asks = format!("{} asks: {}", job.id, answer::invite(question));
+                let asks = format!("{} asks: {}", job.id, answer::describe_question(question));
                 words += &format!("\n{}\n", text::clean(asks.as_bytes()));
             }
         }
@@ -173,7 +174,7 @@ fn rows(columns: &[Column], jobs: &[Job]) -> Vec<Vec<Cell>> {
 }
 
 fn state(job: &Job) -> String {
-    match (job.state, job.signal.map(|signal| 128 + signal).or(job.exit_code)) {
+    match (job.state, shell_code(job)) {
         (JobState::Running, _) if job.ready => "ready".into(),
         (JobState::Failed, Some(code)) => format!("failed {code}"),
         (state, _) => state.to_string(),

@@ -3,7 +3,6 @@
 mod ack;
 pub(crate) mod answer;
 mod attach;
-mod attached;
 mod call;
 mod cancel;
 mod claude;
@@ -13,8 +12,10 @@ mod exit;
 mod failure;
 mod feed;
 mod foreground;
+mod foreground_call;
 pub(crate) mod heavy;
 mod help;
+mod hook_process;
 mod inbox;
 mod keyboard;
 mod link;
@@ -223,7 +224,7 @@ impl Invocation {
         if self.session.is_none()
             && let Some(conversation) = place::conversation()?
         {
-            return Ok(project.acting_as(conversation).within(project.session().clone()));
+            return Ok(project.acting_as(conversation).with_fallback(project.session().clone()));
         }
         Ok(project)
     }

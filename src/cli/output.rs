@@ -7,7 +7,7 @@ use std::{
 
 use anstyle::Style;
 use anyhow::{Error, Result};
-use outlast::{Job, Timestamp};
+use outlast::{Job, JobState, Timestamp};
 use outlast_protocol::text;
 use outlast_system::console;
 use serde::Serialize;
@@ -98,6 +98,14 @@ pub(crate) fn ago(then: Timestamp, now: Timestamp) -> String {
 /// How a job stands, as a sentence.
 pub(super) fn standing(job: &Job) -> String {
     format!("{} {}", job.id, job.summary())
+}
+
+/// Whether the job ended as it would have without Outlast, so that its output and exit code need no
+/// explanation.
+pub(super) fn ended_as_usual(job: &Job) -> bool {
+    matches!(job.state, JobState::Succeeded | JobState::Failed)
+        && job.error.is_none()
+        && job.leftovers.is_empty()
 }
 
 /// Rows in aligned columns. No cell can break its line or reach the terminal with an escape.

@@ -44,7 +44,7 @@ pub(super) fn conversation() -> Result<Option<SessionId>> {
 
 /// Whether this process is in a sandbox that an agent made for one command, and that ends with that
 /// command.
-pub(super) fn is_in_passing_sandbox() -> bool {
+pub(super) fn is_in_temporary_sandbox() -> bool {
     let init = fs::read("/proc/1/cmdline").unwrap_or_default();
     init.starts_with(b"codex-linux-sandbox\0") || env::var_os("SANDBOX_RUNTIME").is_some()
 }

@@ -8,7 +8,7 @@ use outlast_protocol::wire::gap_mark;
 use outlast_system::{Out, console::write_all};
 
 use super::{
-    attached::Attached,
+    foreground_call::ForegroundCall,
     link::Keeper,
     output::{remark, write_error},
     terminal::Terminal,
@@ -28,7 +28,7 @@ pub(super) enum Reader {
 }
 
 /// Prints the output until the job ends, or the call is muted.
-pub(super) fn print(call: &Attached, reader: &Reader) -> Result<()> {
+pub(super) fn print(call: &ForegroundCall, reader: &Reader) -> Result<()> {
     let keeper = call.keeper();
     match (reader, keeper) {
         (Reader::Terminal(terminal), Some(_)) => terminal.make_raw(),
@@ -47,7 +47,7 @@ pub(super) fn print(call: &Attached, reader: &Reader) -> Result<()> {
 }
 
 struct Printer<'a> {
-    call: &'a Attached,
+    call: &'a ForegroundCall,
     reader: &'a Reader,
     /// How much of the output has been dealt with.
     offset: u64,

@@ -24,19 +24,27 @@ use super::Exit;
 
 /// The main thread's side of the race, which receives the result.
 pub(super) struct Race {
-    pub(super) start: Start,
+    pub(super) spawner: Spawner,
     outcomes: Receiver<Result<Exit>>,
     is_over: Arc<AtomicBool>,
 }
 
 /// Adds threads to a [`Race`], from any thread.
 #[derive(Clone)]
-pub(super) struct Start(Sender<Result<Exit>>);
+pub(super) struct Spawner(Sender<Result<Exit>>);
 
 impl Race {
     pub(super) fn new() -> Self {
-        let (start, outcomes) = channel();
-        Self { start: Start(start), outcomes, is_over: Arc::default() }
+        let (sender, outcomes) = channel();
+        Self { spawner: Spawner(sender), outcomes, is_over: Arc::default() }
+    }
+
+    /// As [`Spawner::spawn`].
+    pub(super) fn spawn(
+        &self,
+        work: impl FnOnce() -> Result<Option<Exit>> + Send + 'static,
+    ) -> Result<JoinHandle<bool>> {
+        self.spawner.spawn(work)
     }
 
     /// Catches these signals until the race is dropped. After that they have their usual effect, so
@@ -60,10 +68,10 @@ impl Drop for Race {
     }
 }
 
-impl Start {
+impl Spawner {
     /// Runs `work` on a thread. An exit code or an error ends the race, and `None` leaves it open.
     /// The thread's own result says whether it ended the race.
-    pub(super) fn enter(
+    pub(super) fn spawn(
         &self,
         work: impl FnOnce() -> Result<Option<Exit>> + Send + 'static,
     ) -> Result<JoinHandle<bool>> {

@@ -2,28 +2,20 @@
 //!
 //! It acknowledges no notice, because only the plugin knows whether the model has seen one.
 
-use std::{
-    io::{self, Read as _},
-    thread,
-};
+use std::io::{self, Read as _};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use outlast::Wanted;
 use outlast_client::{Client, Error};
 use outlast_protocol::wire::OutlookState;
 
-use super::{Exit, Output};
+use super::{Exit, Output, hook_process::closing_after};
 use crate::wake::LONG_WAIT;
 
 /// Prints the session's next batch of notices, or an empty one once none can come.
 pub(super) fn run(client: &Client, out: Output) -> Result<Exit> {
     // stdin closes when opencode dies, and nobody is left to read the batch.
-    let (client, closer) = client.closable()?;
-    let watch_stdin = move || {
-        let _ = io::stdin().read(&mut [0]);
-        closer.close();
-    };
-    thread::Builder::new().spawn(watch_stdin).context("cannot start a thread")?;
+    let client = closing_after(client, || drop(io::stdin().read(&mut [0])))?;
     loop {
         let outlook = match client.outlook(Wanted::Any, LONG_WAIT) {
             Err(Error::Closed) => return Ok(Exit::OK),

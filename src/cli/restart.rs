@@ -5,7 +5,11 @@ use clap::Args;
 use outlast_client::Client;
 use outlast_protocol::{OsText, wire::RestartRequest};
 
-use super::{Exit, Output, options::variable, start::{announce, explain_wait}};
+use super::{
+    Exit, Output,
+    options::variable,
+    start::{announce, explain_wait},
+};
 
 #[derive(Args)]
 pub(super) struct Restart {

@@ -23,9 +23,9 @@ use serde_json::json;
 
 use super::{
     Exit, GRACE,
-    attached::Attached,
-    foreground::speaks_for_itself,
-    output::{remark, standing, write},
+    foreground_call::ForegroundCall,
+    output::{ended_as_usual, remark, standing, write},
+    printing::Reader,
     race::Race,
 };
 
@@ -87,12 +87,12 @@ impl Shim {
         };
         let leaves = background && !follow;
         let race = Race::new();
-        let call = Attached::new(client, &race, &request);
+        let call = ForegroundCall::with_output(client, &race, &request);
         // TERM is caught before the launch. When this process exits, the job then either does not
         // exist, or exists for the plugin to cancel.
         let mut terminated = race.catch(&[Signal::Terminate])?;
         let farewell = format!("no longer following {name}");
-        call.enter(move |call| {
+        call.spawn(move |call| {
             terminated.next();
             call.signalled_job()?;
             if leaves {
@@ -105,9 +105,9 @@ impl Shim {
             remark(farewell);
             Ok(Some(Exit::GOES_ON))
         })?;
-        let printing = (!leaves).then(|| call.print_output()).transpose()?;
+        let printing = (!leaves).then(|| call.print_output(Reader::Agent)).transpose()?;
         let lost = format!("lost sight of {name}");
-        call.enter(move |call| {
+        call.spawn(move |call| {
             let launch = call.launch(request).with_context(|| format!("cannot start {name}"))?;
             match printing {
                 Some(printing) => attend(call, launch, printing).context(lost),
@@ -119,7 +119,11 @@ impl Shim {
 }
 
 /// Waits for the job's ending, and withholds its notice until all its output has been shown.
-fn attend(call: &Attached, launch: Launch, printing: JoinHandle<bool>) -> Result<Option<Exit>> {
+fn attend(
+    call: &ForegroundCall,
+    launch: Launch,
+    printing: JoinHandle<bool>,
+) -> Result<Option<Exit>> {
     let (report, _claim) = match launch.settle()?.split() {
         (Settled::Finished(report), claim) => (report, claim),
         // Outlast has detached the job, but opencode still waits for this process. So keep waiting
@@ -130,7 +134,7 @@ fn attend(call: &Attached, launch: Launch, printing: JoinHandle<bool>) -> Result
     if printing.join().unwrap_or(true) {
         return Ok(None);
     }
-    if !speaks_for_itself(&report.job) {
+    if !ended_as_usual(&report.job) {
         remark(standing(&report.job));
     }
     Ok(Some(Exit::of(&report.job)))

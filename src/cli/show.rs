@@ -53,7 +53,7 @@ fn describe(Report { job, output, .. }: &Report) -> String {
     ];
     let fields = table(fields.into_iter().filter_map(|(name, it)| Some(vec![name.into(), it?])));
     let questions =
-        job.questions.iter().map(|it| text::clean(answer::invite(it).as_bytes()) + "\n");
+        job.questions.iter().map(|it| text::clean(answer::describe_question(it).as_bytes()) + "\n");
     let parts = [fields].into_iter().chain(questions).chain([output.clone()]);
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }

@@ -12,7 +12,7 @@ use outlast::{JobId, JobState};
 use outlast_client::Error;
 use outlast_system::{Signal, signals::Caught};
 
-use super::{Exit, GRACE, attached::Attached};
+use super::{Exit, GRACE, foreground_call::ForegroundCall};
 
 /// The signals that a foreground call catches. Without QUIT, Ctrl-\ would kill the process before
 /// it had restored the terminal.
@@ -21,20 +21,20 @@ pub(super) const CAUGHT: [Signal; 5] =
 /// The signals that detach the job. The others cancel it.
 const DETACH: [Signal; 2] = [Signal::HangUp, Signal::Suspend];
 
-pub(super) fn obey(mut signals: Caught, call: &Arc<Attached>) -> Result<Option<Exit>> {
+pub(super) fn handle(mut signals: Caught, call: &Arc<ForegroundCall>) -> Result<Option<Exit>> {
     for signal in signals.by_ref() {
         let job = call.signalled_job()?;
         if !DETACH.contains(&signal) {
             break;
         }
         if call.detach(job)? {
-            call.enter(|_| leave_soon(Exit::GOES_ON))?;
+            call.spawn(|_| exit_after_grace(Exit::GOES_ON))?;
         }
     }
     let job = call.job().id;
-    call.enter(move |call| {
+    call.spawn(move |call| {
         drop(call.client.cancel(job)?);
-        leave_soon(Exit::CANCELLED)
+        exit_after_grace(Exit::CANCELLED)
     })?;
     // Two signals can arrive together. If the second made this process exit before the daemon had
     // the cancel, the closed connection would detach the job instead.
@@ -46,14 +46,14 @@ pub(super) fn obey(mut signals: Caught, call: &Arc<Attached>) -> Result<Option<E
 
 /// Ends the race after [`GRACE`]. The daemon has done what was asked, so the call normally ends the
 /// race first. This is for a call whose stdout has stalled.
-fn leave_soon(exit: Exit) -> Result<Option<Exit>> {
+fn exit_after_grace(exit: Exit) -> Result<Option<Exit>> {
     sleep(GRACE);
     Ok(Some(exit))
 }
 
 /// Waits until the daemon has recorded the cancel. This fails only if the daemon is silent, since
 /// the cancel itself reports any other error.
-fn await_recorded_stop(call: &Attached, job: JobId) -> Result<(), Error> {
+fn await_recorded_stop(call: &ForegroundCall, job: JobId) -> Result<(), Error> {
     let (client, began) = (call.impatient(), Instant::now());
     while began.elapsed() < GRACE {
         match client.show(&job.to_string()).map(|report| report.job.state) {

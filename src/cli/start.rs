@@ -6,7 +6,12 @@ use outlast::Job;
 use outlast_client::Client;
 use outlast_protocol::wire::CallRequest;
 
-use super::{Exit, Output, options::JobOptions, output::{remark, standing}, place};
+use super::{
+    Exit, Output,
+    options::JobOptions,
+    output::{remark, standing},
+    place,
+};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("ready").args(["ready_pattern", "ready_port"]).multiple(true)))]
@@ -59,7 +64,7 @@ pub(super) fn announce(
     } else if job.never_ran && !out.json {
         remark(standing(job));
     }
-    if place::is_in_passing_sandbox() && !job.state.is_final() {
+    if place::is_in_temporary_sandbox() && !job.state.is_final() {
         remark(
             "this job will be stopped when the sandbox of this command ends; to keep one \
              running, start it with Outlast's `shell` tool",

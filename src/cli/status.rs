@@ -15,7 +15,7 @@ use super::{
 };
 
 /// How long `--line` waits for the daemon, since a status bar is blocked meanwhile.
-const GLANCE: Duration = Duration::from_secs(1);
+const LINE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub(super) struct Status {
@@ -29,7 +29,7 @@ pub(super) struct Status {
 
 impl Status {
     pub(super) fn run(self, client: &Client, out: Output) -> Result<Exit> {
-        let client = if self.line { &client.due(Instant::now(), GLANCE) } else { client };
+        let client = if self.line { &client.due(Instant::now(), LINE_TIMEOUT) } else { client };
         if self.line && !out.json {
             let session = (!self.all_sessions).then(|| client.session().clone());
             let jobs = client.list(ListRequest { session, ..ListRequest::default() })?;

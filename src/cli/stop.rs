@@ -17,7 +17,7 @@ use super::{
     output::{remark, standing},
 };
 
-const LOOK_AGAIN: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Args)]
 pub(super) struct Stop {
@@ -56,7 +56,7 @@ impl Stop {
         let (home, began) = (client.home(), Instant::now());
         loop {
             let owner = home.owner();
-            check_is_no_host(home, owner)?;
+            refuse_embedding_host(home, owner)?;
             if self.cancel_jobs && owner.is_none() {
                 // Jobs keep running without a daemon, and only a daemon can cancel them. So start
                 // one.
@@ -77,14 +77,14 @@ impl Stop {
             if began.elapsed() > if can_get_ready { SLOWEST_START } else { PATIENCE } {
                 bail!("nothing listens on {}: {}", home.socket.display(), home.explain_silence());
             }
-            sleep(LOOK_AGAIN);
+            sleep(POLL_INTERVAL);
         }
     }
 }
 
 /// Fails if the directory is open in a program that embeds the runtime. `stop` must not end such a
 /// program, even if it serves the socket.
-fn check_is_no_host(home: &Home, owner: Option<Owner>) -> Result<()> {
+fn refuse_embedding_host(home: &Home, owner: Option<Owner>) -> Result<()> {
     let record = outlast_storage::Owner::with_pid(&home.directory, owner.and_then(|it| it.pid));
     match record.filter(|record| record.role == Role::Host) {
         Some(host) => bail!(
@@ -101,7 +101,7 @@ fn await_exit(home: &Home, owner: Option<Owner>, pid: u32) -> Result<()> {
     let began = Instant::now();
     while home.owner().is_some_and(|owner| owner.pid == Some(pid)) {
         ensure!(began.elapsed() < PATIENCE, "{}", home.explain_silence());
-        sleep(LOOK_AGAIN);
+        sleep(POLL_INTERVAL);
     }
     if owner.is_some_and(|owner| owner.is_visible && owner.pid == Some(pid)) {
         ensure!(

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, IsTerminal as _},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    sync::{Arc, mpsc},
     thread,
     time::Duration,
 };
@@ -12,6 +12,7 @@ use outlast_system::{
     Out,
     console::{self, Settings, in_foreground, write_all},
 };
+use parking_lot::Mutex;
 
 use super::keyboard::Typing;
 
@@ -59,7 +60,7 @@ impl Terminal {
 
     /// Lets every key and every byte of output pass unchanged. Ctrl-C is then a key like any other.
     pub(super) fn make_raw(&self) {
-        if let Some(found) = &*lock(&self.0.found)
+        if let Some(found) = &*self.0.found.lock()
             && in_foreground()
         {
             let _ = found.raw(CTRL_B).apply();
@@ -68,8 +69,8 @@ impl Terminal {
 
     /// Writes the job's output to stdout, unless the terminal has been restored.
     pub(super) fn show(&self, output: &[u8]) -> io::Result<()> {
-        let mut modes = lock(&self.0.modes);
-        if lock(&self.0.found).is_none() {
+        let mut modes = self.0.modes.lock();
+        if self.0.found.lock().is_none() {
             return Ok(());
         }
         modes.read(output);
@@ -77,13 +78,13 @@ impl Terminal {
     }
 
     pub(super) fn is_full_screen(&self) -> bool {
-        lock(&self.0.modes).is_full_screen()
+        self.0.modes.lock().is_full_screen()
     }
 
     /// Restores the terminal's settings, and turns off the modes that the job left on, such as the
     /// alternate screen, a hidden cursor or mouse reports.
     pub(super) fn restore(&self) {
-        let mut slot = lock(&self.0.found);
+        let mut slot = self.0.found.lock();
         let Some(found) = slot.take() else { return };
         // A background process would be suspended for changing the settings. In that case the shell
         // has already applied its own.
@@ -91,12 +92,12 @@ impl Terminal {
             let _ = found.apply();
         }
         drop(slot);
-        let is_as_found = self.0.modes.try_lock().is_ok_and(|modes| modes.undo().is_empty());
+        let is_as_found = self.0.modes.try_lock().is_some_and(|modes| modes.undo().is_empty());
         if is_as_found || !io::stdout().is_terminal() {
             return;
         }
         let (this, (done, is_done)) = (self.clone(), mpsc::channel());
-        let undo = move || done.send(write_all(Out::Stdout, lock(&this.0.modes).undo().as_bytes()));
+        let undo = move || done.send(write_all(Out::Stdout, this.0.modes.lock().undo().as_bytes()));
         let _ = thread::Builder::new().spawn(undo);
         let _ = is_done.recv_timeout(PATIENCE);
     }
@@ -105,8 +106,4 @@ impl Terminal {
 /// The size of the terminal on stdin, if it knows one.
 pub(super) fn size() -> Option<Size> {
     console::size().map(|(rows, columns)| Size { rows, columns })
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,18 +1,16 @@
 //! `outlast wake`, which the hooks of `outlast setup` run when an agent's turn ends.
 
-use std::{
-    env, io,
-    process::{Command, Stdio},
-};
-
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
 use outlast::{Notice, SessionId};
-use outlast_client::{Client, Home};
+use outlast_client::Client;
 use outlast_protocol::text::Limit;
 use serde::Deserialize;
 
-use super::{Exit, claude};
+use super::{
+    Exit, claude,
+    hook_process::{detached_command, hook_input},
+};
 use crate::wake::{Agent, deliver};
 
 #[derive(Args)]
@@ -37,7 +35,7 @@ impl Wake {
             Host::Codex if self.detached => while deliver(client, &Thread(client.session()))? {},
             Host::Codex => {
                 let CodexInput { session_id } = hook_input()?;
-                leave_waiter(&client.acting_as(session_id))?;
+                spawn_waiter(&client.acting_as(session_id))?;
             }
         }
         Ok(Exit::OK)
@@ -49,28 +47,11 @@ struct CodexInput {
     session_id: SessionId,
 }
 
-pub(super) fn hook_input<T: serde::de::DeserializeOwned>() -> Result<T> {
-    serde_json::from_reader(io::stdin().lock())
-        .context("stdin is not the JSON that a hook is given")
-}
-
 /// Starts the waiter as a separate process, because Codex's turn does not end until its hook has
 /// exited.
-fn leave_waiter(client: &Client) -> Result<()> {
-    let waiter = left_behind(client, &["wake", "codex", "--detached"]);
+fn spawn_waiter(client: &Client) -> Result<()> {
+    let waiter = detached_command(client, &["wake", "codex", "--detached"]);
     waiter.and_then(|mut it| it.spawn()).map(drop).context("cannot start the waiter")
-}
-
-/// A command that runs this program with `arguments`, and keeps running after this process exits.
-/// Its stderr goes to the daemon's log.
-pub(super) fn left_behind(client: &Client, arguments: &[&str]) -> io::Result<Command> {
-    let log = Home::private_file().append(true).open(client.home().log())?;
-    let mut command = Command::new(env::current_exe()?);
-    command.args(arguments).arg("--dir").arg(&client.home().directory);
-    command.arg(format!("--session={}", client.session()));
-    outlast_system::daemon::set_apart(&mut command);
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
-    Ok(command)
 }
 
 /// A conversation of Codex.

@@ -94,7 +94,7 @@ struct Question<'a> {
 impl Drop for Question<'_> {
     fn drop(&mut self) {
         let (lease, id) = (self.cx.lease.clone(), self.id.clone());
-        self.cx.session.client.see_through(async move { lease.withdraw(id).await });
+        self.cx.session.client.spawn_detached(async move { lease.withdraw(id).await });
     }
 }
 

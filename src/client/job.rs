@@ -7,8 +7,8 @@ use outlast_client::{Async, Claim};
 use outlast_protocol::wire::InputRequest;
 use tokio::sync::oneshot;
 
-use super::{Client, Error, Wire, WireResult};
-use crate::{Job, JobId, LinePage, NoticeId, Outcome, Report, Search};
+use super::{Client, Error, Receipt, Wire, WireResult};
+use crate::{Job, JobId, LinePage, Outcome, Report, Search};
 
 /// A call's outcome, with the claim on the notice of the ending that it reports.
 pub(super) type Settlement = (Outcome, Option<Claim<Async>>);
@@ -44,7 +44,7 @@ impl JobHandle {
     {
         let (launched, launching) = oneshot::channel();
         let owned = client.clone();
-        client.see_through(async move {
+        client.spawn_detached(async move {
             let (job, settle) = match launch.await {
                 Ok(parts) => parts,
                 Err(error) => return drop(launched.send(Err(error.into()))),
@@ -199,44 +199,5 @@ impl IntoFuture for JobHandle {
 impl fmt::Debug for JobHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("JobHandle").field(&self.id()).finish()
-    }
-}
-
-/// Withholds the notices of the endings that a reply reports, so that the session is not told
-/// twice.
-///
-/// Call [`ack`](Self::ack) once that reply has been handed over. If the receipt is dropped first,
-/// or the process dies, the notices are offered after all.
-#[must_use = "dropping a receipt releases its notices, so the session is told twice"]
-pub struct Receipt {
-    client: Client,
-    claim: Option<Claim<Async>>,
-}
-
-impl Receipt {
-    pub(super) fn new(client: &Client, claim: Option<Claim<Async>>) -> Self {
-        Self { client: client.clone(), claim: claim.filter(|claim| !claim.notices().is_empty()) }
-    }
-
-    /// Whether it withholds nothing.
-    pub fn is_empty(&self) -> bool {
-        self.claim.is_none()
-    }
-
-    /// The notices that it withholds.
-    pub fn notices(&self) -> Vec<NoticeId> {
-        self.claim.iter().flat_map(Claim::notices).copied().collect()
-    }
-
-    /// Acknowledges the notices.
-    pub async fn ack(self) -> Result<(), Error> {
-        let Some(claim) = self.claim else { return Ok(()) };
-        self.client.request(|_| claim.ack()).await
-    }
-}
-
-impl fmt::Debug for Receipt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Receipt").field(&self.notices()).finish()
     }
 }

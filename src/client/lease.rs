@@ -15,7 +15,7 @@ use crate::{Answer, Ending, Job, JobId, JobState, Progress};
 /// How long one renewal stays open, before the next takes over.
 const POLL: Duration = Duration::from_secs(3600);
 /// The pause before a daemon that could not be reached is tried again.
-pub(super) const TRY_AGAIN: Duration = Duration::from_secs(1);
+pub(super) const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// The most output in one request. As JSON it can be six times as long.
 const PIECE: usize = 1 << 20;
 /// The most output that is buffered until a daemon takes it.
@@ -85,9 +85,9 @@ impl Lease {
             loop {
                 match self.renew(RenewRequest { wait: Some(POLL), ..Default::default() }).await {
                     Ok(_) => {}
-                    Err(error) if is_final(&error) => return,
+                    Err(error) if is_permanent(&error) => return,
                     // A lease does not run out while there is no daemon, so the work continues.
-                    Err(_) => tokio::time::sleep(TRY_AGAIN).await,
+                    Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
                 }
             }
         };
@@ -95,7 +95,7 @@ impl Lease {
             loop {
                 self.has_unsent.notified().await;
                 while self.flush().await.is_err() {
-                    tokio::time::sleep(TRY_AGAIN).await;
+                    tokio::time::sleep(RETRY_PAUSE).await;
                 }
             }
         };
@@ -195,12 +195,12 @@ impl Lease {
 }
 
 /// Whether the lease is over, or the request can never succeed.
-pub(super) fn is_final(error: &WireError) -> bool {
+pub(super) fn is_permanent(error: &WireError) -> bool {
     matches!(error.code(), Some("conflict" | "denied" | "unknown_job" | "ended" | "invalid"))
         || matches!(error, WireError::DirectoryGone(_) | WireError::Invalid(_))
 }
 
 /// Whether no daemon took the request, and a later one may.
 fn is_unanswered(error: &WireError) -> bool {
-    error.code().is_none_or(|code| code == "shut_down") && !is_final(error)
+    error.code().is_none_or(|code| code == "shut_down") && !is_permanent(error)
 }

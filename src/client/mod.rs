@@ -10,7 +10,9 @@ mod error;
 mod job;
 mod lease;
 mod notices;
+mod receipt;
 mod session;
+mod thread;
 mod work;
 
 use std::{
@@ -22,12 +24,13 @@ use std::{
 pub use context::Context;
 pub use error::Error;
 use futures::{Stream, stream};
-pub use job::{JobHandle, Receipt};
+pub use job::JobHandle;
 pub use notices::{Batch, Notices};
 use outlast_client::{Async, Home, Program};
 use outlast_protocol::wire::ListRequest;
+pub use receipt::Receipt;
 pub use session::{RestartOptions, Session};
-use tokio::runtime::{Handle, Runtime};
+use thread::Thread;
 use tokio_util::task::AbortOnDropHandle;
 pub use work::SpawnOptions;
 
@@ -172,7 +175,7 @@ impl Client {
 
     /// Runs a task on the client's thread. The task runs to its end, even if every `Client` is
     /// dropped.
-    fn see_through(&self, task: impl Future<Output = ()> + Send + 'static) {
+    fn spawn_detached(&self, task: impl Future<Output = ()> + Send + 'static) {
         let thread = self.thread.clone();
         self.thread.handle.spawn(async move {
             task.await;
@@ -190,27 +193,4 @@ impl fmt::Debug for Client {
 /// A variable that is set, and not empty.
 fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
-
-/// The client's own thread, which runs none of the user's code.
-struct Thread {
-    handle: Handle,
-    runtime: Option<Runtime>,
-}
-
-impl Thread {
-    fn start() -> Result<Self, Error> {
-        let mut builder = tokio::runtime::Builder::new_multi_thread();
-        let runtime = builder.worker_threads(1).thread_name("outlast-client").enable_all().build();
-        let runtime =
-            runtime.map_err(|why| Error::other(format!("cannot start a thread: {why}")))?;
-        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
-    }
-}
-
-impl Drop for Thread {
-    fn drop(&mut self) {
-        // A plain drop would wait for the thread, which async code must not do.
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
-    }
 }

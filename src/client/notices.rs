@@ -22,14 +22,14 @@ use crate::{Notice, NoticeId, Wanted};
 const POLL: Duration = Duration::from_secs(3600);
 
 /// The notices that one reader has received. Each has its claim, or `None` once it is acknowledged.
-type Given = Arc<Mutex<HashMap<NoticeId, Option<Arc<Claim<Async>>>>>>;
+type Received = Arc<Mutex<HashMap<NoticeId, Option<Arc<Claim<Async>>>>>>;
 
 impl Session {
     /// Streams the session's notices as they come.
     pub fn notices(&self) -> Notices {
-        let reader = (self.clone(), Given::default());
-        let batches = stream::unfold(reader, async |(session, given)| {
-            Some((session.next_batch(&given).await, (session, given)))
+        let reader = (self.clone(), Received::default());
+        let batches = stream::unfold(reader, async |(session, received)| {
+            Some((session.next_batch(&received).await, (session, received)))
         });
         Notices(batches.boxed())
     }
@@ -43,7 +43,7 @@ impl Session {
     /// empty.
     pub async fn pending(&self) -> Result<Batch, Error> {
         let held = self.claim_outlook(Wanted::Any, Duration::ZERO).await?;
-        Ok(Batch::new(self, held, &Given::default()))
+        Ok(Batch::new(self, held, &Received::default()))
     }
 
     /// Waits until a waking notice is pending, and gives the first batch of the inbox. Gives `None`
@@ -53,7 +53,7 @@ impl Session {
         loop {
             let held = self.claim_outlook(Wanted::Waking, POLL).await?;
             match held.value.state {
-                OutlookState::Due => return Ok(Some(Batch::new(self, held, &Given::default()))),
+                OutlookState::Due => return Ok(Some(Batch::new(self, held, &Received::default()))),
                 OutlookState::Never => return Ok(None),
                 OutlookState::Later => {}
             }
@@ -68,13 +68,13 @@ impl Session {
         self.client.request(async move |wire| wire.claim_outlook(wanted, wait).await).await
     }
 
-    async fn next_batch(&self, given: &Given) -> Result<Batch, Error> {
+    async fn next_batch(&self, received: &Received) -> Result<Batch, Error> {
         loop {
             // Acknowledged notices are forgotten only here, between requests. A request that is
             // under way may still return a notice that was acknowledged after the request began.
-            given.lock().retain(|_, claim| claim.is_some());
+            received.lock().retain(|_, claim| claim.is_some());
             let held = self.client.request(async |wire| wire.claim_next(Wanted::Any, POLL).await);
-            let batch = Batch::new(self, held.await?, given);
+            let batch = Batch::new(self, held.await?, received);
             if !batch.is_empty() {
                 return Ok(batch);
             }
@@ -90,17 +90,17 @@ impl Session {
 pub struct Batch {
     session: Session,
     notices: Vec<Notice>,
-    given: Given,
+    received: Received,
 }
 
 impl Batch {
     /// Makes a batch of the notices that this reader does not have yet. A restarted daemon knows
     /// nothing of the reader's claims, and sends those notices again.
-    fn new(session: &Session, held: Held<Outlook, Async>, given: &Given) -> Self {
+    fn new(session: &Session, held: Held<Outlook, Async>, received: &Received) -> Self {
         let (mut notices, claim) = (held.value.notices, Arc::new(held.claim));
-        let mut claims = given.lock();
+        let mut claims = received.lock();
         notices.retain(|notice| claims.insert(notice.id, Some(claim.clone())).is_none());
-        Self { session: session.clone(), notices, given: given.clone() }
+        Self { session: session.clone(), notices, received: received.clone() }
     }
 
     /// Whether any of them is worth a model turn of its own.
@@ -117,7 +117,7 @@ impl Batch {
     pub async fn ack(self) -> Result<(), Error> {
         let ids: Vec<_> = self.iter().map(|notice| notice.id).collect();
         self.session.ack(ids.clone()).await?;
-        self.given.lock().extend(ids.into_iter().map(|id| (id, None)));
+        self.received.lock().extend(ids.into_iter().map(|id| (id, None)));
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, env, fmt};
 
-use outlast_protocol::wire::{CallRequest, ListRequest, RestartRequest, Settled};
+use outlast_protocol::wire::{CallRequest, RestartRequest, Settled};
 
 use super::{Client, Context, Error, JobHandle, Receipt, SpawnOptions, work};
 use crate::{
@@ -129,8 +129,7 @@ impl Session {
     /// Lists the session's jobs that are unfinished or have an unacknowledged ending. The newest
     /// comes first.
     pub async fn jobs(&self) -> Result<Vec<Job>, Error> {
-        let list = ListRequest { session: Some(self.id().clone()), ..ListRequest::default() };
-        self.client.request(async |wire| wire.list(list).await).await
+        self.client.request(async |wire| wire.jobs().await).await
     }
 
     /// Finds a job by its id, a prefix of its id, or its name.

@@ -10,7 +10,7 @@ use tokio::{runtime::Handle, sync::oneshot};
 use super::{
     Context, Error, JobHandle, Session, Wire, WireResult,
     job::{Settlement, follow},
-    lease::{Lease, TRY_AGAIN, is_final},
+    lease::{Lease, RETRY_PAUSE, is_permanent},
 };
 use crate::{BoxError, Ending, GRACE, JobId, Outcome, Spec, StopCause, text};
 
@@ -88,7 +88,12 @@ where
             None => drop(tokio::task::spawn_blocking(|| Handle::current().block_on(work))),
         }
         let (tell, told) = oneshot::channel();
-        owner.client.see_through(own(wire, lease, finishing, Caller(Some(tell))));
+        owner.client.spawn_detached(keep_lease_then_end(
+            wire,
+            lease,
+            finishing,
+            Awaiter(Some(tell)),
+        ));
         Ok((job, async { told.await.map_err(Error::other)? }.boxed()))
     };
     JobHandle::launch(&session.client, true, launch).await
@@ -125,9 +130,9 @@ where
 }
 
 /// Sends the outcome to whoever awaits the job's handle. Only the first outcome is sent.
-struct Caller(Option<oneshot::Sender<Result<Settlement, Error>>>);
+struct Awaiter(Option<oneshot::Sender<Result<Settlement, Error>>>);
 
-impl Caller {
+impl Awaiter {
     fn tell(&mut self, news: Result<Settlement, Error>) {
         if let Some(caller) = self.0.take() {
             let _ = caller.send(news);
@@ -136,7 +141,12 @@ impl Caller {
 }
 
 /// Keeps the lease while the work runs, and then ends the job.
-async fn own(wire: Wire, lease: Arc<Lease>, work: oneshot::Receiver<Ending>, mut caller: Caller) {
+async fn keep_lease_then_end(
+    wire: Wire,
+    lease: Arc<Lease>,
+    work: oneshot::Receiver<Ending>,
+    mut caller: Awaiter,
+) {
     let tell_of_detach = async {
         let job = lease.detached().await;
         caller.tell(Ok((Outcome::Detached(job.into()), None)));
@@ -150,21 +160,21 @@ async fn own(wire: Wire, lease: Arc<Lease>, work: oneshot::Receiver<Ending>, mut
         () = lease.keep() => None,
     };
     lease.stop.cancel();
-    while let Some(said) = &ending {
-        match end(&wire, &lease, said).await {
+    while let Some(current) = &ending {
+        match end(&wire, &lease, current).await {
             Ok(settlement) => return caller.tell(Ok(settlement)),
             // The result is too large to send.
-            Err(WireError::Invalid(why)) if said.result.is_some() => {
+            Err(WireError::Invalid(why)) if current.result.is_some() => {
                 ending = Some(Ending::failed(format!(
                     "the work ran, but its result was refused: {why}"
                 )));
             }
-            Err(error) if is_final(&error) => break,
+            Err(error) if is_permanent(&error) => break,
             // No daemon answers. The caller gets the error now, and the ending is retried so that
             // it arrives as a notice.
             Err(error) => {
                 caller.tell(Err(error.into()));
-                tokio::time::sleep(TRY_AGAIN).await;
+                tokio::time::sleep(RETRY_PAUSE).await;
             }
         }
     }

@@ -124,9 +124,9 @@ impl Config {
             let is_near =
                 |one: &str, other: &str| strsim::osa_distance(&one.to_lowercase(), other) <= 1;
             let prefix = name.split('_').next().unwrap_or_default();
-            let is_slip = PLUGINS.iter().any(|known| is_near(name, known))
+            let is_typo = PLUGINS.iter().any(|known| is_near(name, known))
                 || self.mcp.keys().any(|server| is_near(prefix, server.get_ref()));
-            if is_slip && !is_served {
+            if is_typo && !is_served {
                 check_name("tool", tool, &tools)
                     .map_err(|it| it.advise("if the name is right, add `external = true`"))?;
             }
@@ -234,8 +234,8 @@ impl Config {
             }
         };
         let inherited = all.without(&self.shell.withhold);
-        let lasting = matches!(entry, Resolved::Stdio { .. }).then(|| inherited.lasting());
-        let revision = revision(&(attempt, table, &entry, lasting))?;
+        let stable = matches!(entry, Resolved::Stdio { .. }).then(|| inherited.stable());
+        let revision = revision(&(attempt, table, &entry, stable))?;
         Ok(Generation::new(id, revision, table.server(name, entry, &inherited)))
     }
 }

@@ -156,8 +156,9 @@ async fn run(
     // In an embedding host's directory, a daemon that a client started is only a guest, and stops
     // when the host comes back. One that a person starts with `outlast serve` takes the directory
     // over.
-    let is_hosts = Owner::last(&home.directory).is_some_and(|last| last.role != Role::Daemon);
-    let role = if is_hosts && detached.is_some() { Role::Guest } else { Role::Daemon };
+    let belongs_to_host =
+        Owner::last(&home.directory).is_some_and(|last| last.role != Role::Daemon);
+    let role = if belongs_to_host && detached.is_some() { Role::Guest } else { Role::Daemon };
     let builder = Runtime::builder(&home.directory).role(role).policies(config.policies());
     // Set the retention before opening. Otherwise the first pruning could use the default limits.
     let builder = builder.retention(retention(&config, role));
@@ -212,7 +213,7 @@ async fn run(
             () = &mut told_to_end => break Shutdown::LeaveJobs,
             // If the directory is gone, exit at once, since an orderly stop would have to write to
             // it. The next daemon recovers as it would after a crash.
-            looked = listening.look_around() => looked?,
+            checked = listening.check_paths() => checked?,
         }
         if role == Role::Guest && Owner::is_host_waiting(&home.directory) {
             break Shutdown::LeaveJobs;

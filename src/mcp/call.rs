@@ -4,7 +4,7 @@ use std::{collections::HashMap, future, pin::pin, time::Duration};
 
 use anyhow::{Result, bail};
 use futures::{FutureExt as _, StreamExt as _, stream::FuturesUnordered};
-use outlast::{Job, JobState, Notice, NoticeId, Placeholder, Progress};
+use outlast::{Job, JobId, JobState, Notice, NoticeId, Placeholder, Question};
 use outlast_client::{Async, Claim, Client, Error, Family, Held, random_key};
 use outlast_protocol::{
     internal::NoticeInternals as _,
@@ -13,7 +13,7 @@ use outlast_protocol::{
 };
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CreateTaskResult,
-    ErrorData, InputRequests, InputRequiredResult, ProgressNotificationParam,
+    ErrorData, InputRequests, InputRequiredResult,
 };
 use serde_json::Value;
 use tokio::time::sleep;
@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Request, Server,
     outbox::News,
+    progress::ProgressReporter,
     question::{self, Asking},
     result, room, task,
 };
@@ -29,7 +30,7 @@ use crate::cli::remark;
 
 /// How long a call runs before its job's updates are followed, unless the client asked for
 /// progress.
-const BEAT: Duration = Duration::from_millis(100);
+const FOLLOW_AFTER: Duration = Duration::from_millis(100);
 
 impl Server {
     pub(super) async fn call(
@@ -86,8 +87,8 @@ impl Server {
             }
             () = self.hung_up.cancelled() => bail!("stdin was closed, and {} goes on", job.id),
             settled = &mut settling => settled?.split(),
-            // An error from `attend` is ignored, because `settling` reports a lost daemon.
-            Ok(questions) = attend(client, job.clone(), request) => {
+            // An error from `forward_updates` is ignored, because `settling` reports a lost daemon.
+            Ok(questions) = forward_updates(client, job.clone(), request) => {
                 let state = questions.keys().next().map(|question| format!("{key} {question}"));
                 return Ok(InputRequiredResult::new(Some(questions), state).into());
             }
@@ -119,23 +120,23 @@ impl Server {
         result: impl FnOnce(Limit, bool) -> CallToolResult,
         claim: Option<Claim<Async>>,
     ) -> CallToolResponse {
-        let (mut riders, mut claims) = (Vec::new(), Vec::from_iter(claim));
+        let (mut notices, mut claims) = (Vec::new(), Vec::from_iter(claim));
         let room = room::of(request);
         match client.claim_pending().await.map(Held::split) {
             Ok((pending, mut claim)) => {
-                riders =
+                notices =
                     Notice::fit(pending, Limit { lines: room.lines / 2, bytes: room.bytes / 2 });
-                claim.narrow(&riders);
+                claim.narrow(&notices);
                 claims.push(claim);
             }
             // Send the result anyway. The notices can go with a later one.
             Err(error) => remark(format_args!("cannot read the session's notices: {error}")),
         }
-        let left = riders.iter().fold(room, |left, notice| left.less(&notice.text));
-        let mut result = result(left, riders.is_empty());
+        let left = notices.iter().fold(room, |left, notice| left.less(&notice.text));
+        let mut result = result(left, notices.is_empty());
         result
             .content
-            .splice(..0, riders.into_iter().map(|notice| ContentBlock::text(notice.text)));
+            .splice(..0, notices.into_iter().map(|notice| ContentBlock::text(notice.text)));
         self.outbox.post(request, News::Notices(claims));
         result.into()
     }
@@ -172,20 +173,24 @@ async fn cancelled(request: &Request) {
 
 /// Forwards a call's progress and questions to the client. This returns only if the client takes
 /// questions as the call's result, and there are some.
-async fn attend(client: &Client<Async>, job: Job, request: &Request) -> Result<InputRequests> {
+async fn forward_updates(
+    client: &Client<Async>,
+    job: Job,
+    request: &Request,
+) -> Result<InputRequests> {
     if request.meta.get_progress_token().is_none() {
-        sleep(BEAT).await;
+        sleep(FOLLOW_AFTER).await;
     }
     let mut updates = pin!(client.updates(Some(job.session.clone())).into_stream());
     let (id, asking) = (job.id, Asking::of(request));
-    let (mut family, mut meter) = (Family::new(job), Meter::default());
+    let (mut family, mut progress) = (Family::new(job), ProgressReporter::default());
     let (mut asked, mut answers) = (HashMap::new(), FuturesUnordered::new());
     loop {
         tokio::select! {
             Some(update) = updates.next() => family.note(update?),
             Some(()) = answers.next() => continue,
         }
-        meter.report(family.head().progress.as_ref(), request).await;
+        progress.report(family.head().progress.as_ref(), request).await;
         if asking == Asking::ByResult && family.questions().next().is_some() {
             match question::input_requests(&family) {
                 Ok(questions) => return Ok(questions),
@@ -200,48 +205,22 @@ async fn attend(client: &Client<Async>, job: Job, request: &Request) -> Result<I
         }
         for question in family.questions() {
             asked.entry(question.id).or_insert_with(|| {
-                let (question, withdrawn) = (question.clone(), CancellationToken::new());
-                answers.push(
-                    withdrawn
-                        .clone()
-                        .run_until_cancelled_owned(async move {
-                            // The job's clocks stand still, and the host's do not. From the background, the
-                            // question reaches the conversation as a notice.
-                            if asking != Asking::ByRequest
-                                || question::ask(client, &request.peer, question).await.is_err()
-                            {
-                                drop(client.detach(id).await);
-                            }
-                        })
-                        .map(drop),
-                );
+                let withdrawn = CancellationToken::new();
+                let answer = ask_or_detach(client, id, question.clone(), request);
+                answers.push(withdrawn.clone().run_until_cancelled_owned(answer).map(drop));
                 withdrawn.drop_guard()
             });
         }
     }
 }
 
-/// Reports a job's progress to the client, as numbers that only rise, which MCP requires.
-#[derive(Default)]
-struct Meter {
-    seen: Option<Progress>,
-    told: Option<f64>,
-}
-
-impl Meter {
-    async fn report(&mut self, progress: Option<&Progress>, request: &Request) {
-        let fresh = progress.filter(|&progress| self.seen.as_ref() != Some(progress));
-        let (Some(progress), Some(token)) = (fresh, request.meta.get_progress_token()) else {
-            return;
-        };
-        self.seen = Some(progress.clone());
-        let done = progress.done.unwrap_or_else(|| self.told.map_or(1.0, |told| told + 1.0));
-        if self.told.is_some_and(|told| done <= told) {
-            return;
-        }
-        self.told = Some(done);
-        let mut told = ProgressNotificationParam::new(token, done);
-        (told.total, told.message) = (progress.total, progress.message.clone());
-        let _ = request.peer.notify_progress(told).await;
+/// Puts a question to the client. If that cannot be done, the job is detached, and the question
+/// reaches the conversation as a notice. Left in the foreground, the call would run into the host's
+/// timeout, because the job's own clocks pause while it waits for an answer.
+async fn ask_or_detach(client: &Client<Async>, job: JobId, question: Question, request: &Request) {
+    if Asking::of(request) != Asking::ByRequest
+        || question::ask(client, &request.peer, question).await.is_err()
+    {
+        drop(client.detach(job).await);
     }
 }

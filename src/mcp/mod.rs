@@ -7,6 +7,7 @@ mod call;
 mod incoming;
 mod outbox;
 mod own_daemon;
+mod progress;
 mod question;
 mod result;
 mod room;
@@ -40,8 +41,7 @@ use stdio::Stdio;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::cli::GRACE;
-use crate::wake::Pairing;
+use crate::{cli::GRACE, wake::Pairing};
 
 type Request = RequestContext<RoleServer>;
 

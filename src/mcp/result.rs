@@ -6,7 +6,7 @@ use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 
 /// The tools whose text already contains everything in their structured value.
-const SAY_IT_ALL: [&str; 2] = ["execute", "jobs"];
+const TEXT_IS_COMPLETE: [&str; 2] = ["execute", "jobs"];
 
 /// The result, within `room`. With `is_alone` false, notices come before it.
 pub(super) fn of(mut report: Report, room: Limit, is_alone: bool) -> CallToolResult {
@@ -67,7 +67,7 @@ fn with_details(block: ContentBlock, details: &Value) -> ContentBlock {
 fn take_structured(report: &mut Report, max_bytes: usize) -> Option<Value> {
     let Report { job, result, .. } = report;
     let value =
-        result.as_ref()?.structured.as_ref().filter(|_| !SAY_IT_ALL.contains(&&*job.tool))?;
+        result.as_ref()?.structured.as_ref().filter(|_| !TEXT_IS_COMPLETE.contains(&&*job.tool))?;
     let is_small = value.to_string().len() <= max_bytes;
     if job.state == JobState::Succeeded && value.is_object() && is_small {
         return Some(value.clone());

@@ -37,7 +37,7 @@ pub(super) fn of(job: &Job) -> Task {
 
 /// Whether the job ended with an error and nothing else, as when its MCP server died. That is what
 /// MCP means by a failed task: a failure that a tool reports is a result.
-fn broke(Report { job, result, .. }: &Report) -> bool {
+fn failed_without_result(Report { job, result, .. }: &Report) -> bool {
     matches!(job.state, JobState::Failed | JobState::Interrupted)
         && job.exit_code.or(job.signal).is_none()
         && result.as_ref().is_none_or(|result| *result == ToolResult::default())
@@ -46,7 +46,7 @@ fn broke(Report { job, result, .. }: &Report) -> bool {
 fn ended(report: Report, room: Limit) -> Result<TaskPayload> {
     Ok(if report.job.state == JobState::Cancelled {
         TaskPayload::Cancelled
-    } else if broke(&report) {
+    } else if failed_without_result(&report) {
         failed(report.text())?
     } else {
         let result = serde_json::to_value(result::of(report, room, true))?;

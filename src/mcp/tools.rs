@@ -12,10 +12,10 @@ use tokio::sync::watch;
 use super::Server;
 
 /// How often a watcher looks for a daemon while there is none.
-const LOOK_AGAIN: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How long a host's handshake waits for servers that are starting. Codex gives up after ten seconds.
-const GREETING_DUE: Duration = Duration::from_secs(4);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(4);
 
 const INSTRUCTIONS: &str = "\
 These tools run as jobs that outlast this conversation's process. A slow call moves to the \
@@ -37,7 +37,7 @@ impl Server {
     /// Our own instructions, and those of the servers. If the daemon cannot give theirs in time,
     /// they reach the host with the list of tools.
     pub(super) async fn instructions(&self) -> String {
-        let tools = tokio::time::timeout(GREETING_DUE, self.client.tools()).await;
+        let tools = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.client.tools()).await;
         let tools = tools.ok().and_then(Result::ok).unwrap_or_default();
         let theirs: Vec<_> = tools.into_iter().filter_map(|tool| tool.instructions).collect();
         let all = theirs.iter().fold(INSTRUCTIONS.to_owned(), |all, more| all + "\n\n" + more);
@@ -82,8 +82,8 @@ pub(super) struct Changes {
 impl Changes {
     /// Returns at the next change. It waits out any absence of the daemon, and never starts one.
     pub(super) async fn next(&mut self) {
-        while self.follow(&self.client.bystander()).await.is_err() {
-            tokio::time::sleep(LOOK_AGAIN).await;
+        while self.follow(&self.client.without_autostart()).await.is_err() {
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 

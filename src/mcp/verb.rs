@@ -11,7 +11,8 @@ use crate::{
 
 impl Mcp {
     pub(crate) async fn run(self, client: &Client<Async>) -> Result<Exit> {
-        // The caller is read now, before the first read of stdin starts a thread.
+        // `current_caller` changes the umask for an instant, so it runs before the first read of
+        // stdin starts a thread.
         let caller = current_caller();
         let session = place::session_in(place::CLAUDE_SESSION)?;
         let client = session.map_or_else(|| client.clone(), |session| client.acting_as(session));

@@ -8,9 +8,10 @@ use outlast_system::CAN;
 
 use super::{
     Part, Parts, Program, Unwanted,
-    hosts::{or_home, quote, variable},
+    hosts::{or_home, variable},
     json::{self, Hook},
     own_file::OwnFile,
+    program::quote,
 };
 use crate::wake::Pairing;
 
@@ -38,7 +39,7 @@ pub(super) fn parts(program: &Program, project: Option<&Path>, takes_bash: bool)
     );
     let beneath = project.map(|_| [settings.clone(), users.join("settings.json")]);
     let beneath = beneath.into_iter().flatten().filter_map(|file| prefix_in(&file));
-    let inherited = beneath.chain(env::var(PREFIX)).next().filter(|prefix| is_users(prefix));
+    let inherited = beneath.chain(env::var(PREFIX)).next().filter(|prefix| is_users_own(prefix));
     let wanted = |part: Box<dyn Part>| if takes_bash { part } else { Box::new(Unwanted(part)) };
     let prefix = wanted(Box::new(Prefix { script: path.unwrap_or_default(), inherited }));
     let source = include_str!("../../integrations/claude/prefix.sh");
@@ -62,8 +63,8 @@ pub(super) fn parts(program: &Program, project: Option<&Path>, takes_bash: bool)
 /// Whether Claude Code is running. If so, the prefix script must stay, because Claude Code keeps
 /// running every command and hook through it.
 pub(super) fn is_running(program: &Program) -> bool {
-    let is_below_it = env::var(PREFIX).is_ok_and(|prefix| is_ours(&prefix));
-    is_below_it || Pairing::is_any_live(Path::new(&program.directory))
+    let is_run_by_it = env::var(PREFIX).is_ok_and(|prefix| is_ours(&prefix));
+    is_run_by_it || Pairing::is_any_live(Path::new(&program.directory))
 }
 
 fn hooks(program: &Program) -> Vec<Box<dyn Part>> {
@@ -92,7 +93,7 @@ fn hooks(program: &Program) -> Vec<Box<dyn Part>> {
     hooks.into_iter().map(|hook| Box::new(hook) as _).collect()
 }
 
-fn is_users(prefix: &str) -> bool {
+fn is_users_own(prefix: &str) -> bool {
     !prefix.is_empty() && !is_ours(prefix)
 }
 
@@ -132,7 +133,7 @@ impl Part for Prefix {
         let (root, top) = json::parse(text)?;
         let env = top.object_value_or_create("env").context("`env` is not an object")?;
         let own = match json::text(&env, PREFIX) {
-            Some(prefix) if is_users(&prefix) => Some((REPLACED, prefix)),
+            Some(prefix) if is_users_own(&prefix) => Some((REPLACED, prefix)),
             _ => self.inherited.clone().map(|prefix| (INHERITED, prefix)),
         };
         let fields = [(PREFIX, self.script.clone())].into_iter().chain(own);

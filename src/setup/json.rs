@@ -200,7 +200,7 @@ pub(super) fn parse(text: &str) -> Result<(CstRootNode, CstObject)> {
 
 pub(super) fn finish(root: &CstRootNode) -> String {
     let text = root.to_string();
-    if is_hollow(&text) { "{}\n".into() } else { text }
+    if is_empty_container(&text) { "{}\n".into() } else { text }
 }
 
 fn object(parent: &CstObject, name: &str) -> Result<CstObject> {
@@ -236,12 +236,13 @@ pub(super) fn show(
 
 /// Removes a member that holds nothing, not even a comment.
 pub(super) fn prune(parent: &CstObject, name: &str) {
-    let is_empty = |it: &CstObjectProp| it.value().is_some_and(|it| is_hollow(&it.to_string()));
+    let is_empty =
+        |it: &CstObjectProp| it.value().is_some_and(|it| is_empty_container(&it.to_string()));
     if let Some(member) = parent.get(name).filter(is_empty) {
         member.remove();
     }
 }
 
-fn is_hollow(json: &str) -> bool {
+fn is_empty_container(json: &str) -> bool {
     matches!(json.split_whitespace().collect::<String>().as_str(), "{}" | "[]")
 }

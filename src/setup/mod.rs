@@ -10,6 +10,7 @@ mod hosts;
 mod json;
 mod own_file;
 mod plugin;
+mod program;
 mod toml;
 mod verb;
 
@@ -20,7 +21,7 @@ use std::{
 
 use anyhow::{Context as _, Result};
 use file::ConfigFile;
-use hosts::Program;
+use program::Program;
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 

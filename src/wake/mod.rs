@@ -47,13 +47,14 @@ pub(crate) fn deliver<A: Agent>(client: &Client, agent: &A) -> Result<bool> {
     // exited, so a job that it would have waited for must be noticed here.
     let look = || client.outlook(Wanted::Waking, Duration::ZERO);
     let mut grace = Some(TASK_GRACE);
-    while outwait(look)?.state != OutlookState::Never {
-        let Some(_post) = Post::take(client).context("cannot lock the session's waiter")? else {
+    while retry_while_silent(look)?.state != OutlookState::Never {
+        let Some(_lock) = WaiterLock::take(client).context("cannot lock the session's waiter")?
+        else {
             break;
         };
         let patience = agent.patience()?;
         let (outlook, mut claim) =
-            outwait(|| client.claim_outlook(Wanted::Waking, patience))?.split();
+            retry_while_silent(|| client.claim_outlook(Wanted::Waking, patience))?.split();
         if let Some(grace) = grace.take_if(|_| outlook.notices.iter().any(|it| it.by_task)) {
             drop(claim);
             thread::sleep(grace);
@@ -74,7 +75,7 @@ pub(crate) fn deliver<A: Agent>(client: &Client, agent: &A) -> Result<bool> {
 
 /// Repeats a request for as long as the daemon is silent. A waiter blocks nobody, and if it gave
 /// up, the agent would never be woken.
-fn outwait<T>(request: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
+fn retry_while_silent<T>(request: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
     loop {
         match request() {
             Err(Error::TimedOut(_)) => {}
@@ -85,12 +86,12 @@ fn outwait<T>(request: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
 
 /// The lock that lets only one process wait for a session. The kernel releases it if the process is
 /// killed.
-struct Post {
+struct WaiterLock {
     path: PathBuf,
     _lock: File,
 }
 
-impl Post {
+impl WaiterLock {
     fn take(client: &Client) -> Result<Option<Self>> {
         let name = path_hash(Path::new(client.session().as_str()), 32);
         let path = client.home().directory.join(format!("waiter-{name}.lock"));
@@ -108,7 +109,7 @@ impl Post {
     }
 }
 
-impl Drop for Post {
+impl Drop for WaiterLock {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }

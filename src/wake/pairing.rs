@@ -9,12 +9,12 @@ use std::{
     fs::{self, File},
     io::{self, Seek as _, Write as _},
     path::{Path, PathBuf},
-    sync::Mutex,
 };
 
 use outlast::SessionId;
 use outlast_client::Home;
 use outlast_system::files;
+use parking_lot::Mutex;
 
 use super::Host;
 
@@ -44,7 +44,7 @@ impl Pairing {
     pub(crate) fn session(&self) -> Option<SessionId> {
         // Read the open file and not its path, which another server of the same host may have
         // replaced.
-        let mut file = self.file.lock().ok()?;
+        let mut file = self.file.lock();
         file.rewind().and_then(|()| io::read_to_string(&*file)).ok()?.parse().ok()
     }
 
@@ -76,7 +76,7 @@ impl Pairing {
 
 impl Drop for Pairing {
     fn drop(&mut self) {
-        if self.file.get_mut().is_ok_and(|ours| files::is_deleted(ours).is_ok_and(|it| !it)) {
+        if files::is_deleted(self.file.get_mut()).is_ok_and(|is_deleted| !is_deleted) {
             let _ = fs::remove_file(&self.path);
         }
     }

@@ -31,7 +31,7 @@ fn shell(world: &World, command: &str) -> CallRequest {
 fn it_starts_a_daemon_only_if_it_has_a_program_and_names_each_failure() {
     let world = World::new();
     let client = client(&world);
-    assert!(matches!(client.bystander().status(), Err(Error::NoDaemon(_))));
+    assert!(matches!(client.without_autostart().status(), Err(Error::NoDaemon(_))));
     let missing = client.clone().autostart(Program::At(world.path("nothing")));
     assert!(matches!(missing.status(), Err(Error::Io { .. })));
     world.configure("nonsense = 1");

@@ -55,9 +55,9 @@ pub(super) async fn call(
     let is_keyed = request.key.is_some() && request.by_task != Some(true);
     let keyed_at = is_keyed.then(|| Timestamp::from(SystemTime::now()));
     request.caller =
-        grounded(&server, &peer, request.caller.take(), &request.nursery, &request.tool).await?;
+        with_ground(&server, &peer, request.caller.take(), &request.nursery, &request.tool).await?;
     let session = server.runtime.session(session)?;
-    let parent = nest(&server, &session, request.parent).await?;
+    let parent = check_parent(&server, &session, request.parent).await?;
     let handle =
         session.call(parent.into_iter().fold(into_call(request)?, Call::nested_in)).await?;
     let job = handle.job();
@@ -105,7 +105,7 @@ pub(super) async fn restart(
     Segment(id): Segment,
     Params(request): Params<RestartRequest>,
 ) -> Result<Json<Job>> {
-    let caller = grounded(&server, &peer, request.caller, &request.nursery, "shell").await?;
+    let caller = with_ground(&server, &peer, request.caller, &request.nursery, "shell").await?;
     let old = find(&server, request.session.as_ref(), &id).await?.job();
     let by = request.session.unwrap_or_else(|| old.session.clone());
     let call = shell::restart(&old, by, request.env)?;
@@ -126,7 +126,7 @@ pub(super) async fn restart(
 /// Adds the caller's ground: the sandbox, priority and limits that its commands must run with. They
 /// come from the nursery that the client lent, or else from the process at the other end of the
 /// connection.
-async fn grounded(
+async fn with_ground(
     server: &Server,
     peer: &Peer,
     caller: Option<Caller>,
@@ -158,7 +158,7 @@ pub(super) async fn for_repeat(
 
 /// Checks that a call may be nested in `parent`, which must be a running external job of the same
 /// session. No other kind of job makes its nested calls over HTTP.
-pub(super) async fn nest(
+pub(super) async fn check_parent(
     server: &Server,
     session: &Session,
     parent: Option<JobId>,

@@ -17,7 +17,7 @@ use outlast_protocol::wire::{
 
 use super::{
     Shared,
-    calls::{clocks, for_repeat, nest},
+    calls::{check_parent, clocks, for_repeat},
     connection::Peer,
     error::{ApiError, Result},
     extract::{Body, OutputBody, Query, Segment},
@@ -53,7 +53,7 @@ pub(super) async fn register(
     policy.allow_background = request.allow_background;
     let mut spec = Spec::new(request.tool).policy(policy).input(request.input.unwrap_or_default());
     spec = request.title.into_iter().fold(spec, Spec::title);
-    let parent = nest(&server, &session, request.parent).await?;
+    let parent = check_parent(&server, &session, request.parent).await?;
     let options = |mut call: Call| {
         call = request.token.into_iter().fold(call, Call::retry_key);
         call = request.key.into_iter().fold(call, Call::key);

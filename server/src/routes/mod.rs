@@ -60,7 +60,7 @@ async fn check_directory(
     next: Next,
 ) -> error::Result<Response> {
     if !server.runtime.owns_directory() {
-        server.look_around.notify_one();
+        server.check_paths.notify_one();
         return Err(outlast_actors::Error::ShutDown.into());
     }
     Ok(next.run(request).await)

@@ -45,12 +45,12 @@ async fn stop_everything(server: Arc<Server>) -> Result<Vec<Job>, Error> {
     // Unfinished jobs are listed both before and after the leftovers are stopped, because jobs
     // start and end in the meantime.
     let mut watched = unfinished(runtime).await?;
-    let littered =
+    let with_leftovers =
         select(runtime, JobQuery::all_sessions().with_history(), |job| !job.leftovers.is_empty());
-    let littered = littered.await?;
-    watched.retain(|id, _| !littered.contains_key(id));
+    let with_leftovers = with_leftovers.await?;
+    watched.retain(|id, _| !with_leftovers.contains_key(id));
     let stop = |job: JobHandle| async move { job.cancel().await.is_err().then(|| job.job()) };
-    let stops = stream::iter(littered.into_values()).map(stop).buffered(AT_ONCE);
+    let stops = stream::iter(with_leftovers.into_values()).map(stop).buffered(AT_ONCE);
     let mut survivors: Vec<Job> = stops.filter_map(ready).collect().await;
     watched.extend(unfinished(runtime).await?);
 

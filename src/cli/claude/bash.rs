@@ -23,27 +23,21 @@ use outlast_protocol::wire::{CLAUDE_BASH, CallRequest, Settled};
 use outlast_system::{Signal, daemon::hand_over, processes};
 use serde_json::json;
 
-use super::{host, transcript::Confirm};
+use super::{host, quitting::CancelUnlessQuitting, transcript::AckWhenTold};
 use crate::{
     cli::{
-        Exit,
-        attached::Attached,
-        deadline,
-        foreground::speaks_for_itself,
-        output::{remark, standing, write},
+        Exit, deadline,
+        foreground_call::ForegroundCall,
+        output::{ended_as_usual, remark, standing, write},
         place,
+        printing::Reader,
         race::Race,
-        wake::left_behind,
     },
     wake::Pairing,
 };
 
 /// If the daemon does not answer within this time, the command runs without Outlast.
 const READY_WITHIN: Duration = Duration::from_secs(5);
-/// When Claude Code signals its commands in order to quit, it usually exits within this time.
-const USUAL_EXIT: Duration = Duration::from_secs(3);
-/// How long quitting can take when Claude Code runs slow hooks.
-const SLOW_EXIT: Duration = Duration::from_secs(90);
 
 pub(super) fn probe(client: &Client) -> Result<()> {
     client.deadline(deadline(READY_WITHIN)).status()?;
@@ -66,16 +60,16 @@ impl Bash {
             processes::output_path().filter(|it| it.extension().is_some_and(|it| it == "output"));
         let request = self.request(output.as_deref());
         let race = Race::new();
-        let call = Attached::new(&client, &race, &request);
+        let call = ForegroundCall::with_output(&client, &race, &request);
 
         let mut signals = race.catch(&[Signal::Terminate, Signal::Interrupt])?;
         let own_output = output.clone();
         let has_server = Pairing::find(client.home(), host()).is_some();
-        call.enter(move |call| {
+        call.spawn(move |call| {
             signals.next();
             let job = call.signalled_job()?;
             if output.is_none_or(|output| background_mark(&output).exists()) {
-                Judge { job, has_server }.leave(&call.client)?;
+                CancelUnlessQuitting { job, has_server }.spawn(&call.client)?;
             } else {
                 call.settle();
                 call.client.cancel(job)?.ack()?;
@@ -84,8 +78,8 @@ impl Bash {
         })?;
         // If Claude Code is killed, nobody reads this output, so this process exits. The job keeps
         // running, and its notice waits in the inbox.
-        call.enter(|_| Ok(host().exits_within(None).then_some(Exit::GOES_ON)))?;
-        call.enter(move |call| match attend(call, request, own_output.as_deref())? {
+        call.spawn(|_| Ok(host().exits_within(None).then_some(Exit::GOES_ON)))?;
+        call.spawn(move |call| match attend(call, request, own_output.as_deref())? {
             Some(exit) => Ok(Some(exit)),
             None => Err(hand_over(Command::new(&self.argv[0]).args(&self.argv[1..]), false, false))
                 .with_context(|| format!("cannot run {}", self.argv[0].display())),
@@ -120,7 +114,7 @@ impl Bash {
 /// Launches the job and prints its output until it ends. Returns `None` only if the command has
 /// certainly not run, so that the caller can run it directly.
 fn attend(
-    call: &Arc<Attached>,
+    call: &Arc<ForegroundCall>,
     request: CallRequest,
     output: Option<&Path>,
 ) -> Result<Option<Exit>> {
@@ -135,15 +129,15 @@ fn attend(
     if launch.job.state == JobState::Waiting {
         call.client.cancel(job)?.ack()?;
     }
-    let printing = call.print_output()?;
+    let printing = call.print_output(Reader::Agent)?;
     let (report, claim) = match launch.settle()?.split() {
         (Settled::Finished(report), claim) => (report, claim),
         (Settled::Detached(_), _) => call.client.wait(job, None, false)?.split(),
     };
     call.settle();
     anyhow::ensure!(matches!(printing.join(), Ok(false)), "cannot show the output of {job}");
-    let confirm = output.and_then(|output| confirmation(job, output));
-    let is_handed_over = confirm.is_some_and(|it| it.leave(&call.client).is_ok());
+    let helper = output.and_then(|output| ack_helper(job, output));
+    let is_handed_over = helper.is_some_and(|it| it.spawn(&call.client).is_ok());
     if !is_handed_over && host().lives() {
         claim.ack()?;
     }
@@ -151,7 +145,7 @@ fn attend(
         return Ok(None);
     }
     // Leftover processes get no remark, because `cmd &` leaves them on purpose.
-    if !speaks_for_itself(&report.job) && report.job.leftovers.is_empty() {
+    if !ended_as_usual(&report.job) && report.job.leftovers.is_empty() {
         remark(standing(&report.job));
     }
     Ok(Some(Exit::of(&report.job)))
@@ -179,42 +173,12 @@ pub(super) fn mark_background(output: &Path, conversation: Option<&str>) -> io::
 
 /// For a background call, the helper that acknowledges the ending once the model has it. `None` if
 /// the call is in the foreground, or its transcript is unknown.
-fn confirmation(job: JobId, output: &Path) -> Option<Confirm> {
+fn ack_helper(job: JobId, output: &Path) -> Option<AckWhenTold> {
     let conversation = PathBuf::from(fs::read_to_string(background_mark(output)).ok()?);
     let folder = conversation.parent().filter(|_| conversation.exists())?.into();
-    Some(Confirm { job, task: output.file_stem()?.to_str()?.into(), folder })
+    Some(AckWhenTold { job, task: output.file_stem()?.to_str()?.into(), folder })
 }
 
 fn background_mark(output: &Path) -> PathBuf {
     output.with_extension("outlast")
-}
-
-/// The arguments of the process that waits to see whether Claude Code quits.
-#[derive(Args)]
-pub(in crate::cli) struct Judge {
-    job: JobId,
-    /// Outlast's MCP server was running when the call began
-    #[arg(long)]
-    has_server: bool,
-}
-
-impl Judge {
-    fn leave(self, client: &Client) -> io::Result<()> {
-        let job = self.job.to_string();
-        let arguments = ["claude", "judge", &job, "--has-server"];
-        left_behind(client, &arguments[..3 + usize::from(self.has_server)])?.spawn().map(drop)
-    }
-
-    pub(super) fn run(self, client: &Client) -> Result<()> {
-        let host = host();
-        // Claude Code closes its MCP servers before it runs its exit hooks. If our server is gone,
-        // Claude Code is quitting, however slowly.
-        let is_closing = || self.has_server && Pairing::find(client.home(), host).is_none();
-        let has_quit = host.exits_within(Some(USUAL_EXIT))
-            || (is_closing() && host.exits_within(Some(SLOW_EXIT)));
-        if !has_quit && !client.show(&self.job.to_string())?.job.state.is_final() {
-            client.cancel(self.job)?.ack()?;
-        }
-        Ok(())
-    }
 }

@@ -5,19 +5,15 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::Result;
 use outlast::{Job, Notice, SessionId, Wanted};
 use outlast_client::Client;
-use outlast_protocol::{
-    internal::NoticeInternals as _,
-    text,
-    wire::{ListRequest, claude_task},
-};
+use outlast_protocol::{internal::NoticeInternals as _, text, wire::claude_task};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ROOM, bash, conversation, is_unattended, told};
-use crate::cli::{GRACE, deadline, output::write, wake::hook_input};
+use super::{ROOM, bash, conversation, is_unattended, text_for_model};
+use crate::cli::{GRACE, deadline, hook_process::hook_input, output::write};
 
 /// The most jobs that a resumed conversation is reminded of.
-const REMINDED: usize = 8;
+const MAX_REMINDED: usize = 8;
 
 #[derive(Deserialize)]
 pub(super) struct Input {
@@ -52,15 +48,14 @@ pub(super) fn run(client: &Client) -> Result<()> {
         ("SessionStart", _) => remind(&client),
         ("UserPromptSubmit", _) => tell_pending(&client),
         ("PostToolUse", "TaskStop") => stop(&client, &input.tool_input),
-        ("PostToolUse", _) => name_log(&client, &input.tool_response),
+        ("PostToolUse", _) => tell_log_path(&client, &input.tool_response),
         // `PreToolUse` only needs the sessions to be linked, which `conversation` has done.
         _ => Ok(()),
     }
 }
 
 fn unfinished(client: &Client) -> Result<Vec<Job>> {
-    let session = Some(client.session().clone());
-    let mut jobs = client.list(ListRequest { session, ..ListRequest::default() })?;
+    let mut jobs = client.jobs()?;
     jobs.retain(|job| !job.state.is_final() && job.parent.is_none());
     Ok(jobs)
 }
@@ -76,15 +71,15 @@ fn remind(client: &Client) -> Result<()> {
          that they were stopped. Each ending will be told once, so do not start them again. The \
          `jobs` tool reads or cancels them.",
     )];
-    lines.extend(jobs.iter().take(REMINDED).map(|job| {
+    lines.extend(jobs.iter().take(MAX_REMINDED).map(|job| {
         let task = claude_task(&job.call_id).map(|task| format!(" (Bash task {task})"));
         // `<` is escaped, as it is in notices, so that a title cannot imitate Claude Code's own
         // tags.
         let title = text::one_line(&job.title, 100).replace('<', "&lt;");
         format!("- {}{}: `{title}`", job.id, task.unwrap_or_default())
     }));
-    if jobs.len() > REMINDED {
-        lines.push(format!("- and {} more", jobs.len() - REMINDED));
+    if jobs.len() > MAX_REMINDED {
+        lines.push(format!("- and {} more", jobs.len() - MAX_REMINDED));
     }
     write(format!("{}\n", lines.join("\n")).as_bytes())
 }
@@ -100,7 +95,7 @@ fn tell_pending(client: &Client) -> Result<()> {
     };
     let notices = Notice::fit(pending, ROOM);
     if !notices.is_empty() {
-        write(format!("{}\n", told(&notices)).as_bytes())?;
+        write(format!("{}\n", text_for_model(&notices)).as_bytes())?;
         claim.narrow(&notices);
         claim.ack()?;
     }
@@ -121,7 +116,7 @@ fn stop(client: &Client, input: &Value) -> Result<()> {
 
 /// Tells the model where an MCP task's output goes. Claude Code replaces our placeholder with its
 /// own, which does not say.
-fn name_log(client: &Client, response: &Value) -> Result<()> {
+fn tell_log_path(client: &Client, response: &Value) -> Result<()> {
     let text = response[0]["text"].as_str().filter(|text| text.starts_with("MCP tool "));
     let task = text.and_then(|text| text.split_once(" started server-side task "));
     let Some(id) = task.and_then(|(_, rest)| rest.split(['.', ',']).next()) else { return Ok(()) };

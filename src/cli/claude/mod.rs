@@ -3,6 +3,7 @@
 
 mod bash;
 mod hook;
+mod quitting;
 mod transcript;
 mod waiter;
 
@@ -19,7 +20,7 @@ use super::Exit;
 use crate::wake::{Host, Pairing};
 
 /// Claude Code shows a model only the start of a hook's output that is over 10,000 characters. This
-/// leaves room for what [`told`] adds.
+/// leaves room for what [`text_for_model`] adds.
 const ROOM: Limit = Limit { bytes: 8500, ..Limit::RESULT };
 
 #[derive(Subcommand)]
@@ -31,9 +32,9 @@ pub(super) enum Claude {
     /// Run a Bash call as a job
     Bash(bash::Bash),
     /// Cancel the job of a Bash call that got a signal, unless Claude Code is quitting
-    Judge(bash::Judge),
+    CancelUnlessQuitting(quitting::CancelUnlessQuitting),
     /// Acknowledge the ending of a background Bash call, once Claude Code has told its model
-    Confirm(transcript::Confirm),
+    AckWhenTold(transcript::AckWhenTold),
 }
 
 impl Claude {
@@ -42,8 +43,8 @@ impl Claude {
             Self::Hook => hook::run(client),
             Self::Probe => bash::probe(client),
             Self::Bash(bash) => return bash.run(client),
-            Self::Judge(judge) => judge.run(client),
-            Self::Confirm(confirm) => confirm.run(client),
+            Self::CancelUnlessQuitting(verb) => verb.run(client),
+            Self::AckWhenTold(verb) => verb.run(client),
         }?;
         Ok(Exit::OK)
     }
@@ -91,7 +92,7 @@ fn is_one_shot() -> bool {
 
 /// The notices as text for the model. After a restart, Claude Code wrongly tells the model that its
 /// Bash calls were stopped, so the text corrects that.
-fn told(notices: &[Notice]) -> String {
+fn text_for_model(notices: &[Notice]) -> String {
     let mut text = Notice::text_of(notices);
     for notice in notices {
         if let Some(task) = claude_task(&notice.call_id) {

@@ -18,13 +18,13 @@ use outlast::JobId;
 use outlast_client::Client;
 
 use super::host;
-use crate::cli::{output::write, wake::left_behind};
+use crate::cli::{hook_process::detached_command, output::write};
 
 /// How often the transcripts are checked for new lines.
-const PERIOD: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
-pub(in crate::cli) struct Confirm {
+pub(in crate::cli) struct AckWhenTold {
     pub(super) job: JobId,
     /// Claude Code's id for the call
     pub(super) task: String,
@@ -32,10 +32,11 @@ pub(in crate::cli) struct Confirm {
     pub(super) folder: PathBuf,
 }
 
-impl Confirm {
+impl AckWhenTold {
     /// Starts the helper process, and returns once that process holds the claim.
-    pub(super) fn leave(self, client: &Client) -> io::Result<()> {
-        let mut command = left_behind(client, &["claude", "confirm", &self.job.to_string()])?;
+    pub(super) fn spawn(self, client: &Client) -> io::Result<()> {
+        let mut command =
+            detached_command(client, &["claude", "ack-when-told", &self.job.to_string()])?;
         let (mut ready, writer) = io::pipe()?;
         command.arg("--").arg(self.task).arg(self.folder).stdout(writer).spawn()?;
         drop(command);
@@ -44,11 +45,11 @@ impl Confirm {
 
     pub(super) fn run(self, client: &Client) -> Result<()> {
         let (host, claim) = (host(), client.claim_ending(self.job)?);
-        let mut read_to: HashMap<_, _> = conversations(&self.folder).collect();
+        let mut read_to: HashMap<_, _> = transcripts(&self.folder).collect();
         write(b"\n")?;
         loop {
-            let has_exited = host.exits_within(Some(PERIOD));
-            for (path, length) in conversations(&self.folder) {
+            let has_exited = host.exits_within(Some(POLL_INTERVAL));
+            for (path, length) in transcripts(&self.folder) {
                 let offset = read_to.entry(path.clone()).or_default();
                 if *offset < length && self.is_told_in(&path, offset)? {
                     return Ok(claim.ack()?);
@@ -80,8 +81,8 @@ impl Confirm {
     }
 }
 
-/// The conversations' files, with their lengths.
-fn conversations(folder: &Path) -> impl Iterator<Item = (PathBuf, u64)> {
+/// The transcripts in a folder, with their lengths.
+fn transcripts(folder: &Path) -> impl Iterator<Item = (PathBuf, u64)> {
     let files = fs::read_dir(folder).into_iter().flatten().flatten();
     let files = files.filter(|file| file.path().extension().is_some_and(|it| it == "jsonl"));
     files.filter_map(|file| Some((file.path(), file.metadata().ok()?.len())))

@@ -9,17 +9,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context as _, Result};
-use outlast::{Job, Notice};
+use anyhow::Result;
+use outlast::{Job, Notice, Wanted};
 use outlast_client::{Client, Error, Home, path_hash};
 use outlast_protocol::{
     text::Limit,
-    wire::{ListRequest, claude_task},
+    wire::{OutlookState, claude_task},
 };
 
-use super::{conversation, hook::Input, host, is_one_shot, is_unattended, told};
+use super::{conversation, hook::Input, host, is_one_shot, is_unattended, text_for_model};
 use crate::{
-    cli::{Exit, wake::hook_input},
+    cli::{
+        Exit,
+        hook_process::{closing_after, hook_input},
+    },
     wake::{Agent, LONG_WAIT, Pairing, deliver},
 };
 
@@ -32,14 +35,11 @@ pub(in crate::cli) fn wake(client: &Client) -> Result<Exit> {
     }
     // This waiter must end when Claude Code does. Otherwise it would keep the session's waiter
     // lock, and a resumed conversation could not be woken.
-    let (client, closer) = conversation(client, &input)?.closable()?;
-    let watch_host = move || {
+    let client = closing_after(&conversation(client, &input)?, move || {
         host.exits_within(None);
-        closer.close();
-    };
-    thread::Builder::new().spawn(watch_host).context("cannot start a thread")?;
+    })?;
 
-    let streak = Streak::rest_if_due(&client);
+    let streak = WakeStreak::pause_if_due(&client);
     match deliver(&client, &Idle { client: &client, is_one_shot, streak: &streak }) {
         Ok(true) => Ok(Exit::REWAKE),
         Ok(false) => Ok(Exit::OK),
@@ -51,7 +51,7 @@ pub(in crate::cli) fn wake(client: &Client) -> Result<Exit> {
 struct Idle<'a> {
     client: &'a Client,
     is_one_shot: bool,
-    streak: &'a Streak,
+    streak: &'a WakeStreak,
 }
 
 impl Agent for Idle<'_> {
@@ -63,8 +63,7 @@ impl Agent for Idle<'_> {
         if !self.is_one_shot {
             return Ok(LONG_WAIT);
         }
-        let session = Some(self.client.session().clone());
-        let jobs = self.client.list(ListRequest { session, ..ListRequest::default() })?;
+        let jobs = self.client.jobs()?;
         let is_awaited = |job: &Job| {
             let is_own = job.parent.is_none() && claude_task(&job.call_id).is_none();
             is_own && !job.state.is_final() && !job.ready
@@ -80,7 +79,7 @@ impl Agent for Idle<'_> {
             return Err(Error::Closed.into());
         }
         self.streak.add_one();
-        Ok(writeln!(io::stderr(), "{}", told(notices))?)
+        Ok(writeln!(io::stderr(), "{}", text_for_model(notices))?)
     }
 }
 
@@ -88,18 +87,18 @@ impl Agent for Idle<'_> {
 /// user's next prompt, so the waiter pauses before that.
 ///
 /// Each wake is a separate process, so the count is stored as the length of a file.
-struct Streak {
+struct WakeStreak {
     path: PathBuf,
     length: u64,
     idle_since: Instant,
 }
 
-impl Streak {
+impl WakeStreak {
     const LONGEST: u64 = 6;
     /// The pause after which Claude Code resets its count, plus one second.
     const REST: Duration = Duration::from_secs(13);
 
-    fn rest_if_due(client: &Client) -> Self {
+    fn pause_if_due(client: &Client) -> Self {
         let name = path_hash(Path::new(client.session().as_str()), 32);
         let path = client.home().directory.join(format!("wakes-{name}"));
         let streak = Self {
@@ -107,8 +106,8 @@ impl Streak {
             path,
             idle_since: Instant::now(),
         };
-        let may_wake = || client.outlook(outlast::Wanted::Waking, Duration::ZERO);
-        if may_wake().is_ok_and(|it| it.state == outlast_protocol::wire::OutlookState::Never) {
+        let may_wake = || client.outlook(Wanted::Waking, Duration::ZERO);
+        if may_wake().is_ok_and(|it| it.state == OutlookState::Never) {
             // No job is left. Only a tool call can start another, and a tool call resets Claude
             // Code's count.
             let _ = fs::remove_file(&streak.path);

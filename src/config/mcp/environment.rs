@@ -15,7 +15,7 @@ use crate::mcp::SERVER_OF;
 const CALLERS_OWN: [&str; 3] = ["OUTLAST_JOB", "OUTLAST_SESSION", "OUTLAST_CONVERSATION"];
 
 /// These differ from one terminal window to the next, which is no reason to restart a server.
-const PASSING: [&str; 22] = [
+const PER_TERMINAL: [&str; 22] = [
     "_",
     "PWD",
     "OLDPWD",
@@ -71,7 +71,7 @@ impl Environment {
     }
 
     /// The variables whose change restarts a server.
-    pub(crate) fn lasting(&self) -> Vec<(OsString, OsString)> {
-        self.without(&PASSING).0.into_iter().collect()
+    pub(crate) fn stable(&self) -> Vec<(OsString, OsString)> {
+        self.without(&PER_TERMINAL).0.into_iter().collect()
     }
 }

@@ -15,13 +15,13 @@ use tokio::{
 use crate::config::NotifyTable;
 
 /// How many bytes of a failed command's stderr go into the daemon's log.
-const COMPLAINT: usize = 1024;
+const MAX_STDERR: usize = 1024;
 
 /// Runs the command for one notice. A failure is logged, and the command is not retried.
 pub(super) async fn run(table: NotifyTable, directory: PathBuf, notice: Notice) {
     let mut complaint = Vec::new();
     if let Err(error) = attempt(&table, directory, &notice, &mut complaint).await {
-        let stderr = text::one_line(&String::from_utf8_lossy(&complaint), COMPLAINT);
+        let stderr = text::one_line(&String::from_utf8_lossy(&complaint), MAX_STDERR);
         tracing::warn!(notice = %notice.id, stderr, "the [notify] command failed: {error:#}");
     }
 }
@@ -55,7 +55,7 @@ async fn attempt(
     let listen = async {
         let mut piece = [0; 4096];
         while let Ok(length @ 1..) = stderr.read(&mut piece).await {
-            complaint.extend(piece[..length].iter().take(COMPLAINT - complaint.len()));
+            complaint.extend(piece[..length].iter().take(MAX_STDERR - complaint.len()));
         }
     };
     // Wait only for the script's own exit. A process that it leaves running may keep the pipes

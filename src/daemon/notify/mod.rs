@@ -26,7 +26,7 @@ const AT_ONCE: usize = 8;
 /// How many notices wait in memory for their turn. The rest wait in their inboxes.
 const QUEUED: usize = 256;
 /// How long the runs that are under way may take when the daemon stops.
-const LAST_MOMENT: Duration = Duration::from_secs(1);
+const STOP_GRACE: Duration = Duration::from_secs(1);
 
 /// The daemon's handle of its notifier. Without `[notify]` nothing runs, and no event is made.
 pub(super) struct Notifier {
@@ -45,13 +45,13 @@ impl Notifier {
             (Some(table), Some((current, _))) => drop(current.send_replace(table)),
             (Some(table), None) => {
                 let (current, tables) = watch::channel(table);
-                let teller = Teller {
+                let dispatcher = Dispatcher {
                     runtime: self.runtime.clone(),
                     record: Record::open(&self.runtime),
                     queue: VecDeque::new(),
                     is_behind: true,
                 };
-                let task = tokio::spawn(teller.run(self.runtime.events(), tables));
+                let task = tokio::spawn(dispatcher.run(self.runtime.events(), tables));
                 self.active = Some((current, task));
             }
             (None, _) => {
@@ -65,7 +65,7 @@ impl Notifier {
     pub(super) async fn stop(self) {
         if let Some((current, mut task)) = self.active {
             drop(current);
-            if tokio::time::timeout(LAST_MOMENT, &mut task).await.is_err() {
+            if tokio::time::timeout(STOP_GRACE, &mut task).await.is_err() {
                 task.abort();
                 let _ = task.await;
             }
@@ -73,7 +73,7 @@ impl Notifier {
     }
 }
 
-struct Teller {
+struct Dispatcher {
     runtime: Runtime,
     record: Record,
     queue: VecDeque<Notice>,
@@ -81,7 +81,7 @@ struct Teller {
     is_behind: bool,
 }
 
-impl Teller {
+impl Dispatcher {
     /// Runs the command for each notice, until the sender of `tables` is dropped.
     async fn run(
         mut self,
@@ -90,7 +90,7 @@ impl Teller {
     ) {
         let (mut events, mut runs) = (pin!(events.fuse()), FuturesUnordered::new());
         while tables.has_changed().is_ok() {
-            if self.queue.is_empty() && (self.is_behind || self.record.is_bloated()) {
+            if self.queue.is_empty() && (self.is_behind || self.record.needs_narrowing()) {
                 // A failure is not retried until events are missed again, or the next daemon
                 // starts.
                 if let Err(error) = self.catch_up().await {

@@ -52,10 +52,10 @@ impl Record {
 
     /// Whether it is time to call [`narrow_to`](Self::narrow_to). This returns `true` once for
     /// every `GROWTH` ids added.
-    pub(super) fn is_bloated(&mut self) -> bool {
-        let is_bloated = self.added >= GROWTH;
+    pub(super) fn needs_narrowing(&mut self) -> bool {
+        let needs_narrowing = self.added >= GROWTH;
         self.added %= GROWTH;
-        is_bloated
+        needs_narrowing
     }
 
     pub(super) fn add(&mut self, id: NoticeId) {

@@ -21,12 +21,12 @@ use super::{
     link::{Keeper, Link},
     output::remark,
     printing::{self, Reader},
-    race::{Race, Start},
+    race::{Race, Spawner},
 };
 
-pub(super) struct Attached {
+pub(super) struct ForegroundCall {
     pub(super) client: Client,
-    start: Start,
+    spawner: Spawner,
     /// The shortest of the call's clocks.
     clock: Option<Duration>,
     /// The job, and when it began.
@@ -37,23 +37,18 @@ pub(super) struct Attached {
     is_muted: AtomicBool,
 }
 
-impl Attached {
+impl ForegroundCall {
     /// A shell call whose keeper is asked for the output, so that it can be
     /// [printed](Self::print_output).
-    pub(super) fn new(client: &Client, race: &Race, call: &CallRequest) -> Arc<Self> {
-        Self::linked(client, race, call, Link::offer(vec![Order::Follow]))
+    pub(super) fn with_output(client: &Client, race: &Race, call: &CallRequest) -> Arc<Self> {
+        Self::new(client, race, call, Link::offer(vec![Order::Follow]))
     }
 
-    pub(super) fn linked(
-        client: &Client,
-        race: &Race,
-        call: &CallRequest,
-        link: Link,
-    ) -> Arc<Self> {
+    pub(super) fn new(client: &Client, race: &Race, call: &CallRequest, link: Link) -> Arc<Self> {
         let clocks = [call.timeout, call.idle_timeout, call.background_after];
         Arc::new(Self {
             client: client.clone(),
-            start: race.start.clone(),
+            spawner: race.spawner.clone(),
             clock: clocks.into_iter().flatten().filter(|clock| !clock.is_zero()).min(),
             launched: OnceLock::new(),
             link,
@@ -64,12 +59,12 @@ impl Attached {
     }
 
     /// Runs `work` on a thread of the race.
-    pub(super) fn enter(
+    pub(super) fn spawn(
         self: &Arc<Self>,
         work: impl FnOnce(&Arc<Self>) -> Result<Option<Exit>> + Send + 'static,
     ) -> Result<JoinHandle<bool>> {
         let call = self.clone();
-        self.start.enter(move || work(&call))
+        self.spawner.spawn(move || work(&call))
     }
 
     pub(super) fn launch(&self, call: CallRequest) -> Result<Launch> {
@@ -135,12 +130,8 @@ impl Attached {
     }
 
     /// Starts a thread that prints the job's output, once there is a job.
-    pub(super) fn print_output(self: &Arc<Self>) -> Result<JoinHandle<bool>> {
-        self.print_for(Reader::Agent)
-    }
-
-    pub(super) fn print_for(self: &Arc<Self>, reader: Reader) -> Result<JoinHandle<bool>> {
-        self.enter(move |call| printing::print(call, &reader).map(|()| None))
+    pub(super) fn print_output(self: &Arc<Self>, reader: Reader) -> Result<JoinHandle<bool>> {
+        self.spawn(move |call| printing::print(call, &reader).map(|()| None))
     }
 
     /// Notes that some of the output could not be printed.

@@ -1,5 +1,7 @@
 //! `outlast logs`.
 
+mod printer;
+
 use std::{collections::VecDeque, time::Duration};
 
 use anyhow::Result;
@@ -7,14 +9,12 @@ use clap::Args;
 use outlast::{JobId, Search};
 use outlast_client::{Client, LogFollower};
 use outlast_plugins::shell::attachment::{Screen, Size};
-use outlast_protocol::{
-    text::{self, Cleaned},
-    units::format_size,
-};
+use outlast_protocol::{text, units::format_size};
 use outlast_storage::SavedScreen;
+use printer::Printer;
 use unicode_width::UnicodeWidthStr as _;
 
-use super::{Exit, link, output::write, remark, several};
+use super::{Exit, remark, several};
 
 /// How long one request waits for a match.
 const POLL: Duration = Duration::from_secs(3600);
@@ -26,11 +26,11 @@ pub(super) struct Logs {
     #[arg(value_name = "ID")]
     jobs: Vec<String>,
     #[command(flatten)]
-    wanted: Wanted,
+    selection: Selection,
 }
 
 #[derive(Args, Clone)]
-struct Wanted {
+struct Selection {
     /// Keep printing until the job ends
     #[arg(long, short)]
     follow: bool,
@@ -48,10 +48,10 @@ struct Wanted {
 impl Logs {
     pub(super) fn run(self, client: &Client) -> Result<Exit> {
         let jobs = self.labelled_jobs(client)?;
-        let is_side_by_side = self.wanted.follow && jobs.len() > 1;
+        let is_side_by_side = self.selection.follow && jobs.len() > 1;
         let mut readers = jobs.into_iter().map(|(job, label)| {
-            let (client, wanted) = (client.clone(), self.wanted.clone());
-            move || wanted.print(&client, job, label)
+            let (client, selection) = (client.clone(), self.selection.clone());
+            move || selection.print(&client, job, label)
         });
         match is_side_by_side {
             true => several::as_they_come(readers.collect())?.collect::<Result<()>>()?,
@@ -86,11 +86,11 @@ impl Logs {
     }
 }
 
-impl Wanted {
+impl Selection {
     fn print(&self, client: &Client, job: JobId, label: String) -> Result<()> {
-        let log = link::directory(client, job).join("output.log");
+        let log = client.home().job_directory(job).join("output.log");
         let saved = SavedScreen::read(&log).filter(|_| !self.raw);
-        let mut printer = Printer { raw: self.raw, label, unfinished: Vec::new(), screen: None };
+        let mut printer = Printer::new(self.raw, label);
         let has_ended = || client.show(&job.to_string()).is_ok_and(|it| it.job.state.is_final());
         let reads_screen = saved.is_some() && (!self.follow || has_ended());
         let is_empty = if self.grep.is_some() || reads_screen {
@@ -123,10 +123,7 @@ impl Wanted {
             log = log.follow();
             printer.print_all(&mut log)?;
         }
-        printer.flush(printer.unfinished.len())?;
-        if let Some(line) = printer.screen.as_ref().and_then(Screen::unfinished_line) {
-            printer.write_lines(line.as_bytes())?;
-        }
+        printer.finish()?;
         Ok(log.is_at_start())
     }
 
@@ -184,60 +181,4 @@ fn tail(log: &mut LogFollower, lines: usize) -> Result<Vec<u8>> {
     }
     trim(&mut kept);
     Ok(kept)
-}
-
-struct Printer {
-    raw: bool,
-    /// What goes before each line. It is empty for a single job.
-    label: String,
-    /// The last line, which is held back until it is complete because the job may still redraw it.
-    unfinished: Vec<u8>,
-    /// Lays out what a job on a terminal prints, as it comes.
-    screen: Option<Screen>,
-}
-
-impl Printer {
-    fn print_all(&mut self, log: &mut LogFollower) -> Result<()> {
-        while let Some(bytes) = log.read()? {
-            self.print(&bytes)?;
-        }
-        Ok(())
-    }
-
-    fn print(&mut self, bytes: &[u8]) -> Result<()> {
-        if self.raw && self.label.is_empty() {
-            return write(bytes);
-        }
-        if let Some(screen) = &mut self.screen {
-            let lines: String = screen.read(bytes).lines.into_iter().map(|it| it + "\n").collect();
-            return self.write_lines(lines.as_bytes());
-        }
-        self.unfinished.extend_from_slice(bytes);
-        match self.unfinished.iter().rposition(|&byte| byte == b'\n') {
-            Some(newline) => self.flush(newline + 1),
-            None if self.unfinished.len() > Cleaned::WINDOW => self.flush(self.unfinished.len()),
-            None => Ok(()),
-        }
-    }
-
-    /// Prints this many of the bytes that were held back.
-    fn flush(&mut self, length: usize) -> Result<()> {
-        let bytes: Vec<_> = self.unfinished.drain(..length).collect();
-        self.write_lines(&if self.raw { bytes } else { text::clean(&bytes).into_bytes() })
-    }
-
-    /// Labelled lines always end in a newline and are written at once, so that two jobs never share
-    /// a line.
-    fn write_lines(&self, lines: &[u8]) -> Result<()> {
-        if self.label.is_empty() {
-            return write(lines);
-        }
-        let mut labelled = Vec::new();
-        for line in lines.split_inclusive(|&byte| byte == b'\n') {
-            labelled.extend(self.label.as_bytes());
-            labelled.extend(line.strip_suffix(b"\n").unwrap_or(line));
-            labelled.push(b'\n');
-        }
-        write(&labelled)
-    }
 }
