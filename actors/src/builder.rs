@@ -47,6 +47,9 @@ impl Builder {
     }
 
     /// The state directory, as it was given.
+    ///
+    /// This is for Outlast's own daemon, and is not stable.
+    #[doc(hidden)]
     pub fn directory(&self) -> &Path {
         &self.directory
     }

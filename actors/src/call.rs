@@ -67,6 +67,9 @@ impl Call {
 
     /// As [`key`](Self::key), for a key that was made up to retry this one request. It is forgotten
     /// when its job is pruned.
+    ///
+    /// This is for Outlast's own daemon, and is not stable.
+    #[doc(hidden)]
     pub fn retry_key(mut self, key: impl Into<String>) -> Self {
         (self.options.key, self.options.is_retry_key) = (Some(key.into()), true);
         self
@@ -96,6 +99,9 @@ impl Call {
     }
 
     /// Replaces Outlast's own default for `background_after`. Every other layer still beats it.
+    ///
+    /// This is for Outlast's own daemon, and is not stable.
+    #[doc(hidden)]
     pub fn default_background_after(mut self, delay: Duration) -> Self {
         self.options.fallback = self.options.fallback.background_after(delay);
         self
@@ -113,6 +119,9 @@ impl Call {
     /// Says that if the call goes to the background, its caller follows it as a task and fetches the
     /// ending by itself. The notice is marked [`by_task`](crate::Notice::by_task), and is withheld
     /// for as long as the caller keeps its handle or the [`task_receipt`](crate::JobHandle::task_receipt).
+    ///
+    /// This is for Outlast's own daemon, and is not stable.
+    #[doc(hidden)]
     pub fn by_task(mut self) -> Self {
         self.options.by_task = true;
         self

@@ -49,14 +49,12 @@ pub use handle::{
 #[doc(inline)]
 pub use outlast_protocol::{
     Answer, Attachment, Caller, Clocks, Durable, Ending, InvalidId, Job, JobId, JobState, Leftover,
-    Notice, NoticeId, NoticeKind, OsText, Placeholder, Policy, Progress, Question, QuestionKind,
-    Report, SessionId, StopCause, Timestamp, ToolResult, WaitsFor,
+    Line, LinePage, Notice, NoticeId, NoticeKind, OsText, Placeholder, Policy, Progress, Question,
+    QuestionKind, Report, Search, SessionId, StopCause, Timestamp, ToolResult, WaitsFor,
     lifecycle::{GRACE, RecoveryAction},
     session::Wanted,
     wire::{Activation, Event, PruneReport, ToolInfo, Trouble, TroubleState},
 };
-#[doc(inline)]
-pub use outlast_protocol::{Line, LinePage, Search};
 #[doc(inline)]
 pub use outlast_storage::{Chunk, LogWriter, SavedScreen};
 pub use prune::Retention;

@@ -11,4 +11,5 @@ pub use crate::{
     policy::{ClocksInternals, PolicyInternals},
     question::QuestionInternals,
     report::ReportInternals,
+    wire::admin::TroubleInternals,
 };

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, mem, sync::Arc};
 
+use outlast_protocol::internal::TroubleInternals as _;
+
 use super::Promise;
 use crate::{Error, Tool, ToolInfo, Trouble, TroubleState};
 

@@ -169,6 +169,9 @@ impl JobHandle {
     /// For a call [by a task](crate::Call::by_task) that is in the background: the receipt that
     /// withholds its notice. Keep it for as long as the task is followed, and acknowledge it once the
     /// task has told the ending. For any other call it is empty.
+    ///
+    /// This is for Outlast's own daemon, and is not stable.
+    #[doc(hidden)]
     pub fn task_receipt(&self) -> Receipt {
         let marker = self.status.borrow().marker.clone();
         let caller = self.caller.as_ref().filter(|_| marker.by_task && marker.job.background);

@@ -62,6 +62,9 @@ impl Session {
 
     /// Waits for a wanted notice, however long that takes and whether or not a job is unfinished. It
     /// gives the first batch of the inbox, which the receipt withholds from others.
+    ///
+    /// This is for Outlast's own daemon, and is not stable.
+    #[doc(hidden)]
     pub async fn claim_next(&self, wanted: Wanted) -> Result<(Vec<Notice>, Receipt), Error> {
         loop {
             let Found { offer, claims, changes } = self.read(Selection::Due(wanted), true).await?;

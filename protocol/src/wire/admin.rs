@@ -49,9 +49,11 @@ pub struct Trouble {
     pub message: String,
 }
 
-impl Trouble {
+/// What only the runtime does with a [`Trouble`].
+#[easy_ext::ext(TroubleInternals)]
+pub impl Trouble {
     /// The trouble of the plugin with this id.
-    pub fn new(plugin: impl Into<String>, state: TroubleState, message: impl Into<String>) -> Self {
+    fn new(plugin: impl Into<String>, state: TroubleState, message: impl Into<String>) -> Self {
         Self { plugin: plugin.into(), state, message: message.into() }
     }
 }

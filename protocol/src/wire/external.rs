@@ -122,6 +122,7 @@ pub enum ProgressReport {
     Steps(Progress),
 }
 
+#[doc(hidden)]
 impl From<ProgressReport> for Progress {
     fn from(report: ProgressReport) -> Self {
         match report {

@@ -3,7 +3,7 @@
 //! A daemon refuses a field that it does not know, and it outlives upgrades. So a request leaves out
 //! what is unset, and only the use of a new option needs a new daemon.
 
-mod admin;
+pub(crate) mod admin;
 mod call;
 pub mod event;
 mod external;
