@@ -23,6 +23,7 @@
 mod actor;
 mod builder;
 mod call;
+mod client_requests;
 mod debug;
 mod error;
 mod extend;
@@ -30,7 +31,6 @@ mod handle;
 mod link;
 pub mod messages;
 mod prune;
-mod remote;
 mod search;
 mod threads;
 

@@ -21,6 +21,9 @@ impl TryFrom<Call> for (CallRequest, bool) {
         if options.by_task {
             return Err("a client's call cannot be `by_task`");
         }
+        if options.replaces.is_some() {
+            return Err("a client's call cannot be `replacing` a job; use `Session::restart`");
+        }
         let (key, retry_key) =
             if options.is_retry_key { (None, options.key) } else { (options.key, None) };
         let request = CallRequest {
@@ -62,6 +65,10 @@ impl TryFrom<Spec> for (RegisterRequest, bool) {
             ("writes_own_log", spec.writes_own_log),
             ("accepts_input", spec.accepts_input),
             ("max_jobs", spec.max_jobs.is_some()),
+            ("queue", spec.queue.is_some()),
+            ("after", !spec.after.is_empty()),
+            ("launched_by", spec.launcher.is_some()),
+            ("remote", spec.remote.is_some()),
         ];
         if let Some((option, _)) = needs_runtime.into_iter().find(|&(_, is_set)| is_set) {
             return Err(format!("`Spec::{option}` works only in an embedded runtime"));
@@ -79,5 +86,21 @@ impl TryFrom<Spec> for (RegisterRequest, bool) {
             ..RegisterRequest::default()
         };
         Ok((request, spec.graceful))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_option_that_no_route_takes_is_refused_and_not_dropped() {
+        for spec in [Spec::new("index").queue("heavy"), Spec::new("index").after("build")] {
+            let refusal = <(RegisterRequest, bool)>::try_from(spec).unwrap_err();
+            assert!(refusal.ends_with("works only in an embedded runtime"), "{refusal}");
+        }
+        let (job, session) = ("job_000000000000".parse().unwrap(), "ses_1".parse().unwrap());
+        let call = Call::new("shell", serde_json::json!({})).replacing(job, session);
+        assert!(<(CallRequest, bool)>::try_from(call).is_err());
     }
 }
