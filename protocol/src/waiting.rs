@@ -3,7 +3,10 @@
 //! A job that waits is *held*, and is *released* when it may run. The supervisor keeps one
 //! [`WaitingRoom`], and passes each [`Verdict`] on to that job's lifecycle.
 
-use std::{collections::HashMap, fmt};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +65,11 @@ pub struct WaitingRoom {
     entries: Vec<Entry>,
     /// The places of each queue. One that is not here has one.
     sizes: HashMap<String, usize>,
+    /// The jobs whose endings matter here: those in `entries`, and those that they wait for. With
+    /// this, the ending of any other job costs one lookup however long the queues are.
+    watched: HashSet<JobId>,
+    /// Whether anything has changed since the last [`advance`](Self::advance).
+    has_changed: bool,
 }
 
 #[derive(Debug)]
@@ -80,6 +88,7 @@ impl WaitingRoom {
     /// Sets how many jobs each queue runs at once. A queue that shrinks stops none.
     pub fn resize(&mut self, sizes: HashMap<String, usize>) {
         self.sizes = sizes;
+        self.has_changed = true;
     }
 
     /// Takes in a job that is new or recovered. Jobs must come in the order of their launches.
@@ -89,10 +98,14 @@ impl WaitingRoom {
             return;
         }
         let waits_for = job.waits_for.as_deref();
+        let awaited = waits_for.map(|it| it.jobs.clone()).unwrap_or_default();
+        self.watched.insert(job.id);
+        self.watched.extend(&awaited);
+        self.has_changed = true;
         self.entries.push(Entry {
             id: job.id,
             queue: job.queue.clone(),
-            awaited: waits_for.map(|it| it.jobs.clone()).unwrap_or_default(),
+            awaited,
             awaits_permission: marker.awaits_permission,
             verdict: match (&marker.why_cancelled, waits_for) {
                 (Some(why), _) => Verdict::Never(why.clone()),
@@ -107,11 +120,16 @@ impl WaitingRoom {
     pub fn ready(&mut self, id: JobId) {
         if let Some(entry) = self.entries.iter_mut().find(|entry| entry.id == id) {
             (entry.awaits_permission, entry.is_told) = (false, false);
+            self.has_changed = true;
         }
     }
 
     /// Notes that any job has ended. `state` is `None` if it is not known how.
     pub fn ended(&mut self, id: JobId, state: Option<JobState>) {
+        if !self.watched.remove(&id) {
+            return;
+        }
+        self.has_changed = true;
         self.entries.retain(|entry| entry.id != id);
         for entry in self.entries.iter_mut().filter(|entry| entry.awaited.contains(&id)) {
             let outcome = match state {
@@ -144,6 +162,9 @@ impl WaitingRoom {
     ///
     /// A job that still waits for another is passed over, and keeps its rank for later.
     pub fn advance(&mut self) -> Vec<(JobId, Verdict)> {
+        if !std::mem::take(&mut self.has_changed) {
+            return Vec::new();
+        }
         // For each queue, the jobs that run and then those in line.
         let mut counts: HashMap<String, usize> = HashMap::new();
         let running = self.entries.iter().filter(|entry| entry.verdict == Verdict::Run);
