@@ -47,6 +47,15 @@ impl ToolResult {
 /// What only the runtime does with a [`ToolResult`].
 #[easy_ext::ext(ToolResultInternals)]
 pub impl ToolResult {
+    /// Its structured value, unless the text already shows that value.
+    fn value_beyond_text(&self) -> Option<&Value> {
+        let is_in_text = |value: &Value| {
+            self.text.ends_with(value.as_str().unwrap_or(&value.to_string()))
+                || serde_json::from_str(&self.text).is_ok_and(|parsed: Value| parsed == *value)
+        };
+        self.structured.as_ref().filter(|value| !is_in_text(value))
+    }
+
     /// Roughly how many bytes it takes.
     fn size(&self) -> usize {
         let values =

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::{
     Job, JobState, ToolResult,
+    internal::ToolResultInternals as _,
     text::{self, Limit},
 };
 
@@ -28,16 +29,9 @@ impl Report {
     /// Adds the structured value to the result's text, for a reader that gets only that. It is left
     /// out if the text has it already, and only named if the two would not fit the bound.
     pub fn spell_out(&mut self) {
-        let Some(ToolResult { text, structured: Some(value), .. }) = &mut self.result else {
-            return;
-        };
-        let json = value.to_string();
-        if text.ends_with(value.as_str().unwrap_or(&json))
-            || serde_json::from_str(text).is_ok_and(|told: Value| told == *value)
-        {
-            return;
-        }
-        *text += &match text.len() + json.len() < Limit::RESULT.bytes {
+        let Some(result) = &mut self.result else { return };
+        let Some(json) = result.value_beyond_text().map(Value::to_string) else { return };
+        result.text += &match result.text.len() + json.len() < Limit::RESULT.bytes {
             true => format!("\n{json}"),
             false => format!("\n[A long structured value is in {}.]", self.job.its_result()),
         };

@@ -312,11 +312,12 @@ fn deleting_a_session_removes_the_kept_keys_of_its_descendants_too() {
     assert_eq!(block_on(left).unwrap(), ([false, false, true], 1));
 }
 
-#[cfg(unix)]
 #[test]
 fn a_store_that_was_just_compacted_is_left_alone() {
-    use std::os::unix::fs::MetadataExt as _;
-
+    // A system that cannot rename open files never compacts.
+    if !outlast_system::CAN.rename_what_is_open {
+        return;
+    }
     let dir = tempfile::tempdir().unwrap();
     let store = Store::open(dir.path()).unwrap();
     // Many small records cost sled the most room beside their own.
@@ -336,6 +337,7 @@ fn a_store_that_was_just_compacted_is_left_alone() {
         block_on(store.compact()).unwrap();
         log
     });
-    let [bloated, compacted, after] = logs.map(|log| log.metadata().unwrap().ino());
+    let [bloated, compacted, after] =
+        logs.map(|log| outlast_system::files::identity_of(&log).unwrap());
     assert!(bloated != compacted && compacted == after);
 }

@@ -15,9 +15,10 @@ use serde_json::Value;
 use super::{
     job::Prepared,
     mail::{Event, Select},
-    permission_text, plugin_host,
+    permission_text,
     rejoin::rejoin,
     supervisor::{Admit, JobSupervisor},
+    tool_lookup::find_tool,
 };
 use crate::{
     BoxError, Call, Error, JobHandle, Origin, Permission, PermissionRequest, Runtime, Session,
@@ -124,8 +125,7 @@ async fn prepare(link: &Link, target: Target, origin: &Origin) -> Result<(Work, 
         }
         Target::Tool { name, input } => (name, input),
     };
-    let Published { tool, mut names, .. } =
-        plugin_host::find_tool(link, &name, &origin.caller).await?;
+    let Published { tool, mut names, .. } = find_tool(link, &name, &origin.caller).await?;
     let origin = origin.clone();
     let preparing = async move { prepare_as_meant(&*tool, input, &origin) };
     let (mut work, input) = guarded(&link.executors.tools, PATIENCE, preparing)

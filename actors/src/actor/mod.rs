@@ -18,6 +18,7 @@ pub(crate) mod supervisor;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tool_lookup;
 
 use std::panic::AssertUnwindSafe;
 

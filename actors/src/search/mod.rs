@@ -10,10 +10,9 @@ mod tests;
 use std::{io, path::PathBuf, pin::pin, time::Duration};
 
 use futures::StreamExt as _;
-use outlast_protocol::{LinePage, Report, Search, ToolResult, text};
+use outlast_protocol::{LinePage, Report, Search, internal::ToolResultInternals as _, text};
 use outlast_storage::{LogReader, SavedScreen};
 use scan::{LONGEST_LINE, Scan};
-use serde_json::Value;
 
 use crate::{Error, JobHandle, link::Link};
 
@@ -126,22 +125,18 @@ impl Output {
 
 /// What a job gave back, its text files too, less what only repeats its log.
 fn result_beside_log(Report { job, output, result, .. }: Report, has_log: bool) -> String {
-    let Some(ToolResult { text, structured, files, .. }) = result else { return String::new() };
+    let Some(result) = result else { return String::new() };
     if has_log && job.command.is_some() {
         return String::new();
     }
-    let is_told = |value: &Value| {
-        text.ends_with(value.as_str().unwrap_or(&value.to_string()))
-            || serde_json::from_str(&text).is_ok_and(|told: Value| told == *value)
-    };
     // A script's result begins with what it logged.
-    let rest = text.strip_prefix(&output).filter(|_| has_log).unwrap_or(&text);
-    let mut whole = match structured.filter(|value| !is_told(value)) {
+    let rest = result.text.strip_prefix(&output).filter(|_| has_log).unwrap_or(&result.text);
+    let mut whole = match result.value_beyond_text() {
         Some(value) if rest.is_empty() => format!("{value:#}"),
         Some(value) => format!("{}\n{value:#}", rest.trim_end()),
         None => rest.into(),
     };
-    for content in files.iter().filter_map(|file| file.text.as_deref()) {
+    for content in result.files.iter().filter_map(|file| file.text.as_deref()) {
         if !whole.is_empty() && !whole.ends_with('\n') {
             whole.push('\n');
         }

@@ -32,16 +32,14 @@ fn large_store() -> TempDir {
     place
 }
 
-#[cfg(unix)]
 #[test]
 fn opening_a_sound_store_copies_only_the_end_of_its_log() {
-    use std::os::unix::fs::MetadataExt as _;
-
     let place = large_store();
     let store = place.path().join("store");
-    let copied = spare::keeping_spare(&store, || fs::metadata(place.path().join("store.spare/db")));
-    let copied = copied.unwrap().blocks() * 512;
-    assert!((1..=3 * SEGMENT).contains(&copied), "{copied} bytes were copied");
+    let read_spare = || fs::read(place.path().join("store.spare/db"));
+    let log = spare::keeping_spare(&store, read_spare).unwrap();
+    let copied = log.chunks(SEGMENT as usize).filter(|it| !segments::is_blank(it)).count();
+    assert!((1..=3).contains(&copied), "{copied} segments were copied");
 }
 
 #[test]

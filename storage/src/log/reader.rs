@@ -61,6 +61,12 @@ impl<'a> LogReader<'a> {
         Ok(chunk.unwrap_or(Chunk { offset, ..Chunk::default() }))
     }
 
+    /// How many bytes the log takes on disk, with the scrollback of a job on a terminal.
+    pub fn disk_bytes(&self) -> u64 {
+        let size = |path: &Path| fs::metadata(path).map_or(0, |file| file.len());
+        size(self.0) + size(&SavedScreen::scrollback(self.0))
+    }
+
     /// The offset just past the last byte.
     pub fn end(&self) -> io::Result<u64> {
         self.consistently(|_, _, end| Ok(end)).map(Option::unwrap_or_default)

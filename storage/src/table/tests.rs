@@ -29,6 +29,7 @@ fn an_index_node_of_long_keys_is_synced_with_its_commit() {
     assert!(made_a_blob);
 }
 
+// The failure comes from syncing `/dev/null`, which Linux refuses.
 #[cfg(target_os = "linux")]
 #[test]
 fn a_blob_that_cannot_be_synced_fails_the_commit() {
@@ -40,6 +41,7 @@ fn a_blob_that_cannot_be_synced_fails_the_commit() {
     assert_eq!(contents(&table), [""; 0]);
 }
 
+// The failure comes from syncing `/dev/null`, which Linux refuses.
 #[cfg(target_os = "linux")]
 #[test]
 fn a_failed_commit_is_never_seen_and_is_undone_on_disk() {

@@ -1,10 +1,10 @@
 //! The one road from a decided ending to a shown one: complete it, give it to the session, show it.
 
-use std::{mem, path::Path, sync::Arc};
+use std::{mem, sync::Arc};
 
 use actix::AsyncContext as _;
 use outlast_protocol::{StopCause, lifecycle::Delivery, text::Cleaned, wire::event};
-use outlast_storage::{CrashPoint, LogReader, SavedScreen};
+use outlast_storage::{CrashPoint, LogReader};
 
 use super::{Command, Ctx, Event, JobActor, JobRef, Mail};
 use crate::{actor::mail::Drain, messages::Completed};
@@ -55,11 +55,9 @@ impl JobActor {
 
 fn complete(delivery: &Delivery) -> Completed {
     let unreadable = |error| Cleaned::from_text(&format!("[The log cannot be read: {error}]"));
-    let log = delivery.marker.job.log_path.as_deref();
-    let logged = log.map(|path| LogReader::new(path).tail().unwrap_or_else(unreadable));
-    let size = |path: &Path| path.metadata().map_or(0, |file| file.len());
-    let log_bytes = log.map_or(0, |log| size(log) + size(&SavedScreen::scrollback(log)));
+    let log = delivery.marker.job.log_path.as_deref().map(LogReader::new);
+    let logged = log.map(|log| log.tail().unwrap_or_else(unreadable));
     let mut completion = delivery.complete(logged);
-    completion.disk_bytes += log_bytes;
+    completion.disk_bytes += log.map_or(0, |log| log.disk_bytes());
     Completed(Arc::new(completion))
 }

@@ -1,20 +1,18 @@
 //! Removing old history.
 
-use std::{
-    collections::HashSet,
-    fs,
-    path::Path,
-    time::{Duration, Instant},
-};
+mod deletion;
+mod schedule;
 
-use outlast_protocol::{JobId, SessionId, Timestamp};
-use outlast_storage::{CrashPoint, Directory, Finished, Ledger};
+use std::{collections::HashSet, fs, time::Duration};
 
+use outlast_protocol::{JobId, Timestamp};
+use outlast_storage::{CrashPoint, Directory, Finished, Ledger, LogReader};
+
+pub(crate) use self::{deletion::remove, schedule::Pruner};
 use crate::{
-    Error, PruneReport, SavedScreen,
+    Error, PruneReport,
     actor::mail::Select,
     link::{self, Link},
-    messages::Completed,
 };
 
 /// What a job's records take beside its result, roughly.
@@ -23,9 +21,6 @@ const RECORD_BYTES: u64 = 1024;
 const PAGE: usize = 256;
 /// How long after its job ended a chosen key is remembered.
 const KEY_LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
-/// Pruning that nobody asked for spares jobs this young, since a caller may still be reading them.
-const GRACE: Duration = Duration::from_secs(60);
-
 /// How much history is kept. An unacknowledged notice is kept regardless, though not its job's log
 /// or result. A key that a caller chose is remembered for 90 days after its job ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -123,10 +118,8 @@ impl Sweep {
         let mut expired: Vec<(JobId, Change)> = Vec::new();
         for (has_notices, Finished { job, kind, result_bytes, .. }) in jobs {
             let directory = self.link.store.directory().job(job.id);
-            let log_bytes = job
-                .log_path
-                .as_deref()
-                .map_or(0, |log| size(log) + size(&SavedScreen::scrollback(log)));
+            let log_bytes =
+                job.log_path.as_deref().map_or(0, |log| LogReader::new(log).disk_bytes());
             let age = link::now().since(job.ended_at.unwrap_or(job.started_at));
             let recoverer = kind.and_then(|kind| self.link.settings.recoverers.get(&kind));
             self.kept_bytes += log_bytes + result_bytes + RECORD_BYTES;
@@ -162,41 +155,6 @@ impl Sweep {
         }
         expired
     }
-}
-
-/// Removes a deleted session's finished jobs whole: files, records, notices and keys. The keys of its
-/// jobs that were pruned earlier go too, as do its descendants'.
-pub(crate) async fn remove(
-    link: &Link,
-    names: Vec<SessionId>,
-    jobs: Vec<JobId>,
-) -> Result<(), Error> {
-    discard(link, jobs.clone()).await?;
-    change(link, jobs.iter().map(|&job| (job, Ledger::forget as Change)).collect()).await?;
-    let keys = link
-        .store
-        .write(move |ledger| names.iter().try_for_each(|name| ledger.remove_kept_keys(name)));
-    keys.await.map_err(Error::storage)?;
-    CrashPoint::RecordsDeleted.reach();
-    remove_directories(link, jobs).await
-}
-
-/// Removes what these jobs have elsewhere, as far as that can be reached.
-async fn discard(link: &Link, jobs: Vec<JobId>) -> Result<(), Error> {
-    let read = move |ledger: &Ledger| {
-        Ok(Vec::from_iter(jobs.into_iter().filter_map(|job| ledger.finished(job).ok()?)))
-    };
-    let (jobs, own) = (link.read(read).await?, link.clone());
-    let discard_all = move || {
-        for Finished { job, kind, .. } in jobs {
-            let recoverer = kind.and_then(|kind| own.settings.recoverers.get(&kind));
-            let directory = own.store.directory().job(job.id);
-            if let Some(Err(error)) = recoverer.map(|kind| kind.discard(&job, &directory)) {
-                tracing::warn!(%error, job = %job.id, "a job's files elsewhere stay there");
-            }
-        }
-    };
-    link.executors.blocking(discard_all).await
 }
 
 async fn expire_keys(link: &Link) -> Result<(), Error> {
@@ -245,10 +203,6 @@ async fn remove_directories(link: &Link, jobs: Vec<JobId>) -> Result<(), Error> 
     link.executors.blocking(remove).await
 }
 
-fn size(path: &Path) -> u64 {
-    fs::metadata(path).map_or(0, |metadata| metadata.len())
-}
-
 fn remove_files(state: &Directory, job: JobId) {
     let directory = state.job(job);
     if state.check_is_ours().is_ok()
@@ -256,41 +210,5 @@ fn remove_files(state: &Directory, job: JobId) {
         && error.kind() != std::io::ErrorKind::NotFound
     {
         tracing::warn!(%error, directory = %directory.display(), "a job's files cannot be removed");
-    }
-}
-
-/// Prunes as jobs end, so that an idle runtime needs no timer: at the first ending, then after an
-/// hour or a tenth of the size budget.
-#[derive(Default)]
-pub(crate) struct Pruner {
-    last: Option<(Instant, actix_rt::task::JoinHandle<()>)>,
-    bytes_since: u64,
-}
-
-impl Pruner {
-    pub(crate) fn note_ending(&mut self, link: &Link, completed: &Completed) {
-        let retention = *link.retention.lock();
-        self.bytes_since += RECORD_BYTES + completed.0.disk_bytes;
-        let is_due = self.last.as_ref().is_none_or(|(at, task)| {
-            task.is_finished()
-                && (at.elapsed().as_secs() > 3600 || self.bytes_since > retention.max_size / 10)
-        });
-        if is_due {
-            let task = actix_rt::spawn(prune_until_it_fits(link.clone()));
-            (self.last, self.bytes_since) = (Some((Instant::now(), task)), 0);
-        }
-    }
-}
-
-/// After a burst of large jobs there may be no later ending to start another pruning, so this one
-/// waits until those that it had to spare are old enough.
-async fn prune_until_it_fits(link: Link) {
-    loop {
-        let retention = *link.retention.lock();
-        match sweep(&link, retention, GRACE).await {
-            Ok(Sweep { has_spared_excess: true, .. }) => tokio::time::sleep(GRACE / 4).await,
-            Ok(_) => return,
-            Err(error) => return tracing::warn!(%error, "pruning failed"),
-        }
     }
 }
