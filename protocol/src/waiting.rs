@@ -81,7 +81,7 @@ struct Entry {
     awaits_permission: bool,
     /// `Run` and `Never` are final.
     verdict: Verdict,
-    is_told: bool,
+    is_verdict_sent: bool,
 }
 
 impl WaitingRoom {
@@ -112,14 +112,14 @@ impl WaitingRoom {
                 (None, Some(waits_for)) => Verdict::Wait(waits_for.clone()),
                 (None, None) => Verdict::Run,
             },
-            is_told: false,
+            is_verdict_sent: false,
         });
     }
 
     /// Notes that a job needs nobody's permission any more. It is told its verdict again.
     pub fn ready(&mut self, id: JobId) {
         if let Some(entry) = self.entries.iter_mut().find(|entry| entry.id == id) {
-            (entry.awaits_permission, entry.is_told) = (false, false);
+            (entry.awaits_permission, entry.is_verdict_sent) = (false, false);
             self.has_changed = true;
         }
     }
@@ -146,7 +146,7 @@ impl WaitingRoom {
             if matches!(entry.verdict, Verdict::Wait(_)) {
                 let why =
                     format!("it never ran, because it was to run after {id}, which {outcome}");
-                (entry.verdict, entry.is_told) = (Verdict::Never(why), false);
+                (entry.verdict, entry.is_verdict_sent) = (Verdict::Never(why), false);
             }
         }
     }
@@ -178,10 +178,10 @@ impl WaitingRoom {
         for entry in &mut entries {
             if matches!(entry.verdict, Verdict::Wait(_)) {
                 let verdict = self.judge(entry, &mut counts);
-                entry.is_told &= verdict == entry.verdict;
+                entry.is_verdict_sent &= verdict == entry.verdict;
                 entry.verdict = verdict;
             }
-            if !std::mem::replace(&mut entry.is_told, true) {
+            if !std::mem::replace(&mut entry.is_verdict_sent, true) {
                 news.push((entry.id, entry.verdict.clone()));
             }
         }

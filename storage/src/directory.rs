@@ -23,9 +23,9 @@ use crate::{CrashPoint, Error, Owner, Role};
 const FORMAT: u32 = 2;
 
 /// How long an owner that was just dropped or killed may take to let go.
-const LETTING_GO: Duration = Duration::from_millis(250);
+const UNLOCK_WAIT: Duration = Duration::from_millis(250);
 /// How long a guest may take to leave. It is longer than the slowest orderly stop.
-const LEAVING: Duration = Duration::from_secs(45);
+const GUEST_EXIT_WAIT: Duration = Duration::from_secs(45);
 
 /// Where things are in a state directory.
 #[derive(Debug, Clone)]
@@ -158,7 +158,7 @@ impl Lock {
         let file = private_file().open(&path);
         let mut file = file.map_err(Error::io("write to the state directory", directory))?;
         let (began, mut request) = (Instant::now(), None);
-        let mut deadline = began + LETTING_GO;
+        let mut deadline = began + UNLOCK_WAIT;
         loop {
             match files::try_lock(&file) {
                 Ok(()) => break,
@@ -167,9 +167,9 @@ impl Lock {
             }
             let pid = fs::read_to_string(&path).ok().and_then(|pid| pid.trim().parse().ok());
             let is_guest = Owner::with_pid(directory, pid).is_some_and(|it| it.role == Role::Guest);
-            if role == Role::Host && is_guest && began.elapsed() < LEAVING {
+            if role == Role::Host && is_guest && began.elapsed() < GUEST_EXIT_WAIT {
                 request = request.or_else(|| Owner::ask_guest_to_leave(directory));
-                deadline = Instant::now() + LETTING_GO;
+                deadline = Instant::now() + UNLOCK_WAIT;
             }
             if Instant::now() > deadline {
                 return Err(Error::Locked { path: directory.into(), pid });

@@ -51,9 +51,10 @@ impl Reserve {
 /// refuse reads too, until there is room to reopen it.
 pub(crate) fn check_room(store: &Path, bytes: usize) -> io::Result<()> {
     // For a test, this stands in for a writer that takes the room just after the check.
-    let is_blind = cfg!(feature = "crash-points") && env::var_os("OUTLAST_BLIND_TO_ROOM").is_some();
+    let skips_check =
+        cfg!(feature = "crash-points") && env::var_os("OUTLAST_BLIND_TO_ROOM").is_some();
     match free_bytes(store) {
-        Some(free) if free < HEADROOM + 2 * bytes as u64 && !is_blind => {
+        Some(free) if free < HEADROOM + 2 * bytes as u64 && !skips_check => {
             Err(io::ErrorKind::StorageFull.into())
         }
         _ => Ok(()),

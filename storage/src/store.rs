@@ -16,13 +16,13 @@ use crate::{
 };
 
 /// The most writes in one commit. It bounds how long the first of them waits.
-const GROUP: usize = 1024;
+const MAX_GROUP: usize = 1024;
 
 /// How long a write that nobody waits for may wait for a commit to join. With one of its own it would
 /// hold up the next launch for a whole sync.
-const LEISURE: Duration = Duration::from_millis(50);
+const MAX_DEFERRAL: Duration = Duration::from_millis(50);
 /// After this long with nothing to do, the thread may take a [snapshot](Table::snapshot_if_due).
-const CALM: Duration = Duration::from_secs(5);
+const IDLE_BEFORE_SNAPSHOT: Duration = Duration::from_secs(5);
 
 /// Told whether the commit that a write was part of reached the disk.
 type Committed = Box<dyn FnOnce(Result<(), Error>) + Send>;
@@ -33,7 +33,7 @@ type Read = Box<dyn FnOnce(&mut Ledger) + Send>;
 enum Request {
     Write(Write),
     /// A write that nobody waits for.
-    WriteAtLeisure(Write),
+    DeferredWrite(Write),
     Read(Read),
     /// A read that need not see those.
     Peek(Read),
@@ -144,7 +144,7 @@ impl Store {
         then: impl FnOnce(Result<(), Error>) + Send + 'static,
     ) {
         self.settled.begin(&ids);
-        let _ = self.requests.send(Request::WriteAtLeisure(self.acknowledge_settled(ids, then)));
+        let _ = self.requests.send(Request::DeferredWrite(self.acknowledge_settled(ids, then)));
     }
 
     fn acknowledge_settled(
@@ -173,7 +173,7 @@ impl Store {
             if alive >= threshold {
                 return Ok(());
             }
-            let step = move |ledger: &Ledger| ledger.table.weigh(&after, GROUP);
+            let step = move |ledger: &Ledger| ledger.table.weigh(&after, MAX_GROUP);
             let (bytes, last) = self.read(step).await?;
             (alive, next) = (alive + bytes, last);
         }
@@ -221,28 +221,28 @@ fn writing<T: Send + 'static>(
 fn serve(mut ledger: Ledger, queue: &mpsc::Receiver<Request>) -> Option<oneshot::Sender<()>> {
     let (mut writes, mut commit_by) = (Vec::new(), None::<Instant>);
     loop {
-        let patience = match commit_by {
+        let timeout = match commit_by {
             Some(due) => due.saturating_duration_since(Instant::now()),
-            None if ledger.table.is_snapshot_due() => CALM,
+            None if ledger.table.is_snapshot_due() => IDLE_BEFORE_SNAPSHOT,
             None => Duration::MAX,
         };
-        let first = queue.recv_timeout(patience);
+        let first = queue.recv_timeout(timeout);
         let mut is_last =
             first.as_ref().is_err_and(|why| *why == mpsc::RecvTimeoutError::Disconnected);
-        let is_calm = first.is_err() && writes.is_empty();
+        let is_idle = first.is_err() && writes.is_empty();
         if ledger.table.check().is_err() && ledger.directory.check_is_ours().is_ok() {
             ledger.table.revive();
         }
         let (mut reads, mut closed, mut is_awaited) = (Vec::new(), None, false);
-        for request in first.into_iter().chain(queue.try_iter()).take(GROUP) {
+        for request in first.into_iter().chain(queue.try_iter()).take(MAX_GROUP) {
             match request {
                 Request::Write(write) => {
                     writes.push(write);
                     is_awaited = true;
                 }
-                Request::WriteAtLeisure(write) => {
+                Request::DeferredWrite(write) => {
                     writes.push(write);
-                    commit_by.get_or_insert_with(|| Instant::now() + LEISURE);
+                    commit_by.get_or_insert_with(|| Instant::now() + MAX_DEFERRAL);
                 }
                 Request::Peek(read) if !is_awaited => read(&mut ledger),
                 // With no write before it, a read need not wait for a sync.
@@ -257,7 +257,7 @@ fn serve(mut ledger: Ledger, queue: &mpsc::Receiver<Request>) -> Option<oneshot:
             commit(&mut ledger, std::mem::take(&mut writes));
         }
         reads.into_iter().for_each(|read| read(&mut ledger));
-        if is_calm || is_last {
+        if is_idle || is_last {
             let Ledger { table, directory } = &mut ledger;
             table.snapshot_if_due(directory.check_is_ours().is_ok());
         }

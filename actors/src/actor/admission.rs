@@ -31,7 +31,7 @@ use crate::{
 };
 
 /// How long a tool may take to prepare a call, and the hook to judge it.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PREPARE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_NESTING: usize = 16;
 const MAX_AWAITED: usize = 256;
 /// The most of its command that a job carries into every list and event. Any script fits.
@@ -83,8 +83,8 @@ async fn launch(link: &Link, start: Start, caller: Attendance) -> Result<JobHand
     let replaces = options.replaces.as_ref().map(|&(job, _)| job);
     let origin = Origin { session, caller: options.caller.clone().unwrap_or_default(), replaces };
     let (mut work, input) = prepare(link, target, &origin).await?;
-    let job = describe(link, &mut work.spec, &options, origin.session)?;
-    let mut marker = Marker { key, ..mark(link, &work.spec, &options, job)? };
+    let job = new_job(link, &mut work.spec, &options, origin.session)?;
+    let mut marker = Marker { key, ..first_marker(link, &work.spec, &options, job)? };
     let after = find_awaited(link, &marker.job.session, &work.spec.after).await?;
     check_label("queue's name", work.spec.queue.as_deref(), 128)?;
     marker.hold(work.spec.queue.take(), after.iter().map(JobHandle::id).collect());
@@ -95,7 +95,7 @@ async fn launch(link: &Link, start: Start, caller: Attendance) -> Result<JobHand
 
     let plan = Plan { marker, governance: work.spec.governance, caller };
     if let Some(parent) = options.parent {
-        enlist(link, parent, plan.needs_marker()).await?;
+        tell_ancestors(link, parent, plan.needs_marker()).await?;
     }
     if awaited.is_some_and(|awaited| awaited.strong_count() == 0) {
         return Err(Error::Conflict("the call was dropped before it started".into()));
@@ -128,7 +128,7 @@ async fn prepare(link: &Link, target: Target, origin: &Origin) -> Result<(Work, 
     let Published { tool, mut names, .. } = find_tool(link, &name, &origin.caller).await?;
     let origin = origin.clone();
     let preparing = async move { prepare_as_meant(&*tool, input, &origin) };
-    let (mut work, input) = guarded(&link.executors.tools, PATIENCE, preparing)
+    let (mut work, input) = guarded(&link.executors.tools, PREPARE_TIMEOUT, preparing)
         .await
         .map_err(|cause| Error::Invalid(format!("{name}: {}", text::message(&cause, 4096))))?;
     work.spec.tool = names.remove(0);
@@ -150,7 +150,7 @@ fn prepare_as_meant(
     Ok((tool.prepare(meant.clone(), origin)?, meant))
 }
 
-fn describe(
+fn new_job(
     link: &Link,
     spec: &mut Spec,
     options: &Options,
@@ -177,14 +177,14 @@ fn describe(
 }
 
 /// The job's first marker: its clocks, and whether it starts in the background.
-fn mark(link: &Link, spec: &Spec, options: &Options, job: Job) -> Result<Marker, Error> {
+fn first_marker(link: &Link, spec: &Spec, options: &Options, job: Job) -> Result<Marker, Error> {
     let asked = options.policy.or(spec.policy);
-    let standing = link.policies.lock().for_tool(&spec.tool, &spec.aliases, spec.declared);
+    let configured = link.policies.lock().for_tool(&spec.tool, &spec.aliases, spec.declared);
     // A call can bar itself from the background, but cannot lift its tool's bar.
     let policy = asked
-        .or(standing)
+        .or(configured)
         .or(options.fallback)
-        .allow_background(asked.allows_background() && standing.allows_background());
+        .allow_background(asked.allows_background() && configured.allows_background());
     let background = options.background || spec.background;
     if background && job.parent.is_some() {
         return Err(Error::Invalid(
@@ -246,7 +246,9 @@ async fn authorise(
     let aliases = spec.aliases.iter().chain(exact).cloned().collect();
     let request = PermissionRequest { job: job.clone(), input, aliases };
     let shown = request.input.clone();
-    match guarded(&link.executors.tools, PATIENCE, async move { Ok(hook(request).await) }).await {
+    match guarded(&link.executors.tools, PREPARE_TIMEOUT, async move { Ok(hook(request).await) })
+        .await
+    {
         Ok(Permission::Allow) => Ok(None),
         Ok(Permission::Ask) => Ok(Some(permission_text::of(job, &shown))),
         Ok(Permission::Deny) => Err(Error::Denied(format!("the tool {:?} may not run", job.tool))),
@@ -256,7 +258,7 @@ async fn authorise(
 
 /// Tells the jobs that a call is nested in. A child with a marker needs them to have one, so that a
 /// restart finds whom it belonged to.
-async fn enlist(link: &Link, parent: JobId, needs_marker: bool) -> Result<(), Error> {
+async fn tell_ancestors(link: &Link, parent: JobId, needs_marker: bool) -> Result<(), Error> {
     let ancestors = link.select(Select::Nesting(parent)).await?;
     if ancestors.len() >= MAX_NESTING {
         return Err(Error::Limit(format!("calls may be nested {MAX_NESTING} deep, and no deeper")));

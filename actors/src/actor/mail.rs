@@ -225,8 +225,8 @@ impl Message for Retire {
 }
 
 /// Tells the supervisor that a held job needs nobody's permission, and wants its verdict.
-pub(crate) struct Ready(pub(crate) JobId);
+pub(crate) struct WantsVerdict(pub(crate) JobId);
 
-impl Message for Ready {
+impl Message for WantsVerdict {
     type Result = ();
 }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// How long a generation's start holds up the next one's.
-const TURN: Duration = Duration::from_secs(1);
+const HEAD_START: Duration = Duration::from_secs(1);
 
 /// One place in the plugin list.
 struct Slot {
@@ -74,12 +74,12 @@ impl Actor for PluginHost {
 
 /// Tells the watchers when the tools differ, but not of the states that a rebuild passes through.
 async fn announce_changes(link: Link, mut registry: watch::Receiver<Registry>) {
-    let mut told = Vec::new();
+    let mut announced = Vec::new();
     while registry.changed().await.is_ok() {
         let registry = registry.borrow_and_update();
         let tools = registry.tools.values().map(|tool| &tool.info);
-        if registry.rebuilds == 0 && !tools.clone().eq(&told) {
-            told = tools.cloned().collect();
+        if registry.rebuilds == 0 && !tools.clone().eq(&announced) {
+            announced = tools.cloned().collect();
             link.emit(|| Event::Tools);
         }
     }
@@ -179,13 +179,13 @@ impl Rebuilder {
         let mut starting = Vec::new();
         for generation in wanted.split_off(kept) {
             let previous = closed.extract_if(.., |slot| slot.id == generation.id).next();
-            let turn_over = CancellationToken::new();
-            starting.push(actix_rt::spawn(self.clone().fill(
+            let next_may_start = CancellationToken::new();
+            starting.push(actix_rt::spawn(self.clone().start_or_fall_back(
                 generation,
                 previous,
-                turn_over.clone(),
+                next_may_start.clone(),
             )));
-            let _ = tokio::time::timeout(TURN, turn_over.cancelled()).await;
+            let _ = tokio::time::timeout(HEAD_START, next_may_start.cancelled()).await;
         }
         slots.extend(futures::future::join_all(starting).await.into_iter().flatten());
 
@@ -232,7 +232,7 @@ impl Rebuilder {
             // Neither works now, so the one that was asked for goes on trying.
             && let Some(promise) = self.swap(slots, &older, None).await.and_then(|it| it.promise())
         {
-            promise.mention(&self.link, demand.caller.clone()).await;
+            promise.demand_for_listing(&self.link, demand.caller.clone()).await;
         }
         Err(failure)
     }
@@ -263,13 +263,13 @@ impl Rebuilder {
     }
 
     /// Starts `wanted`, or else the generation that ran before it.
-    async fn fill(
+    async fn start_or_fall_back(
         self,
         wanted: Generation,
         previous: Option<Slot>,
-        turn_over: CancellationToken,
+        next_may_start: CancellationToken,
     ) -> Slot {
-        let _turn = turn_over.clone().drop_guard();
+        let _turn = next_may_start.clone().drop_guard();
         let mut slot = Slot {
             id: wanted.id.clone(),
             revision: wanted.revision,
@@ -283,7 +283,7 @@ impl Rebuilder {
         let fallback = fallback.filter(|older| older.revision != slot.revision);
         let started = match known_failure {
             Some(failure) => Err(failure),
-            None => self.start(wanted, &turn_over).await,
+            None => self.start(wanted, &next_may_start).await,
         };
         match started {
             Ok(running) => (slot.running, slot.fallback) = (Some(running), fallback),
@@ -291,7 +291,7 @@ impl Rebuilder {
                 tracing::warn!(plugin = slot.id, failure, "a plugin did not start");
                 slot.failure = Some(failure);
                 if let Some(older) = fallback {
-                    slot.running = self.start(older, &turn_over).await.ok();
+                    slot.running = self.start(older, &next_may_start).await.ok();
                 }
             }
         }
@@ -301,11 +301,15 @@ impl Rebuilder {
     async fn start(
         &self,
         generation: Generation,
-        turn_over: &CancellationToken,
+        next_may_start: &CancellationToken,
     ) -> Result<(Generation, Scope), String> {
         let runtime = Runtime::borrowed(self.link.clone());
-        let scope =
-            Scope::new(generation.id.clone(), runtime, self.registry.clone(), turn_over.clone());
+        let scope = Scope::new(
+            generation.id.clone(),
+            runtime,
+            self.registry.clone(),
+            next_may_start.clone(),
+        );
         let start = (generation.start)(scope.clone());
         let (tools, stop) = (&self.link.executors.tools, self.host_gone.child_token());
         let start = plugin_thread::run_start(tools, &scope, stop, start);

@@ -4,7 +4,7 @@ use actix::{Context, Handler, Message};
 use outlast_protocol::{JobId, Marker};
 
 use super::{
-    mail::{Event, Ready},
+    mail::{Event, WantsVerdict},
     supervisor::JobSupervisor,
 };
 use crate::{Error, JobHandle};
@@ -61,10 +61,10 @@ impl JobSupervisor {
     }
 }
 
-impl Handler<Ready> for JobSupervisor {
+impl Handler<WantsVerdict> for JobSupervisor {
     type Result = ();
 
-    fn handle(&mut self, Ready(id): Ready, _: &mut Context<Self>) {
+    fn handle(&mut self, WantsVerdict(id): WantsVerdict, _: &mut Context<Self>) {
         self.waiting.ready(id);
         self.pass_on_verdicts();
     }

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// How long `open` waits for one recovered ending to be stored. Only a full disk takes that long.
-const PATIENCE: Duration = Duration::from_secs(10);
+const ENDING_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What [`Builder::open`](crate::Builder::open) found unfinished, the oldest first.
 #[derive(Debug, Clone, Default)]
@@ -64,7 +64,7 @@ pub(crate) async fn recover_all(link: &Link) -> Result<RecoveryReport, Error> {
         matches!(action(job), RecoveryAction::Delivered | RecoveryAction::Interrupted)
     };
     for job in jobs.iter().filter(is_over) {
-        if tokio::time::timeout(PATIENCE, job.gone()).await.is_err() {
+        if tokio::time::timeout(ENDING_TIMEOUT, job.gone()).await.is_err() {
             break;
         }
     }

@@ -191,17 +191,18 @@ impl Handler<Restore> for JobSupervisor {
             recoverer.is_some_and(|recoverer| recoverer.keeps_nested_calls())
         };
         let markers = restore.markers.iter().map(|(marker, _)| marker);
-        let waiting: HashSet<_> = markers.filter(keeps_nested_calls).map(|it| it.job.id).collect();
+        let surviving_parents: HashSet<_> =
+            markers.filter(keeps_nested_calls).map(|it| it.job.id).collect();
         let recover = |(marker, damage): (Marker, _)| {
             let id = marker.job.id;
             let lifecycle = match marker.job.parent {
-                Some(parent) if waiting.contains(&parent) => {
+                Some(parent) if surviving_parents.contains(&parent) => {
                     Lifecycle::recover_awaited(marker, now)
                 }
                 _ => Lifecycle::recover(marker, damage, now),
             };
             let (job, _) = self.adopt(lifecycle, None);
-            if waiting.contains(&id) {
+            if surviving_parents.contains(&id) {
                 // Its nested calls go on, so its ending must stop them.
                 drop(job.request(|reply| Event::Adopt { needs_marker: false, reply }));
             }
@@ -326,13 +327,13 @@ impl Handler<Close> for JobSupervisor {
     fn handle(&mut self, step: Close, _: &mut Context<Self>) -> Self::Result {
         self.is_closed |= step != Close::Suspend;
         let tell = |job: JobRef| {
-            let is_left = job.request(move |reply| match step {
+            let is_safe_to_leave = job.request(move |reply| match step {
                 Close::Suspend => Event::Suspend(reply),
                 Close::Leave => Event::Shutdown(reply),
                 Close::Cancel => Event::Stop(outlast_protocol::StopCause::Cancel.into()),
             });
             async move {
-                if !is_left.await.unwrap_or(false) {
+                if !is_safe_to_leave.await.unwrap_or(false) {
                     let _ = job.gone().await;
                 }
             }

@@ -38,7 +38,7 @@ type InputQueue = (mpsc::Sender<Input>, tokio::sync::Mutex<mpsc::Receiver<Input>
 
 /// How a job's future came to be started.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Beginning {
+pub(crate) enum StartKind {
     New,
     AfterShutdown,
     AfterCrash,
@@ -57,7 +57,7 @@ pub(crate) struct Shared {
     caller: Arc<Caller>,
     clocks: Clocks,
     answer_by: Option<Duration>,
-    beginning: Beginning,
+    start_kind: StartKind,
     stop_cause: OnceLock<StopCause>,
     stop: CancellationToken,
     /// Cancelled when the job is released. A job that is not held has none.
@@ -116,7 +116,7 @@ impl Context {
         marker: &Marker,
         caller: Arc<Caller>,
         answer_by: Option<Duration>,
-        beginning: Beginning,
+        start_kind: StartKind,
         accepts_input: bool,
     ) -> Self {
         let input = accepts_input.then(|| mpsc::channel(MAX_UNREAD_INPUTS));
@@ -128,7 +128,7 @@ impl Context {
             caller,
             clocks: marker.clocks,
             answer_by,
-            beginning,
+            start_kind,
             stop_cause: OnceLock::new(),
             stop: CancellationToken::new(),
             hold: marker.is_held().then(CancellationToken::new),
@@ -168,7 +168,7 @@ impl Context {
     /// Whether this is resumed work that a crash cut off. It is `false` for new work, and for work
     /// that an orderly shutdown had set aside.
     pub fn follows_crash(&self) -> bool {
-        self.0.beginning == Beginning::AfterCrash
+        self.0.start_kind == StartKind::AfterCrash
     }
 
     /// The directory for the job's files, which is pruned with it. Create it before using it.

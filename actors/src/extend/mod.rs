@@ -10,7 +10,7 @@ mod registry;
 mod tool;
 mod work;
 
-pub(crate) use context::Beginning;
+pub(crate) use context::StartKind;
 pub use context::{Context, Input};
 pub(crate) use permission::Hook;
 pub use permission::{Permission, PermissionRequest};

@@ -47,7 +47,7 @@ impl Promise {
     }
 
     /// Like [`demand`](Self::demand) for a list of tools, on any executor.
-    pub(crate) async fn mention(&self, link: &Link, caller: Arc<Caller>) {
+    pub(crate) async fn demand_for_listing(&self, link: &Link, caller: Arc<Caller>) {
         let (promise, own) = (self.clone(), link.clone());
         let demand = async move { promise.demand(&own, Demand { caller, is_urgent: false }).await };
         drop(tokio_util::task::AbortOnDropHandle::new(link.executors.tools.spawn(demand)).await);

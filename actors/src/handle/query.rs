@@ -169,7 +169,8 @@ impl Runtime {
         for job in ordered.into_values().take(limit).filter(is_in_project) {
             // A job may have ended since it was chosen.
             let is_listed = !job.state.is_final()
-                || !unfinished_only && (history || job.background || self.has_lapsed(&job).await?);
+                || !unfinished_only
+                    && (history || job.background || self.is_ending_unread(&job).await?);
             jobs.extend(is_listed.then_some(job));
         }
         Ok(JobPage { jobs, next })
@@ -187,7 +188,7 @@ impl Runtime {
     }
 
     /// Whether a foreground call's ending was not told by its caller, and so needs attention.
-    async fn has_lapsed(&self, job: &Job) -> Result<bool, Error> {
+    async fn is_ending_unread(&self, job: &Job) -> Result<bool, Error> {
         let ids = vec![NoticeId::ending(job.id)];
         let shown = self.link.session(job.session.clone(), |reply| Mail::Shown(ids, reply));
         Ok(!shown.await?.is_empty())

@@ -147,7 +147,8 @@ impl Runtime {
         let settled = async {
             registry.wait_for(|registry| registry.rebuilds == 0).map(drop).await;
             let promises: Vec<_> = registry.borrow().promises.values().cloned().collect();
-            let asking = promises.iter().map(|it| it.mention(&self.link, caller.clone()));
+            let asking =
+                promises.iter().map(|it| it.demand_for_listing(&self.link, caller.clone()));
             futures::future::join_all(asking).await;
         };
         self.within(Duration::from_secs(10), settled).await;

@@ -14,7 +14,7 @@ use crate::{
 
 /// How long a shutdown waits for the jobs. On a full disk an ending waits for room, and its marker
 /// then lets the next start finish it.
-const PATIENCE: Duration = Duration::from_secs(30);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What a shutdown does with work that could outlast it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Runtime {
             };
             for &step in steps {
                 let jobs = self.link.supervisor.send(step).await?;
-                self.within(PATIENCE, future::join_all(jobs)).await;
+                self.within(SHUTDOWN_TIMEOUT, future::join_all(jobs)).await;
             }
             self.link.closing.cancel();
             self.activate([]).await

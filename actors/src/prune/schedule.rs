@@ -6,7 +6,7 @@ use super::{RECORD_BYTES, Sweep, sweep};
 use crate::{link::Link, messages::Completed};
 
 /// Pruning that nobody asked for spares jobs this young, since a caller may still be reading them.
-const GRACE: Duration = Duration::from_secs(60);
+const MIN_AGE: Duration = Duration::from_secs(60);
 
 /// Prunes as jobs end, so that an idle runtime needs no timer: at the first ending, then after an
 /// hour or a tenth of the size budget.
@@ -36,8 +36,8 @@ impl Pruner {
 async fn prune_until_it_fits(link: Link) {
     loop {
         let retention = *link.retention.lock();
-        match sweep(&link, retention, GRACE).await {
-            Ok(Sweep { has_spared_excess: true, .. }) => tokio::time::sleep(GRACE / 4).await,
+        match sweep(&link, retention, MIN_AGE).await {
+            Ok(Sweep { has_spared_excess: true, .. }) => tokio::time::sleep(MIN_AGE / 4).await,
             Ok(_) => return,
             Err(error) => return tracing::warn!(%error, "pruning failed"),
         }

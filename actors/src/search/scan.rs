@@ -12,11 +12,11 @@ pub(super) const LONGEST_LINE: usize = 1 << 20;
 const MAX_PATTERN: usize = 4096;
 const PAGE_LINES: usize = 10_000;
 const PAGE_BYTES: usize = 1 << 20;
-const NARROWEST: usize = 80;
+const MIN_WIDTH: usize = 80;
 
 /// How far a search has come. As text, it is the cursor of a page.
 #[derive(Debug, Clone, Copy, Default)]
-struct Place {
+struct Cursor {
     /// The offset of the first line that has not been dealt with in full.
     byte: u64,
     /// How many lines come before that.
@@ -27,7 +27,7 @@ struct Place {
     is_on_screen: bool,
 }
 
-impl Place {
+impl Cursor {
     fn parse(cursor: &str) -> Option<Self> {
         let (is_on_screen, cursor) =
             cursor.strip_prefix('s').map_or((false, cursor), |it| (true, it));
@@ -39,7 +39,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let source = if self.is_on_screen { "s" } else { "" };
         write!(f, "{source}{}-{}-{}", self.byte, self.lines, self.skip)
@@ -53,7 +53,7 @@ pub(super) struct Scan {
     keeps_last: bool,
     is_following: bool,
     is_first_page: bool,
-    place: Place,
+    place: Cursor,
     found: VecDeque<Line>,
     found_bytes: usize,
     has_more: bool,
@@ -63,15 +63,15 @@ pub(super) struct Scan {
 impl Scan {
     pub(super) fn new(search: Search) -> Result<Self, Error> {
         let invalid = |why: &str| Err(Error::Invalid(why.into()));
-        let Some(place) = search.after.as_deref().map_or(Some(Place::default()), Place::parse)
+        let Some(place) = search.after.as_deref().map_or(Some(Cursor::default()), Cursor::parse)
         else {
             return invalid("`after` must be the `next` that came with the page before");
         };
         if search.limit == Some(0) {
             return invalid("`limit` must be at least 1");
         }
-        if search.width.is_some_and(|width| width < NARROWEST) {
-            return invalid(&format!("`width` must be at least {NARROWEST}"));
+        if search.width.is_some_and(|width| width < MIN_WIDTH) {
+            return invalid(&format!("`width` must be at least {MIN_WIDTH}"));
         }
         Ok(Self {
             pattern: search.grep.as_deref().map(compile).transpose()?,
@@ -80,7 +80,7 @@ impl Scan {
             keeps_last: search.last,
             is_following: search.wait.is_some(),
             is_first_page: search.after.is_none(),
-            place: Place { skip: place.skip.max(search.offset.min(i64::MAX as u64)), ..place },
+            place: Cursor { skip: place.skip.max(search.offset.min(i64::MAX as u64)), ..place },
             found: VecDeque::new(),
             found_bytes: 0,
             has_more: false,
@@ -116,7 +116,7 @@ impl Scan {
         // The last line may still grow, so a later page begins with it again.
         let is_unfinished = !self.is_full() && !screen.is_empty() && !screen.ends_with('\n');
         let passed = self.place.lines.saturating_sub(is_unfinished.into());
-        self.place = Place { skip: self.place.skip.max(passed), ..before };
+        self.place = Cursor { skip: self.place.skip.max(passed), ..before };
     }
 
     pub(super) fn has_found(&self) -> bool {

@@ -52,7 +52,7 @@ impl Deadlines {
     pub(super) fn start_limits(&mut self, clocks: Clocks, now: Duration) {
         self.set(
             Due::Timeout,
-            clocks.timeout.map(|period| self.frozen(now).saturating_add(period)),
+            clocks.timeout.map(|period| self.clock_time(now).saturating_add(period)),
         );
         self.idle_period = clocks.idle_timeout;
         self.note_activity(now);
@@ -72,16 +72,19 @@ impl Deadlines {
     }
 
     /// The time as the clocks see it.
-    fn frozen(&self, now: Duration) -> Duration {
+    fn clock_time(&self, now: Duration) -> Duration {
         if self.is_paused() { self.paused_at } else { now }
     }
 
     pub(super) fn note_activity(&mut self, now: Duration) {
-        self.set(Due::Idle, self.idle_period.map(|period| self.frozen(now).saturating_add(period)));
+        self.set(
+            Due::Idle,
+            self.idle_period.map(|period| self.clock_time(now).saturating_add(period)),
+        );
     }
 
     pub(super) fn pause(&mut self, now: Duration) {
-        self.paused_at = self.frozen(now);
+        self.paused_at = self.clock_time(now);
         self.pauses += 1;
     }
 
@@ -102,13 +105,13 @@ impl Deadlines {
     }
 
     /// Lets nothing ring any more, and keeps what is left of the timeout.
-    pub(super) fn silence(&mut self) {
+    pub(super) fn disarm(&mut self) {
         (self.runs_timeout, self.runs_idle) = (false, false);
         TIMERS.into_iter().chain([Due::Background]).for_each(|due| self.set(due, None));
     }
 
     pub(super) fn time_left(&self, now: Duration) -> Option<Duration> {
-        self.at[Due::Timeout as usize].map(|at| at.saturating_sub(self.frozen(now)))
+        self.at[Due::Timeout as usize].map(|at| at.saturating_sub(self.clock_time(now)))
     }
 
     /// The deadlines that detach ring only for a caller that is there. One that comes back late

@@ -9,7 +9,7 @@ use super::{
 use crate::{Ending, JobState, Marker, Stop};
 
 /// How long the launch of work that could not start waits for that ending to be stored.
-const LAUNCH_PATIENCE: Duration = Duration::from_secs(1);
+const FAILED_START_WAIT: Duration = Duration::from_secs(1);
 
 impl<R> Lifecycle<R> {
     /// The first stop counts. It is recorded before it is signalled, so that a restart finishes it.
@@ -117,7 +117,7 @@ impl<R> Lifecycle<R> {
         }
         self.close(Phase::Draining(Arc::new(ending)));
         if !self.is_launched && self.saves.is_on_disk() {
-            self.deadlines.set(Due::GiveUp, Some(now.steady + LAUNCH_PATIENCE));
+            self.deadlines.set(Due::GiveUp, Some(now.steady + FAILED_START_WAIT));
         }
         match self.has_descendants {
             true => self.emit(Effect::StopDescendants),
@@ -128,7 +128,7 @@ impl<R> Lifecycle<R> {
     /// Moves to a phase in which the job has no work, no clocks and no more writes.
     pub(super) fn close(&mut self, phase: Phase) {
         self.phase = phase;
-        self.deadlines.silence();
+        self.deadlines.disarm();
         self.saves.abandon();
         self.emit(Effect::DropWork);
     }
@@ -142,9 +142,9 @@ impl<R> Lifecycle<R> {
             self.is_relay && marker.detached != Some(Detached::Deliberately) && is_answer(ending);
         marker.detached = marker.detached.filter(|_| !only_relays);
         marker.job.background = marker.detached.is_some();
-        let can_miss_it = marker.job.background || self.has_remote_caller;
+        let caller_may_miss_it = marker.job.background || self.has_remote_caller;
         let delivery = Arc::new(Delivery {
-            has_notice: can_miss_it && marker.job.parent.is_none() && !only_relays,
+            has_notice: caller_may_miss_it && marker.job.parent.is_none() && !only_relays,
             has_marker: self.saves.may_be_on_disk(),
             ending: ending.clone(),
             marker,

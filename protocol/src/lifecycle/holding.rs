@@ -8,7 +8,7 @@ use super::{Effect, Lifecycle, Moment, Then};
 use crate::{Marker, StopCause, waiting::Verdict};
 
 impl<R> Lifecycle<R> {
-    pub(super) fn obey(&mut self, verdict: Verdict, now: Moment) {
+    pub(super) fn apply_verdict(&mut self, verdict: Verdict, now: Moment) {
         let held = self.job().waits_for.as_deref().filter(|_| self.marker.is_held());
         let Some(known) = held else { return };
         match verdict {

@@ -40,7 +40,7 @@ impl<R> Lifecycle<R> {
         deadlines.set(Due::Answer, caller.answer_by);
         let mut job = Self::new(marker, Phase::Launching, deadlines, Saves::new(false));
         job.has_remote_caller = caller.is_remote;
-        job.govern(governance);
+        job.set_governance(governance);
         match needs_marker {
             true => job.save(Then::Launch, now),
             false => job.begin(now),
@@ -49,7 +49,7 @@ impl<R> Lifecycle<R> {
         (job, effects)
     }
 
-    pub(super) fn govern(&mut self, governance: Governance) {
+    pub(super) fn set_governance(&mut self, governance: Governance) {
         self.governance = governance;
         self.deadlines.runs_timeout = !governance.runs_clocks;
         self.deadlines.runs_idle = !governance.runs_clocks;
@@ -89,7 +89,7 @@ impl<R> Lifecycle<R> {
         self.phase = Phase::Starting;
         if self.closing.is_some() && self.can_be_suspended() {
             self.answer_launch();
-            return self.set_aside(now);
+            return self.suspend_work(now);
         }
         self.emit(Effect::Start);
         if self.marker.is_held() {

@@ -134,7 +134,7 @@ impl<R> Lifecycle<R> {
             _ if !self.is_open() => {}
 
             Event::Permitted(verdict) => self.permitted(verdict, now),
-            Event::Verdict(verdict) => self.obey(verdict, now),
+            Event::Verdict(verdict) => self.apply_verdict(verdict, now),
             Event::Started => self.started(),
             Event::Found(found) => self.found(found, now),
             Event::Finished(ending) => self.finished(ending, now),
@@ -259,7 +259,7 @@ impl<R> Lifecycle<R> {
     }
 
     /// Brings the fields of the job that only mirror the state up to date.
-    fn mirror(&mut self) {
+    fn update_shown_state(&mut self) {
         let state = match self.marker.stop {
             Some(_) => JobState::Stopping,
             // The question is put a moment after the launch is answered.
@@ -277,8 +277,8 @@ impl<R> Lifecycle<R> {
     }
 
     fn take_effects(&mut self) -> Vec<Effect<R>> {
-        self.mirror();
-        self.release_shutdown();
+        self.update_shown_state();
+        self.answer_shutdown();
         std::mem::take(&mut self.effects)
     }
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::{Ending, JobState, Marker, StopCause};
 
 /// How long the recoverer's first answer may take before the job is reported as kept.
-const FIRST_ANSWER: Duration = Duration::from_secs(1);
+const FIRST_ANSWER_WAIT: Duration = Duration::from_secs(1);
 /// The pause after a recoverer's first failure. It doubles with each one, up to the longest.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -29,16 +29,20 @@ impl<R> Lifecycle<R> {
         } else if marker.durable.is_some() {
             marker.stop.get_or_insert(StopCause::ParentEnded.into());
         }
-        Self::take_up(marker, damage, now)
+        Self::from_marker(marker, damage, now)
     }
 
     /// As [`recover`](Self::recover), for a nested call whose parent is in another process, and
     /// still waits for it.
     pub fn recover_awaited(marker: Marker, now: Moment) -> (Self, Vec<Effect<R>>) {
-        Self::take_up(marker, None, now)
+        Self::from_marker(marker, None, now)
     }
 
-    fn take_up(mut marker: Marker, damage: Option<String>, now: Moment) -> (Self, Vec<Effect<R>>) {
+    fn from_marker(
+        mut marker: Marker,
+        damage: Option<String>,
+        now: Moment,
+    ) -> (Self, Vec<Effect<R>>) {
         marker.job.error = None;
 
         // A caller that comes back has been waiting since the launch.
@@ -77,7 +81,7 @@ impl<R> Lifecycle<R> {
             self.start_stop_deadline(now);
         }
         self.search();
-        self.deadlines.set(Due::Search, Some(now.steady + FIRST_ANSWER));
+        self.deadlines.set(Due::Search, Some(now.steady + FIRST_ANSWER_WAIT));
     }
 
     pub(super) fn search(&mut self) {
@@ -93,7 +97,7 @@ impl<R> Lifecycle<R> {
     pub(super) fn search_is_due(&mut self) {
         match self.phase {
             Phase::Searching { is_asking: true, .. } => {
-                self.keep("its recoverer has not answered yet");
+                self.report_kept("its recoverer has not answered yet");
             }
             _ => self.search(),
         }
@@ -106,7 +110,7 @@ impl<R> Lifecycle<R> {
         match found {
             Found::Running(governance) => {
                 (self.phase, self.recovery) = (Phase::Working, Some(RecoveryAction::Resumed));
-                self.govern(governance);
+                self.set_governance(governance);
                 self.deadlines.note_activity(now.steady);
                 self.follow(now);
             }
@@ -123,9 +127,10 @@ impl<R> Lifecycle<R> {
             }
             Found::Failed(why) => {
                 self.phase = Phase::Searching { failures: failures + 1, is_asking: false };
-                self.keep(&format!("{why}. Its recoverer will be asked again"));
+                self.report_kept(&format!("{why}. Its recoverer will be asked again"));
                 // A stop has a deadline, so its tries stay close together.
-                let longest = if self.marker.stop.is_some() { FIRST_ANSWER } else { LONGEST_PAUSE };
+                let longest =
+                    if self.marker.stop.is_some() { FIRST_ANSWER_WAIT } else { LONGEST_PAUSE };
                 let pause = SHORTEST_PAUSE.saturating_mul(2_u32.saturating_pow(failures));
                 self.deadlines.set(Due::Search, Some(now.steady + pause.min(longest)));
             }
@@ -139,7 +144,7 @@ impl<R> Lifecycle<R> {
 
     fn follow(&mut self, now: Moment) {
         if self.closing.is_some() && self.can_be_suspended() {
-            return self.set_aside(now);
+            return self.suspend_work(now);
         }
         let stop = self.marker.stop.as_ref().map(|stop| stop.cause);
         self.emit(Effect::Follow { stop, follows_crash: !self.marker.was_suspended });
@@ -159,10 +164,10 @@ impl<R> Lifecycle<R> {
         self.phase = Phase::Unreachable;
         (self.deadlines.runs_timeout, self.deadlines.runs_idle) = (false, false);
         self.deadlines.set(Due::GiveUp, None);
-        self.keep(why);
+        self.report_kept(why);
     }
 
-    fn keep(&mut self, why: &str) {
+    fn report_kept(&mut self, why: &str) {
         self.recovery = Some(RecoveryAction::Kept);
         self.edit().job.error = Some(format!("it cannot be followed: {why}"));
     }
@@ -183,16 +188,16 @@ impl<R> Lifecycle<R> {
     fn begin_closing(&mut self, now: Moment) {
         self.closing.get_or_insert_default();
         if matches!(self.phase, Phase::Starting | Phase::Working) && self.can_be_suspended() {
-            self.set_aside(now);
+            self.suspend_work(now);
         }
     }
 
-    pub(super) fn set_aside(&mut self, now: Moment) {
+    pub(super) fn suspend_work(&mut self, now: Moment) {
         self.phase = Phase::Suspended;
         self.emit(Effect::DropWork);
         self.edit().was_suspended = true;
         self.save(Then::Answer(None), now);
-        self.deadlines.silence();
+        self.deadlines.disarm();
     }
 
     pub(super) fn shut_down(&mut self, reply: R, now: Moment) {
@@ -206,8 +211,8 @@ impl<R> Lifecycle<R> {
 
     /// Answers the shutdown once leaving the job loses nothing. A launch is seen through first,
     /// or the next start would find a marker whose work never began.
-    pub(super) fn release_shutdown(&mut self) {
-        let is_left = match self.phase {
+    pub(super) fn answer_shutdown(&mut self) {
+        let is_safe_to_leave = match self.phase {
             Phase::Launching | Phase::Asking | Phase::Permitted | Phase::Starting => return,
             Phase::Working if self.marker.durable.is_none() => return,
             Phase::Draining(_) | Phase::Delivering(_) | Phase::Refused(_) => false,
@@ -215,7 +220,7 @@ impl<R> Lifecycle<R> {
             _ => true,
         };
         for reply in self.closing.as_mut().map(std::mem::take).unwrap_or_default() {
-            self.reply(Some(reply), Ok(is_left));
+            self.reply(Some(reply), Ok(is_safe_to_leave));
         }
     }
 

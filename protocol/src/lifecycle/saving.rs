@@ -102,7 +102,7 @@ impl<R> Lifecycle<R> {
     }
 
     fn write(&mut self, now: Moment) {
-        self.mirror();
+        self.update_shown_state();
         let mut marker = Marker::clone(&self.marker);
         if !marker.is_held() {
             marker.clocks.timeout = self.deadlines.time_left(now.steady);

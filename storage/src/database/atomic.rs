@@ -13,7 +13,7 @@ use crate::{keys, records, table::Changes};
 const MAX_COPY: usize = 4000;
 
 /// The count of commits with this one, and its changes.
-type Copy = (u64, Vec<(Vec<u8>, Option<Vec<u8>>)>);
+type CommitCopy = (u64, Vec<(Vec<u8>, Option<Vec<u8>>)>);
 
 /// Makes the changes, and sets the count of commits. Nothing is synced.
 pub(super) fn write(tree: &sled::Db, changes: &Changes, commits: u64) -> sled::Result<()> {
@@ -59,7 +59,7 @@ fn change<'a>(
 /// Finishes a commit that a crash cut short, if the store counts fewer than its copy. Gives the count.
 pub(super) fn finish(tree: &sled::Db, counted: u64) -> io::Result<u64> {
     let Some(copy) = tree.get(keys::LAST_COMMIT)? else { return Ok(counted) };
-    let (commits, changes) = records::decode::<Copy>(&copy).map_err(|why| {
+    let (commits, changes) = records::decode::<CommitCopy>(&copy).map_err(|why| {
         io::Error::new(io::ErrorKind::InvalidData, format!("its last commit is damaged: {why}"))
     })?;
     if commits > counted {

@@ -37,7 +37,7 @@ pub(crate) struct Table {
     failure: OnceCell<Error>,
     reserve: Reserve,
     /// The bytes that have been committed since sled last took a snapshot.
-    unreplayed: usize,
+    bytes_since_snapshot: usize,
     /// Only for a table in memory, whose overlay is all that there is: the next number.
     counter: Option<Cell<u64>>,
 }
@@ -54,7 +54,7 @@ impl Table {
             overlay: Changes::new(),
             failure: OnceCell::new(),
             reserve,
-            unreplayed: 0,
+            bytes_since_snapshot: 0,
             counter: None,
         })
     }
@@ -69,7 +69,7 @@ impl Table {
             overlay,
             failure: OnceCell::new(),
             reserve,
-            unreplayed: 0,
+            bytes_since_snapshot: 0,
             counter,
         }
     }
@@ -175,7 +175,7 @@ impl Table {
             self.failure = error.clone().into();
         })?;
         self.reserve.hold();
-        self.unreplayed += bytes;
+        self.bytes_since_snapshot += bytes;
         Ok(())
     }
 
@@ -203,7 +203,7 @@ impl Table {
     }
 
     pub(crate) fn is_snapshot_due(&self) -> bool {
-        self.unreplayed > SNAPSHOT_AFTER
+        self.bytes_since_snapshot > SNAPSHOT_AFTER
     }
 
     /// Spares the next start the replay of a long log. sled takes a snapshot only as it opens, so this
@@ -212,7 +212,8 @@ impl Table {
         if !self.is_snapshot_due() {
             return;
         }
-        let has_room = check_room(&self.path, std::mem::take(&mut self.unreplayed)).is_ok();
+        let has_room =
+            check_room(&self.path, std::mem::take(&mut self.bytes_since_snapshot)).is_ok();
         if is_safe
             && has_room
             && self.check().is_ok()
@@ -231,7 +232,7 @@ impl Table {
         let database = Database::open_with_room(&self.path, &mut self.reserve)?;
         self.database.insert(database).store(&self.overlay)?;
         self.overlay.clear();
-        self.unreplayed = 0;
+        self.bytes_since_snapshot = 0;
         tracing::info!("the store was reopened, and takes writes");
         Ok(())
     }

@@ -24,7 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub(crate) use self::question::{ask, pause_clocks};
 use super::{
     UNBOUNDED,
-    mail::{Command, Event, JobRef, Ready, Reply, Retire, Status},
+    mail::{Command, Event, JobRef, Reply, Retire, Status, WantsVerdict},
     session::{Mail, SessionRef},
 };
 use crate::{Context, Error, Receipt, Work, handle::CallerClaims, link::Link, messages::Completed};
@@ -155,7 +155,7 @@ impl JobActor {
                 Effect::Record { serial, why, marker } => self.record(serial, why, *marker, ctx),
                 Effect::AskPermission => self.ask_permission(ctx),
                 Effect::Start => self.start_work(ctx),
-                Effect::AskVerdict => self.link.supervisor.do_send(Ready(self.id())),
+                Effect::AskVerdict => self.link.supervisor.do_send(WantsVerdict(self.id())),
                 Effect::Release => self.context.iter().for_each(|cx| cx.0.release()),
                 Effect::Search(durable) => self.search(durable, ctx),
                 Effect::Follow { stop, follows_crash } => self.follow(stop, follows_crash, ctx),

@@ -16,32 +16,32 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument as _;
 
 use super::{Command, Ctx, Event, JobActor, Mail, Prepared, Reply};
-use crate::{Context, Error, Input, Recovery, Work, error, extend::Beginning};
+use crate::{Context, Error, Input, Recovery, Work, error, extend::StartKind};
 
 impl JobActor {
     pub(super) fn start_work(&mut self, ctx: &mut Ctx) {
         match (self.prepared.take(), &self.context) {
-            (Some(prepared), _) => self.run(*prepared, None, Beginning::New, ctx),
+            (Some(prepared), _) => self.run(*prepared, None, StartKind::New, ctx),
             (None, Some(_)) => {}
             (None, None) => self.feed(Event::Lost("its actor panicked".into()), ctx),
         }
     }
 
     pub(super) fn follow(&mut self, stop: Option<StopCause>, follows_crash: bool, ctx: &mut Ctx) {
-        let beginning =
-            if follows_crash { Beginning::AfterCrash } else { Beginning::AfterShutdown };
+        let start_kind =
+            if follows_crash { StartKind::AfterCrash } else { StartKind::AfterShutdown };
         if let Some(prepared) = self.prepared.take() {
-            self.run(*prepared, stop, beginning, ctx);
+            self.run(*prepared, stop, start_kind, ctx);
         }
     }
 
-    fn run(&mut self, work: Prepared, stop: Option<StopCause>, beginning: Beginning, ctx: &Ctx) {
+    fn run(&mut self, work: Prepared, stop: Option<StopCause>, start_kind: StartKind, ctx: &Ctx) {
         tracing::debug!("started");
         let (actor, marker) = (ctx.address().recipient(), self.lifecycle.marker());
         let Prepared { work: Work { spec, run, executor }, caller, answer_by, .. } = work;
         let link = self.link.clone();
         let cx =
-            Context::new(link, actor, marker, caller, answer_by, beginning, spec.accepts_input);
+            Context::new(link, actor, marker, caller, answer_by, start_kind, spec.accepts_input);
         stop.into_iter().for_each(|cause| cx.0.signal(cause));
         self.context = Some(cx.clone());
 
@@ -59,7 +59,7 @@ impl JobActor {
                     _ = cx.stop_requested() => {}
                 }
             }
-            let has_not_begun = beginning == Beginning::New || is_held_here;
+            let has_not_begun = start_kind == StartKind::New || is_held_here;
             if let Some(cause) = cx.stop_cause().filter(|_| has_not_begun) {
                 let mut ending = Ending::stopped(cause);
                 ending.never_ran = true;
