@@ -104,8 +104,9 @@ impl Builder {
 
     /// Takes the directory, recovers what was unfinished in it, and starts the actors.
     ///
-    /// If the command line has left a daemon in a directory that a host had opened before, that
-    /// daemon gives way. Any other owner makes this [`Error::Locked`].
+    /// Only one runtime can have a directory open, so this fails with [`Error::Locked`] if another
+    /// has it. There is one exception: if the command line has started a daemon in a directory that
+    /// a host had opened before, that daemon stops and lets the host back in.
     pub async fn open(self) -> Result<Runtime, Error> {
         let (opened, opening) = oneshot::channel();
         let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
@@ -159,7 +160,8 @@ impl Builder {
             let _ = opened.send(recovered.map(|report| (link, report)));
             stop.cancelled().await;
         });
-        // The actors are gone before the work is dropped, so none takes that for an ending.
+        // The actors have stopped by now. If the work were dropped first, they would record that as
+        // the ending of each job.
         drop(threads);
         futures::executor::block_on(store.close());
     }

@@ -28,7 +28,7 @@ pub(crate) struct Options {
     pub(crate) call_id: Option<String>,
     pub(crate) name: Option<String>,
     pub(crate) policy: Policy,
-    /// The layer below all others.
+    /// Clocks that apply only where neither the call, the config nor the tool sets them.
     pub(crate) fallback: Policy,
     pub(crate) caller: Option<Arc<Caller>>,
     pub(crate) detach_on_drop: bool,
@@ -36,7 +36,7 @@ pub(crate) struct Options {
     pub(crate) by_task: bool,
     pub(crate) parent: Option<JobId>,
     pub(crate) elapsed: Duration,
-    /// The job that it stops first, and the session that asks for that.
+    /// The job to cancel before this one starts, and the session that asks for that.
     pub(crate) replaces: Option<(JobId, SessionId)>,
 }
 
@@ -107,18 +107,21 @@ impl Call {
         self
     }
 
-    /// Moves the call to the background once this long has passed since it was made. It is for a
-    /// caller that must be answered in time: unlike `background_after`, it goes on while a question
-    /// is open, and no config lengthens it. A tool that is barred from the background stays, and can
-    /// read [`Context::time_to_answer`](crate::Context::time_to_answer). Zero turns it off.
+    /// Moves the call to the background once `limit` has passed since it was made. Zero turns this
+    /// off.
+    ///
+    /// Use it when the caller must be answered in time. Unlike `background_after`, this clock keeps
+    /// running while a question is open, and no config can lengthen it. A tool that is barred from
+    /// the background stays in the foreground, and can read
+    /// [`Context::time_to_answer`](crate::Context::time_to_answer) to finish in time.
     pub fn detach_within(mut self, limit: Duration) -> Self {
         self.options.detach_within = Some(limit).filter(|limit| !limit.is_zero());
         self
     }
 
-    /// Says that if the call goes to the background, its caller follows it as a task and fetches the
-    /// ending by itself. The notice is marked [`by_task`](crate::Notice::by_task), and is withheld
-    /// for as long as the caller keeps its handle or the [`task_receipt`](crate::JobHandle::task_receipt).
+    /// Marks a call whose caller will fetch the ending itself if the job moves to the background,
+    /// as an MCP client does with a task. The notice then has `by_task` set. It is withheld for as
+    /// long as the caller keeps the job's handle or its `task_receipt`.
     ///
     /// This is for Outlast's own daemon, and is not stable.
     #[doc(hidden)]
@@ -127,22 +130,23 @@ impl Call {
         self
     }
 
-    /// Nests it in this job, as [`Context::call`](crate::Context::call) does. It is for work in
-    /// another process, which has no `Context`.
+    /// Nests the call in the job `parent`, as [`Context::call`](crate::Context::call) does. Use it
+    /// when the parent's work runs in another process, and so has no `Context`.
     pub fn nested_in(mut self, parent: JobId) -> Self {
         self.options.parent = Some(parent);
         self
     }
 
-    /// Has it cancel `job`, as the session `by` would, before its own work begins. That happens only
-    /// once this call is allowed, so one that is refused stops nothing. It may take that job's name.
+    /// Cancels `job`, on behalf of the session `by`, just before this call's own work begins. The
+    /// new job may take the old one's name. If this call is refused or denied, nothing is
+    /// cancelled.
     pub fn replacing(mut self, job: JobId, by: SessionId) -> Self {
         self.options.replaces = Some((job, by));
         self
     }
 
-    /// Says that its work has already run for this long. The job's start, its timeout and its
-    /// `background_after` count from then.
+    /// Backdates the job, for work that had already run for `elapsed` when it became a job. The
+    /// job's start time, its timeout and its `background_after` all count from that earlier moment.
     pub fn elapsed(mut self, elapsed: Duration) -> Self {
         self.options.elapsed = elapsed;
         self
@@ -157,9 +161,10 @@ impl Call {
     /// Makes a dropped handle move the call to the background, where it would cancel it. This is
     /// for a remote caller, whose lost connection is not a decision. The call is stored before it starts.
     ///
-    /// Such a caller can also be lost after the ending, so that becomes a notice even in the
-    /// foreground. The call itself withholds it: nobody sees it unless the handle is dropped without
-    /// being awaited, or the receipt from [`settle`](crate::JobHandle::settle) without being acknowledged.
+    /// Such a caller can also be lost between the ending and its reading of the result. So the
+    /// ending becomes a notice even in the foreground, and the call withholds that notice. The
+    /// session sees it only if the handle is dropped without being awaited, or if the receipt from
+    /// [`settle`](crate::JobHandle::settle) is dropped without being acknowledged.
     pub fn detach_on_drop(mut self) -> Self {
         self.options.detach_on_drop = true;
         self
@@ -175,7 +180,8 @@ impl From<Work> for Call {
 }
 
 impl Target {
-    /// Tells a repeat of this call from another call with its key, without storing the input.
+    /// A digest of the call. When a key is used again, the digest shows whether the call is the
+    /// same one, so the input itself need not be stored.
     pub(crate) fn fingerprint(&self) -> [u8; 16] {
         let mut call = match self {
             Self::Tool { name, input } => serde_json::json!([name, input]),

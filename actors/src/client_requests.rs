@@ -1,4 +1,7 @@
-//! A call and a spec as the requests that `outlast::Client` sends. No user can name those types.
+//! Converts a [`Call`] or a [`Spec`] into the request that `outlast::Client` sends to the daemon.
+//!
+//! The conversions are here because they read private fields. They are not part of the public API,
+//! since `outlast` does not export the request types.
 
 use std::sync::Arc;
 
@@ -6,7 +9,8 @@ use outlast_protocol::wire::{CallRequest, RegisterRequest};
 
 use crate::{Call, Spec, call::Target};
 
-/// The request, and whether a dropped handle detaches the call. It fails for what no route takes.
+/// Gives the request, and whether a dropped handle detaches the call. It fails if the call has an
+/// option that the HTTP API cannot carry.
 #[doc(hidden)]
 impl TryFrom<Call> for (CallRequest, bool) {
     type Error = &'static str;
@@ -47,7 +51,8 @@ impl TryFrom<Call> for (CallRequest, bool) {
     }
 }
 
-/// The request, and whether the work is graceful. It fails for what no route takes.
+/// Gives the request, and whether the work is graceful. It fails if the spec has an option that the
+/// HTTP API cannot carry.
 #[doc(hidden)]
 impl TryFrom<Spec> for (RegisterRequest, bool) {
     type Error = String;

@@ -74,8 +74,8 @@ pub enum Error {
     /// [`Runtime::drain`](crate::Runtime::drain) ran out of time with these jobs unfinished.
     #[error("jobs are still unfinished: {}", .0.iter().map(|job| format!("{} ({})", job.id, job.title)).collect::<Vec<_>>().join(", "))]
     Unfinished(Vec<Job>),
-    /// These jobs were told to stop, and are on machines that cannot be reached. They stay `stopping`,
-    /// and each still ends in one notice.
+    /// These jobs were told to stop, but they run on machines that cannot be reached. Each stays
+    /// `stopping` until its machine answers, and then ends with one notice as usual.
     #[error("{}. The stop is recorded, and is carried out when the machine answers", .0.iter().map(|job| format!("{} {}", job.id, job.summary())).collect::<Vec<_>>().join("; "))]
     OutOfReach(Vec<Job>),
     /// The runtime has shut down, or the actor that had the request died before it answered.

@@ -16,9 +16,9 @@
 //! - A stop is recorded, then signalled.
 //! - An ending is committed with its notice, then shown. Its Job actor stays until that is done.
 //!
-//! This crate knows no particular tool. What it exports is exactly the public API of `outlast`, less
-//! the plugins. They depend on no other crate of ours, so they can use nothing that an outside
-//! author cannot.
+//! This crate knows no particular tool. Its exports are the public API of `outlast`, apart from the
+//! plugins and the client. The plugins reach the runtime only through these exports, so they can do
+//! nothing that an outside author cannot.
 
 mod actor;
 mod builder;

@@ -31,7 +31,7 @@ use crate::{
     threads::Executors,
 };
 
-/// The pause between tries at a write that must land.
+/// The pause between tries of a write that must succeed in the end, such as a job's ending.
 pub(crate) const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 pub(crate) type Link = Arc<Core>;
@@ -100,7 +100,7 @@ impl Core {
         self.session(session, |reply| Mail::Acknowledge(ids, reply))
     }
 
-    /// The jobs that someone in this session waits for, other than a job that they are nested in.
+    /// The session's foreground jobs, without the calls that are nested in other jobs.
     pub(crate) async fn foreground_calls(&self, session: SessionId) -> Result<Vec<JobRef>, Error> {
         let mut jobs = self.session(session, Mail::Jobs).await?;
         jobs.retain(|job| {
@@ -117,7 +117,8 @@ impl Core {
         self.store.read(read).await.map_err(Error::storage)
     }
 
-    /// For what has nothing to do with notices.
+    /// As `read`, but it may still see notices whose acknowledgement waits for a commit. It does
+    /// not force that commit, so use it for reads that do not involve notices.
     pub(crate) async fn peek<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Ledger) -> Result<T, outlast_storage::Error> + Send + 'static,

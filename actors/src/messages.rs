@@ -28,8 +28,9 @@ impl Start {
         Self { session, call: call.into(), awaited: None }
     }
 
-    /// Sends it. actix goes on with a message whose answer nobody awaits, so if this future is dropped
-    /// while the call waits for its tool or the hook, the supervisor is left a way to tell.
+    /// Sends the message. actix keeps handling a message even when nobody awaits the answer. So if
+    /// this future is dropped while the call waits for its tool or the permission hook, `awaited`
+    /// lets the supervisor notice, and start nothing.
     pub(crate) async fn send(mut self, link: &Link) -> Result<JobHandle, Error> {
         let awaited = Arc::new(());
         self.awaited = (!self.call.options.detach_on_drop).then(|| Arc::downgrade(&awaited));

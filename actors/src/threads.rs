@@ -55,8 +55,8 @@ pub(crate) fn check_room() -> io::Result<()> {
     })
 }
 
-/// The executor of the actors' own thread. They do no I/O, and without a driver for it a wake-up is
-/// no system call unless the thread sleeps.
+/// The executor of the actors' thread. The actors do no I/O, so it has no I/O driver. Waking it
+/// then needs a system call only if the thread is asleep.
 pub(crate) fn for_actors() -> io::Result<Runtime> {
     Builder::new_current_thread().enable_time().build()
 }
@@ -86,7 +86,8 @@ impl Executors {
     }
 }
 
-/// Runs someone else's code on `executor`, and words its error, panic or lateness.
+/// Runs a tool's, a plugin's or a hook's code on `executor`. If that code fails, panics or takes
+/// longer than `limit`, the error says so in words.
 ///
 /// The clock runs on the caller's thread, so it holds even if that code blocks its own.
 pub(crate) async fn guarded<T: Send + 'static>(

@@ -26,7 +26,7 @@ pub struct Caller {
     extensions: Extensions,
 }
 
-/// They are no part of a caller's value, so any two are equal.
+/// The values of [`Caller::with_extension`]. They are ignored when callers are compared.
 #[derive(Clone, Default)]
 struct Extensions(Vec<Arc<AssertUnwindSafe<Box<dyn Any + Send + Sync>>>>);
 
@@ -54,8 +54,9 @@ impl Caller {
         Self { env: Some(env.collect()), ..self }
     }
 
-    /// Adds something that a host knows of the caller, for a tool to find by its type. It stays in
-    /// this process, and is dropped when the call and its nested calls are over.
+    /// Attaches a value of the host's own, which a tool can get with
+    /// [`extension`](Self::extension). It is never serialized, and is dropped when the call and its
+    /// nested calls are over.
     pub fn with_extension(mut self, value: impl Any + Send + Sync) -> Self {
         self.extensions.0.push(Arc::new(AssertUnwindSafe(Box::new(value))));
         self

@@ -139,8 +139,8 @@ pub struct Ending {
     pub leftovers: Vec<Leftover>,
     /// When the work ended, if that was before the runtime learned of it.
     pub at: Option<Timestamp>,
-    /// A next step to suggest. It follows the output in the result and the notice of work that gives
-    /// no result of its own.
+    /// A next step to suggest to the reader. If there is no `result`, it is added after the output,
+    /// both in the job's result and in its notice.
     pub advice: Option<String>,
 }
 
@@ -181,7 +181,8 @@ impl Ending {
         Self::new(JobState::Interrupted, Some(why.into()))
     }
 
-    /// The work was lost before it began, and there is proof of that. The job is `interrupted`.
+    /// The work was lost, and it is certain that it never began. The job ends `interrupted`, with
+    /// `never_ran` set.
     pub fn never_started(why: impl Into<String>) -> Self {
         Self { never_ran: true, ..Self::interrupted(why) }
     }

@@ -12,7 +12,7 @@ use crate::{
     Ending, JobId, Leftover, Question, SessionId, Timestamp, WaitsFor, text, units::format_duration,
 };
 
-/// Follows the mention of a text that a model was shown only a part of.
+/// Tells a model how to read the rest of a text that was cut. It follows the name of that text.
 pub(crate) const HOW_TO_PAGE: &str = "which `jobs` pages through with `output` and `offset` 0";
 
 /// Where a job stands. The last five states are final. Version 1 of the HTTP API will have no others.
@@ -227,7 +227,8 @@ impl Job {
         words
     }
 
-    /// Where to read what a bounded text left out: the path of its log, or else its result.
+    /// Where to find the output that was cut from a result or a notice, in words for a model. It is
+    /// the path of the job's log, or, if there is no log, how to page through the result.
     pub fn whereabouts(&self) -> String {
         match &self.log_path {
             Some(path) => text::clean(path.as_os_str().as_encoded_bytes()),

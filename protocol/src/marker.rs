@@ -28,7 +28,8 @@ pub struct Marker {
     pub awaits_permission: bool,
     /// Whether an orderly shutdown set its work aside. After a crash this is `false`.
     pub was_suspended: bool,
-    /// Why it is cancelled, if that is because it can never be released.
+    /// If it was cancelled because it can never run, the reason: a job that it waited for has
+    /// failed, for example.
     pub why_cancelled: Option<String>,
     /// The job whose process made the call.
     pub launcher: Option<JobId>,

@@ -26,8 +26,9 @@ pub struct Report {
 }
 
 impl Report {
-    /// Adds the structured value to the result's text, for a reader that gets only that. It is left
-    /// out if the text has it already, and only named if the two would not fit the bound.
+    /// Appends the structured value to the result's text, for a reader that is shown only text.
+    /// Nothing is added if the text already has the value. If both would not fit in a result, a
+    /// line that says where to find the value is added instead.
     pub fn spell_out(&mut self) {
         let Some(result) = &mut self.result else { return };
         let Some(json) = result.value_beyond_text().map(Value::to_string) else { return };
@@ -37,8 +38,9 @@ impl Report {
         };
     }
 
-    /// What to show a model: the bounded result and, unless all went well, how the job stands. A
-    /// tool's own text is as it was given, so make it `text::plain` for a terminal.
+    /// What to show a model: the result, cut to the size limit, and then the job's status unless it
+    /// succeeded cleanly. A tool's own text is not cleaned, so pass this through `text::plain`
+    /// before printing it on a terminal.
     pub fn text(&self) -> String {
         self.text_within(Limit::RESULT)
     }
@@ -58,7 +60,8 @@ pub impl Report {
         let all_went_well = self.job.state == JobState::Succeeded && self.job.leftovers.is_empty();
         let status = format!("[{} {}]", self.job.id, as_sentence(self.job.summary()));
         let limit = if all_went_well { limit } else { limit.less(&status) };
-        // A job can both log and give back a text, and the rest of that is not in the log.
+        // If the text is cut, the reader is told where the rest is. A job can have both a log and a
+        // separate result text, and the rest of that text is not in the log.
         let rest =
             if *text == self.output { self.job.whereabouts() } else { self.job.its_result() };
         let body = text::bounded(text, limit, &rest);

@@ -63,7 +63,7 @@ pub enum Verdict {
 #[derive(Debug, Default)]
 pub struct WaitingRoom {
     entries: Vec<Entry>,
-    /// The places of each queue. One that is not here has one.
+    /// How many jobs each queue runs at once. A queue that is not listed runs one.
     sizes: HashMap<String, usize>,
     /// The jobs whose endings matter here: those in `entries`, and those that they wait for. With
     /// this, the ending of any other job costs one lookup however long the queues are.
@@ -77,7 +77,7 @@ struct Entry {
     id: JobId,
     queue: Option<String>,
     awaited: Vec<JobId>,
-    /// One that a person has yet to allow takes no place from the others.
+    /// A job that still waits for permission takes no place in its queue.
     awaits_permission: bool,
     /// `Run` and `Never` are final.
     verdict: Verdict,
@@ -116,7 +116,8 @@ impl WaitingRoom {
         });
     }
 
-    /// Notes that a job needs nobody's permission any more. It is told its verdict again.
+    /// Notes that a job no longer waits for permission. Its verdict is sent again, even if
+    /// unchanged, since the job may have lost it in a panic.
     pub fn ready(&mut self, id: JobId) {
         if let Some(entry) = self.entries.iter_mut().find(|entry| entry.id == id) {
             (entry.awaits_permission, entry.is_verdict_sent) = (false, false);
@@ -158,14 +159,16 @@ impl WaitingRoom {
         if holders.len() >= self.size_of(queue) { holders } else { Vec::new() }
     }
 
-    /// Gives out the free places, and the verdicts that their jobs have not been told yet.
+    /// Gives the free places to the jobs that are next in line, and returns the verdicts that have
+    /// not been sent yet.
     ///
     /// A job that still waits for another is passed over, and keeps its rank for later.
     pub fn advance(&mut self) -> Vec<(JobId, Verdict)> {
         if !std::mem::take(&mut self.has_changed) {
             return Vec::new();
         }
-        // For each queue, the jobs that run and then those in line.
+        // For each queue, a count of the running jobs. `judge` adds each job in line to it, which
+        // gives that job's place.
         let mut counts: HashMap<String, usize> = HashMap::new();
         let running = self.entries.iter().filter(|entry| entry.verdict == Verdict::Run);
         for queue in running.filter_map(|entry| entry.queue.clone()) {
@@ -211,7 +214,8 @@ impl WaitingRoom {
 }
 
 impl Marker {
-    /// Whether it waits for a queue or for other jobs. While this is on disk, nothing has run.
+    /// Whether the job waits for a queue or for other jobs. If the marker on disk is held, the job
+    /// has not run.
     pub fn is_held(&self) -> bool {
         self.job.waits_for.as_ref().is_some_and(|it| it.reason.is_none())
     }

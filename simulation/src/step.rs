@@ -143,7 +143,8 @@ impl Step {
     }
 }
 
-/// Mostly the long road of a claim: quick calls in one session, which wait for each other's news.
+/// Mostly claims that pass from job to job: quick calls in one session, which wait for each other's
+/// endings.
 fn news_step(rng: &mut Rng) -> Step {
     let (any, call) = (rng.usize(..60), call(rng));
     let plain = Call { session: 0, kind: Kind::Plain, needs_permission: false, ..call };

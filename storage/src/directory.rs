@@ -22,16 +22,18 @@ use crate::{CrashPoint, Error, Owner, Role};
 /// The layout of keys and records that this version writes.
 const FORMAT: u32 = 2;
 
-/// How long an owner that was just dropped or killed may take to let go.
+/// How long to wait for the lock of an owner that was just dropped or killed.
 const UNLOCK_WAIT: Duration = Duration::from_millis(250);
-/// How long a guest may take to leave. It is longer than the slowest orderly stop.
+/// How long a host waits for a [guest](Role::Guest) daemon to exit. It is longer than the slowest
+/// orderly stop.
 const GUEST_EXIT_WAIT: Duration = Duration::from_secs(45);
 
 /// Where things are in a state directory.
 #[derive(Debug, Clone)]
 pub struct Directory {
     path: PathBuf,
-    /// The lock file that was taken there. It is kept open, so no other file can get its identity.
+    /// The identity of the directory's lock file. That file is kept open, so no other file can get
+    /// the same identity.
     lock: Option<Identity>,
 }
 

@@ -1,8 +1,9 @@
 //! Who has a state directory, and how a host gets its own back from a daemon.
 //!
-//! The command line starts a daemon wherever it looks. In a directory that a host has used, that
-//! daemon is a guest. A host that finds a guest holds a lock on the file `owner` while it waits. The
-//! guest sees that lock, and stops.
+//! The command line starts a daemon in any directory that has no owner. If a host (a program that
+//! embeds the runtime) has used that directory before, the daemon is only a *guest* there. When the
+//! host comes back, it holds a lock on the file `owner` while it waits. The guest sees that lock,
+//! and stops.
 
 use std::{
     env, fmt,
@@ -74,8 +75,8 @@ impl Owner {
         })
     }
 
-    /// Asks the directory's guest to leave, for as long as the file is kept. It fails in the instant
-    /// in which the guest looks.
+    /// Asks the directory's guest to leave, for as long as the returned file is kept open. This
+    /// fails if the guest is testing the lock at that instant, so the caller must try again.
     pub(crate) fn ask_guest_to_leave(directory: &Path) -> Option<File> {
         File::open(directory.join(FILE)).ok().filter(|file| files::try_lock_shared(file).is_ok())
     }
@@ -85,7 +86,8 @@ impl Owner {
         let program = env::current_exe().unwrap_or_default();
         let program = one_line(&program.file_name().unwrap_or_default().to_string_lossy(), 64);
         let line = format!("{} {} {program}\n", std::process::id(), role.word());
-        // In place, so that it needs no new space, and a waiting host's lock stays on this file.
+        // The file is overwritten in place, so that it needs no new space, and a waiting host's
+        // lock stays on the same file.
         let mut file = private_file().open(directory.join(FILE))?;
         file.write_all(line.as_bytes())?;
         file.set_len(line.len() as u64)

@@ -50,7 +50,7 @@ impl Reserve {
 /// Refuses a commit of this many bytes before sled can run out of room in it. After that sled may
 /// refuse reads too, until there is room to reopen it.
 pub(crate) fn check_room(store: &Path, bytes: usize) -> io::Result<()> {
-    // For a test, this stands in for a writer that takes the room just after the check.
+    // A test can turn the check off, to act as if another writer took the room just after it.
     let skips_check =
         cfg!(feature = "crash-points") && env::var_os("OUTLAST_BLIND_TO_ROOM").is_some();
     match free_bytes(store) {

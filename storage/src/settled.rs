@@ -1,4 +1,4 @@
-//! The notices that have been handed on, and whose acknowledgement is not committed yet.
+//! The notices whose news has reached a caller, but whose acknowledgement is not committed yet.
 //!
 //! Their ids are appended to a file that is never synced. The kernel keeps that through a kill of the
 //! process, so the next start can finish the acknowledgement. Only a power cut or a full disk can
@@ -40,8 +40,9 @@ impl Settled {
 
     /// Notes an acknowledgement that is about to be queued.
     pub(crate) fn begin(&self, ids: &[NoticeId]) {
-        // The start of one id can be another whole id, so only an id with its `;` counts. The line
-        // break comes first to part it from a write that was cut short.
+        // A write can be cut short, and the start of one id can be another whole id. So an id
+        // counts only if its `;` follows, and each begins with a line break that parts it from a
+        // torn one before it.
         let lines: String = ids.iter().map(|id| format!("\n{id};")).collect();
         let mut state = self.state();
         state.in_flight += 1;

@@ -18,8 +18,8 @@ use crate::{
 /// The most writes in one commit. It bounds how long the first of them waits.
 const MAX_GROUP: usize = 1024;
 
-/// How long a write that nobody waits for may wait for a commit to join. With one of its own it would
-/// hold up the next launch for a whole sync.
+/// How long a deferred write waits to share the commit of another write. A commit of its own would
+/// delay the next launch by a whole sync.
 const MAX_DEFERRAL: Duration = Duration::from_millis(50);
 /// After this long with nothing to do, the thread may take a [snapshot](Table::snapshot_if_due).
 const IDLE_BEFORE_SNAPSHOT: Duration = Duration::from_secs(5);
@@ -32,10 +32,10 @@ type Read = Box<dyn FnOnce(&mut Ledger) + Send>;
 
 enum Request {
     Write(Write),
-    /// A write that nobody waits for.
+    /// A write that nobody waits for, and whose commit may be put off for [`MAX_DEFERRAL`].
     DeferredWrite(Write),
     Read(Read),
-    /// A read that need not see those.
+    /// A read that need not see the deferred writes, and so does not force their commit.
     Peek(Read),
     Close(oneshot::Sender<()>),
 }
@@ -59,7 +59,8 @@ impl Store {
     pub fn open_as(path: &Path, role: Role) -> Result<Self, Error> {
         let (directory, lock) = Directory::claim(path, role)?;
         let table = Table::open(directory.database())?;
-        // Only now, so that a store that cannot be opened stays open to the version that wrote it.
+        // The format is raised only after the store has opened. If it cannot be opened, the older
+        // version that wrote it can still use the directory.
         directory.raise_format()?;
         let (settled, left) = Settled::open(&directory.settled());
         let ledger = Ledger { table, directory: directory.clone() };
@@ -168,7 +169,7 @@ impl Store {
         let path = self.directory.database();
         let threshold = self.read(move |_| Ok(compaction::threshold(&path))).await?;
         let (mut alive, mut next) = (0, Some(sled::IVec::default()));
-        // In steps, so that other requests do not wait for the weighing too.
+        // The live entries are weighed in steps, so that other requests are served in between.
         while let Some(after) = next {
             if alive >= threshold {
                 return Ok(());

@@ -34,7 +34,7 @@ use crate::{
 const PREPARE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_NESTING: usize = 16;
 const MAX_AWAITED: usize = 256;
-/// The most of its command that a job carries into every list and event. Any script fits.
+/// A job's command is copied into every list and event, so it is cut to this length.
 const MAX_COMMAND_BYTES: usize = 128 << 10;
 
 impl Handler<Start> for JobSupervisor {
@@ -90,7 +90,7 @@ async fn launch(link: &Link, start: Start, caller: Attendance) -> Result<JobHand
     marker.hold(work.spec.queue.take(), after.iter().map(JobHandle::id).collect());
     let permission = authorise(link, &marker.job, &work.spec, input).await?;
     marker.awaits_permission = permission.is_some();
-    // Only now, since the hook must judge all of it.
+    // The command is shortened only after the permission hook has seen all of it.
     marker.job.command = marker.job.command.map(|it| text::shorten(&it, MAX_COMMAND_BYTES));
 
     let plan = Plan { marker, governance: work.spec.governance, caller };
@@ -136,7 +136,8 @@ async fn prepare(link: &Link, target: Target, origin: &Origin) -> Result<(Work, 
     Ok((work, input))
 }
 
-/// Tries the input as it is, and then as it was plainly meant. Gives the one that the tool took.
+/// Asks the tool to prepare the call. If the tool refuses the input, corrects obvious slips such as
+/// `"80"` for a number, and asks once more. Gives the work and the input that the tool took.
 fn prepare_as_meant(
     tool: &dyn Tool,
     input: Value,
@@ -199,7 +200,8 @@ fn first_marker(link: &Link, spec: &Spec, options: &Options, job: Job) -> Result
     }
     let mut clocks = policy.clocks();
     for clock in [&mut clocks.timeout, &mut clocks.background_after].into_iter().flatten() {
-        // Zero would be stored as a clock that is off.
+        // The time that has elapsed is taken off, but a millisecond is left, because zero would
+        // turn the clock off.
         *clock = clock.saturating_sub(options.elapsed).max(Duration::from_millis(1).min(*clock));
     }
     Ok(Marker {
@@ -213,7 +215,7 @@ fn first_marker(link: &Link, spec: &Spec, options: &Options, job: Job) -> Result
     })
 }
 
-/// The jobs that these names or ids mean now.
+/// Resolves the names and ids of the jobs that a call is to run after.
 async fn find_awaited(
     link: &Link,
     session: &SessionId,
@@ -233,7 +235,8 @@ async fn find_awaited(
     Ok(jobs)
 }
 
-/// Asks the hook. Gives what a person must be asked, if the hook leaves it to one.
+/// Asks the permission hook. If the hook leaves the decision to a person, gives the question to put
+/// to them.
 async fn authorise(
     link: &Link,
     job: &Job,
@@ -241,7 +244,8 @@ async fn authorise(
     input: Value,
 ) -> Result<Option<String>, Error> {
     let Some(hook) = link.settings.hook.as_ref().map(Arc::clone) else { return Ok(None) };
-    // The job has its tool's name only as one short line.
+    // `job.tool` was cut to one short line. If that changed it, the hook gets the exact name as an
+    // alias, so that a rule about that name still applies.
     let exact = Some(&spec.tool).filter(|&name| *name != job.tool);
     let aliases = spec.aliases.iter().chain(exact).cloned().collect();
     let request = PermissionRequest { job: job.clone(), input, aliases };
@@ -256,8 +260,8 @@ async fn authorise(
     }
 }
 
-/// Tells the jobs that a call is nested in. A child with a marker needs them to have one, so that a
-/// restart finds whom it belonged to.
+/// Tells the parent and its own ancestors that they have a nested call. If that call has a marker,
+/// they must store theirs first, so that a restart can find the job that it belonged to.
 async fn tell_ancestors(link: &Link, parent: JobId, needs_marker: bool) -> Result<(), Error> {
     let ancestors = link.select(Select::Nesting(parent)).await?;
     if ancestors.len() >= MAX_NESTING {

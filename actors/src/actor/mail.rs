@@ -38,10 +38,10 @@ pub(crate) enum Command {
     Answer(NoticeId, Answer, Reply<()>),
     Withdraw(NoticeId),
     Input(Input),
-    /// Claims that go to the job's caller with its result. With an excerpt, they go only if the
-    /// result repeats that.
+    /// Claims on other jobs' notices, whose news this job's result will carry. They go to the job's
+    /// caller with the result. If there is an excerpt, they go only if the result contains it.
     HandOver(Receipt, Option<Excerpt>),
-    /// This is where the job's latest caller takes such claims.
+    /// The job has a new caller, and claims that are handed over go here.
     Caller(Weak<CallerClaims>),
     /// The session has the ending.
     Delivered(Completed),
@@ -224,7 +224,8 @@ impl Message for Retire {
     type Result = ();
 }
 
-/// Tells the supervisor that a held job needs nobody's permission, and wants its verdict.
+/// Tells the supervisor that a held job no longer waits for permission, and asks whether it may
+/// run.
 pub(crate) struct WantsVerdict(pub(crate) JobId);
 
 impl Message for WantsVerdict {

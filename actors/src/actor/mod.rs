@@ -1,7 +1,7 @@
 //! The four kinds of actor, and the steps that span them.
 //!
 //! Each module uses only those before it: `mail`, then `session`, `job` and `table`, then
-//! `supervisor`, and last `admission`, `control` and `recovery`.
+//! `supervisor`, and last `admission`, `control`, `queues` and `recovery`.
 
 mod admission;
 mod control;

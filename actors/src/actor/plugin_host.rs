@@ -14,7 +14,8 @@ use crate::{
     threads::guarded,
 };
 
-/// How long a generation's start holds up the next one's.
+/// Plugins start in order. If one has not finished starting after this long, the next starts
+/// anyway.
 const HEAD_START: Duration = Duration::from_secs(1);
 
 /// One place in the plugin list.
@@ -25,8 +26,9 @@ struct Slot {
     /// Why that revision is not the one running.
     failure: Option<String>,
     running: Option<(Generation, Scope)>,
-    /// What to run if the running one fails to bring its promised tools: an earlier revision that
-    /// worked, or the one that was asked for while that earlier one runs.
+    /// The generation to switch to if the running one fails to bring its promised tools. Usually it
+    /// is an earlier revision that worked. While that earlier revision runs, it is the one that was
+    /// asked for.
     fallback: Option<Generation>,
 }
 
@@ -35,7 +37,8 @@ impl Slot {
         self.running.as_ref()?.1.promise()
     }
 
-    /// The latest of its generations that had its tools. Ask before it is closed.
+    /// The latest of this plugin's generations that got its tools. Call this before the running one
+    /// is closed, since closing forgets its promise.
     fn last_working(&self) -> Option<Generation> {
         match self.promise() {
             Some(_) if self.failure.is_none() => self.fallback.clone(),
@@ -109,7 +112,8 @@ impl Handler<Activate> for PluginHost {
                 Some((slot.id.clone(), slot.running.as_ref()?.1.clone(), slot.promise()?))
             });
             let promised: Vec<_> = promised.collect();
-            // Promised tools can take long, and hold up no other call or activation.
+            // Promised tools can take long to come. The lock is released first, so that waiting for
+            // them delays no other call or activation.
             drop((locked, rebuilding));
             let demand = Demand { caller: Arc::new(caller), is_urgent: true };
             let outcomes = promised
@@ -229,7 +233,8 @@ impl Rebuilder {
         if let Some(older) = self.swap(slots, scope, Some(failure.clone())).await
             && let Some(promise) = older.promise()
             && promise.demand(&self.link, demand.clone()).await.is_err()
-            // Neither works now, so the one that was asked for goes on trying.
+            // Neither revision works now, so switch back to the one that was asked for, and let it
+            // keep trying.
             && let Some(promise) = self.swap(slots, &older, None).await.and_then(|it| it.promise())
         {
             promise.demand_for_listing(&self.link, demand.caller.clone()).await;
@@ -237,8 +242,11 @@ impl Rebuilder {
         Err(failure)
     }
 
-    /// Has a generation that still runs change places with its fallback, and gives the new scope.
-    /// With no `failure` the revision that was asked for is back, and has no fallback any more.
+    /// If the generation of `scope` still runs, closes it, starts its fallback, and gives the new
+    /// scope.
+    ///
+    /// With a `failure`, the closed generation becomes the fallback. Without one, this is a switch
+    /// back to the revision that was asked for, and no fallback is kept.
     async fn swap(
         &self,
         slots: &Mutex<Vec<Slot>>,

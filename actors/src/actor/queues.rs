@@ -16,7 +16,8 @@ impl JobSupervisor {
             return;
         }
         self.waiting.enter(marker);
-        // One that is not shown as ended has yet to retire, and the room is told then.
+        // The room hears of an unfinished job's ending when that job retires. For those that have
+        // ended already, it must be told now.
         for job in after.iter().map(JobHandle::job).filter(|job| job.state.is_final()) {
             self.waiting.ended(job.id, Some(job.state));
         }
@@ -34,7 +35,8 @@ impl JobSupervisor {
         }
     }
 
-    /// Refuses a job that would wait for one that may be waiting for it.
+    /// Refuses a job that would wait for one of the jobs that called it, since each could then wait
+    /// for the other for ever.
     pub(super) fn check_deadlock(&self, marker: &Marker) -> Result<(), Error> {
         let job = &marker.job;
         if !marker.is_held() {

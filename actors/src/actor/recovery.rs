@@ -54,7 +54,8 @@ pub(crate) async fn recover_all(link: &Link) -> Result<RecoveryReport, Error> {
     let jobs = link.supervisor.send(Restore { markers, links, last_order, awaited }).await?;
     CrashPoint::JobsReadopted.reach();
 
-    // All the recoverers run together. A job whose recoverer is slow soon says that it is kept.
+    // The recoverers run concurrently. This wait is short even if one is slow, because its job is
+    // reported as kept after a second.
     for job in &jobs {
         job.until(|status| status.recovery.is_some()).await?;
     }
@@ -73,7 +74,8 @@ pub(crate) async fn recover_all(link: &Link) -> Result<RecoveryReport, Error> {
     Ok(RecoveryReport { jobs: jobs.iter().map(report).collect() })
 }
 
-/// How the jobs ended that held ones have yet to hear of.
+/// The final states of the finished jobs that held jobs still wait for. A state is `None` if that
+/// job's record is gone.
 async fn awaited(
     link: &Link,
     markers: &[(Marker, Option<String>)],
@@ -91,7 +93,8 @@ async fn awaited(
     .await
 }
 
-/// A marker in place of a damaged one, whose bytes are copied to where nothing overwrites them.
+/// Makes a marker to stand in for a damaged one, and copies the damaged bytes to where nothing
+/// overwrites them.
 async fn stand_in(link: &Link, damaged: Unreadable) -> (Marker, Option<String>) {
     let Unreadable { job, session, error } = damaged;
     tracing::warn!(%job, %error, "a job cannot be recovered, and is kept");

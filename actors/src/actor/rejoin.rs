@@ -7,8 +7,8 @@ use outlast_protocol::{JobId, Key, SessionId, lifecycle::Attendance, session::Ho
 use super::mail::{Command, Event};
 use crate::{Error, JobHandle, Receipt, Runtime, handle::CallerClaims, link::Link};
 
-/// The job that this key has launched, if it has. `caller` is `None` for a background call, which
-/// does not wait for the job.
+/// Finds the job that this key has already launched, if any. `caller` is `None` for a background
+/// call, which does not wait for the job.
 pub(super) async fn rejoin(
     link: &Link,
     session: &SessionId,
@@ -42,8 +42,8 @@ pub(crate) async fn attend(
     id: JobId,
     caller: Attendance,
 ) -> Result<JobHandle, Error> {
-    // The claim comes first. If the job then still takes a caller, its ending is behind the claim in
-    // the session's mailbox.
+    // This races with the job's ending. The claim is taken first, so if the job still accepts a
+    // caller afterwards, the session is sure to get the claim before the ending.
     let claims = CallerClaims::new(link.claim(session.clone(), id, Holder::Caller).await?);
     let live = link.find(id).await?;
     if let Some(job) = &live {
@@ -53,7 +53,8 @@ pub(crate) async fn attend(
         }
         job.gone().await?;
     }
-    // It has ended, so the call stands in for its notice as a wait would.
+    // The job has ended. Unless its first caller was given a placeholder, this call returns the
+    // result, so it withholds the notice as `Session::wait` would.
     let status = match live {
         Some(job) => job.status,
         None => Runtime::borrowed(link.clone()).status(id).await?,

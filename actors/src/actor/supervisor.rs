@@ -38,7 +38,7 @@ pub(crate) struct JobSupervisor {
     pub(super) table: JobTable,
     pub(super) waiting: WaitingRoom,
     sessions: Sessions,
-    /// Each lets one launch at a time use a key.
+    /// One lock for each key in use, so that two launches with the same key cannot both make a job.
     key_locks: WeakValueHashMap<(SessionId, String), Weak<Mutex<()>>>,
     /// The [`Marker::order`] of the latest launch.
     last_order: u64,
@@ -160,7 +160,8 @@ impl Handler<Admit> for JobSupervisor {
 
 /// What the store held at the start. No limit applies to these jobs: their work already exists.
 pub(super) struct Restore {
-    /// Each with the reason why the real one cannot be read, if it only stands in for that.
+    /// The markers. One that stands in for a damaged marker comes with the reason why that cannot
+    /// be read.
     pub(super) markers: Vec<(Marker, Option<String>)>,
     pub(super) links: Vec<(SessionId, SessionId)>,
     pub(super) last_order: u64,
@@ -175,7 +176,8 @@ impl Message for Restore {
 impl Handler<Restore> for JobSupervisor {
     type Result = MessageResult<Restore>;
 
-    /// All in one step, so that resumed work finds every other job, its own descendants above all.
+    /// Restores all the jobs in one step. Resumed work can then find every other job from its first
+    /// moment, which matters most for its own descendants.
     fn handle(&mut self, restore: Restore, _: &mut Context<Self>) -> Self::Result {
         self.last_order = restore.last_order;
         for (one, other) in restore.links {
@@ -286,7 +288,8 @@ impl Handler<Names> for JobSupervisor {
     }
 }
 
-/// Two names are one conversation, as the store already knows.
+/// Tells the supervisor that two session names are now one conversation. The link is already
+/// stored.
 pub(crate) struct Linked(pub(crate) SessionId, pub(crate) SessionId, pub(crate) Reply<()>);
 
 impl Message for Linked {

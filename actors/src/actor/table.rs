@@ -14,7 +14,8 @@ use super::mail::{Event, JobRef, Select, Status};
 pub(super) struct JobTable {
     jobs: HashMap<JobId, JobRef>,
     order: BTreeMap<Position, JobId>,
-    /// A name is the last job's. The others are those that it replaces.
+    /// The jobs that have each name. There are several only while one job replaces another, and the
+    /// name then means the last.
     names: HashMap<(SessionId, String), Vec<JobId>>,
     children: HashMap<JobId, HashSet<JobId>>,
     /// How many jobs each tool has.
@@ -80,7 +81,8 @@ impl JobTable {
         }
     }
 
-    /// A job that makes a call, and the jobs that are waiting for it in turn.
+    /// The job `first`, the job that waits for it in the foreground, the job that waits for that
+    /// one, and so on.
     pub(super) fn callers(&self, first: Option<JobId>) -> Vec<JobId> {
         let caller_of = |id: &JobId| {
             let status = self.jobs.get(id)?.status.borrow();

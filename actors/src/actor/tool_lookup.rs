@@ -9,8 +9,9 @@ use crate::{
     link::Link,
 };
 
-/// The tool of this name. One that is missing during a rebuild is waited for, and one that is
-/// promised is asked for.
+/// Finds the tool of this name. If it is missing while the plugins are being rebuilt, this waits
+/// for the rebuild. If a plugin has promised tools with such a name, this asks that plugin for
+/// them.
 pub(super) async fn find_tool(
     link: &Link,
     name: &str,
@@ -22,7 +23,8 @@ pub(super) async fn find_tool(
         let promise = {
             let settled = registry.wait_for(|it| it.rebuilds == 0 || it.find(name).is_some());
             let registry = settled.await.map_err(|_| Error::ShutDown)?;
-            // A shutdown withdraws every tool. The caller must hear the cause, and try the next runtime.
+            // A shutdown withdraws every tool. The caller must hear that the runtime has shut down,
+            // and not that the tool is unknown, so that it can try the next runtime.
             if link.closing.is_cancelled() {
                 return Err(Error::ShutDown);
             }
@@ -31,7 +33,8 @@ pub(super) async fn find_tool(
             }
             let promises = registry.promises.values().filter(|it| name.starts_with(&it.prefix));
             let name = outlast_protocol::text::one_line(name, 200);
-            // A generation that closed while it was asked may have a successor.
+            // If the generation closed while it was being asked, its answer does not count, and its
+            // successor is asked.
             let answered = asked.filter(|(promise, _)| !promise.is_withdrawn());
             match (answered, promises.max_by_key(|promise| promise.prefix.len())) {
                 (None, Some(promise)) => promise.clone(),

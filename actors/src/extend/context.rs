@@ -36,7 +36,7 @@ const MAX_UNREAD_INPUTS: usize = 64;
 
 type InputQueue = (mpsc::Sender<Input>, tokio::sync::Mutex<mpsc::Receiver<Input>>);
 
-/// How a job's future came to be started.
+/// Why a job's future is being started: as new work, or to resume work after a restart.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum StartKind {
     New,
@@ -62,8 +62,8 @@ pub(crate) struct Shared {
     stop: CancellationToken,
     /// Cancelled when the job is released. A job that is not held has none.
     hold: Option<CancellationToken>,
-    /// Set while the actor has been told of activity and has not yet looked. However fast the work
-    /// reports, the mailbox holds one such message.
+    /// `Some` from when the actor is told of activity until it looks, with the latest progress if
+    /// there is any. So however fast the work reports, the mailbox holds only one such message.
     activity: Mutex<Option<Option<Progress>>>,
     log: Mutex<Option<Box<LogWriter>>>,
     is_over: AtomicBool,
@@ -88,7 +88,7 @@ impl Shared {
         self.is_over.store(true, Ordering::Release);
     }
 
-    /// Once the actor has let go of the work, what that says is not passed on.
+    /// Sends a command to the Job actor, unless that has already dropped the work.
     pub(crate) fn tell(&self, command: impl Into<Command>) {
         if !self.is_over.load(Ordering::Acquire) {
             self.actor.do_send(command.into());
@@ -214,7 +214,8 @@ impl Context {
         *activity = Some(progress.or(activity.take().flatten()));
     }
 
-    /// Resolves once the job shows all that has been reported here.
+    /// Resolves once the progress and output that were reported through this context show on the
+    /// job.
     pub async fn flush(&self) {
         let _ = request(&self.0.actor, self.0.id, Command::Flush).await;
     }
@@ -224,25 +225,30 @@ impl Context {
         self.0.hold.as_ref().is_some_and(|hold| !hold.is_cancelled())
     }
 
-    /// Resolves when the job is not [held](Self::is_held). It never does for one that is stopped first.
+    /// Resolves when the job is no longer [held](Self::is_held), and may run. If the job is stopped
+    /// while it waits, this never resolves, so await [`stop_requested`](Self::stop_requested)
+    /// beside it.
     pub async fn released(&self) {
         if let Some(hold) = &self.0.hold {
             hold.cancelled().await;
         }
     }
 
-    /// Shows the job as `waiting` for something on another machine, such as a scheduler, until
-    /// [`began_elsewhere`](Self::began_elsewhere).
+    /// Shows the job as `waiting` until [`began_elsewhere`](Self::began_elsewhere) is called. Use
+    /// it while the work waits on another machine, such as in a scheduler's queue. `what` names
+    /// what it waits for.
     pub fn waits_elsewhere(&self, what: &str) {
         self.0.tell(Event::Update(Update::WaitsElsewhere(text::one_line(what, 200))));
     }
 
-    /// Says when that wait was over. The job's time counts from then.
+    /// Ends the wait that [`waits_elsewhere`](Self::waits_elsewhere) began. The job's elapsed time
+    /// counts from `at`.
     pub fn began_elsewhere(&self, at: Timestamp) {
         self.0.tell(Event::Update(Update::BeganElsewhere(at)));
     }
 
-    /// Says why the job's [machine](crate::Spec::remote) cannot be reached, or with `None` that it can be.
+    /// Reports that the job's [machine](crate::Spec::remote) cannot be reached, and why. Call it
+    /// with `None` when the machine can be reached again.
     pub fn out_of_reach(&self, why: Option<&str>) {
         self.0.tell(Event::Update(Update::OutOfReach(why.map(|why| text::one_line(why, 1000)))));
     }
@@ -261,9 +267,10 @@ impl Context {
     /// Launches a nested call: a child job that is never detached on its own, has no notice, and is
     /// stopped when this job ends.
     ///
-    /// If its result stands in for another job's notice, as that of a `jobs` wait does, awaiting the
-    /// handle passes the claim on to this job. That notice is dropped only if this job's own result
-    /// repeats the nested one, and reaches its reader.
+    /// Some calls report another job's ending, as a `jobs` wait does, and withhold that job's
+    /// notice. Awaiting the handle makes this job the one that withholds it. The notice is
+    /// acknowledged only if this job's own result contains the nested result and reaches its
+    /// reader. Otherwise it is offered as usual.
     pub async fn call(&self, call: impl Into<Call>) -> Result<JobHandle, Error> {
         let mut call = call.into().nested_in(self.0.id);
         call.options.caller.get_or_insert_with(|| self.0.caller.clone());
@@ -284,8 +291,8 @@ impl Context {
         actor::ask(link, (*id, actor), QuestionKind::Elicitation, prompt, schema).await
     }
 
-    /// Stops the clocks as a question does, until what it gives is dropped. It is for work that waits
-    /// on a person by its own means.
+    /// Pauses the job's clocks, as an open question does, until the returned guard is dropped. Use
+    /// it when the work waits for a person without going through [`ask`](Self::ask).
     pub async fn pause_clocks(&self) -> Result<impl Drop + Send + Sync + use<>, Error> {
         actor::pause_clocks(&self.0.link, self.0.id).await
     }
@@ -335,8 +342,8 @@ impl Context {
         self.0.tell(Command::HandOver(receipt, None));
     }
 
-    /// As [`hand_over`](Self::hand_over), for a result that says nothing but what those notices say.
-    /// If the caller is lost, they are offered, and this job adds no notice of its own.
+    /// As [`hand_over`](Self::hand_over), for a job whose result only repeats what those notices
+    /// say. If its caller is lost, the session gets those notices, and none for this job.
     pub fn relay(&self, receipt: Receipt) {
         if !receipt.is_empty() {
             self.0.tell(Event::Update(Update::Relay));

@@ -31,7 +31,7 @@ pub struct PermissionRequest {
     pub job: Job,
     /// The tool's input. For the host's own work it is [`Spec::input`](crate::Spec::input), or null.
     pub input: Value,
-    /// The [other names](crate::Tool::listed_as) of the job's tool, any of which the call may have
-    /// used. A rule about one of them is about this call too.
+    /// The [other names](crate::Tool::listed_as) of the job's tool. The call may have used any of
+    /// them, so a hook that decides by name should check these as well as `job.tool`.
     pub aliases: Vec<String>,
 }

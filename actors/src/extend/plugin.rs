@@ -94,12 +94,15 @@ impl Scope {
         self.replace(&mut self.0.state.lock(), tools)
     }
 
-    /// Says, during the start, that tools whose names begin with `prefix` are still to come. The
-    /// promise is kept when tools are next set or added.
+    /// Announces tools that are not available yet, such as those of a server that is slow to start.
+    /// Call it during the start. Their names must begin with `prefix`. The promise is fulfilled the
+    /// next time that tools are set or added.
     ///
-    /// Until then, an activation, a list of tools and a call of such a name each await `fetch`, which
-    /// must bound its own wait. Its error is what the activation or the call reports. The generation
-    /// goes on all the same, unless the revision before it still works: then that takes its place.
+    /// Until then, the runtime awaits `fetch` whenever the tools are wanted: by an activation, by a
+    /// list of tools, or by a call of a name with that prefix. `fetch` must limit its own wait. If
+    /// it fails, the activation or the call reports its error. The generation keeps running after
+    /// that, unless the plugin's previous revision still works, in which case that revision
+    /// replaces it.
     pub fn promise_tools<R>(
         &self,
         prefix: impl Into<String>,
@@ -115,7 +118,8 @@ impl Scope {
         });
     }
 
-    /// Replaces what [`Runtime::troubles`] shows of this generation: what is wrong, and being retried.
+    /// Reports what is wrong with this generation while it keeps retrying. The messages replace the
+    /// earlier ones, and [`Runtime::troubles`] shows them. An empty list says that all is well.
     pub fn set_troubles(&self, messages: impl IntoIterator<Item = String>) {
         let messages = messages.into_iter().collect();
         let mut state = self.0.state.lock();
@@ -211,7 +215,7 @@ impl Scope {
     }
 
     fn replace(&self, state: &mut State, tools: Vec<Published>) -> Result<(), Error> {
-        // Nothing would ever drop them.
+        // The scope has closed, so tools that were kept now would never be dropped.
         if self.0.closing.is_cancelled() {
             return Ok(());
         }

@@ -26,7 +26,8 @@ pub(crate) fn run_start(
     let (handle, stopped) = (executor.clone(), stop.clone());
     let (has_cleanup, cleanup_added) = oneshot::channel();
     let thread = executor.spawn_blocking(move || {
-        // Or the plugin's own first cleanup could come to run after its actors are gone.
+        // Cleanups run in reverse order. The one that stops the actors must be added before the
+        // plugin adds any of its own, or those could run after its actors are gone.
         let _ = cleanup_added.blocking_recv();
         let actors = LocalSet::new();
         let _entered = actors.enter();

@@ -14,8 +14,8 @@ use crate::{BoxError, link::Link, threads::guarded};
 pub struct Demand {
     /// Who wants them.
     pub caller: Arc<Caller>,
-    /// Whether a call or an activation waits for them, so that they are worth a try now. A list of
-    /// tools can do without them, and should not be kept long.
+    /// `true` if a call or an activation is waiting for the tools, so the plugin should try to get
+    /// them now. `false` if someone is only listing the tools, and should not be kept waiting long.
     pub is_urgent: bool,
 }
 
@@ -46,7 +46,8 @@ impl Promise {
         }
     }
 
-    /// Like [`demand`](Self::demand) for a list of tools, on any executor.
+    /// As [`demand`](Self::demand), on behalf of someone who only lists the tools. The outcome is
+    /// ignored, and any executor can await it.
     pub(crate) async fn demand_for_listing(&self, link: &Link, caller: Arc<Caller>) {
         let (promise, own) = (self.clone(), link.clone());
         let demand = async move { promise.demand(&own, Demand { caller, is_urgent: false }).await };

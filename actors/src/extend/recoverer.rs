@@ -20,8 +20,8 @@ pub trait Recoverer: Send + Sync + 'static {
     fn recover(&self, job: &Job, durable: &Durable, directory: &Path)
     -> Result<Recovery, BoxError>;
 
-    /// Whether its work goes on waiting for its nested calls while no host runs, as work in another
-    /// process does. Otherwise a restart stops them.
+    /// Whether a job's nested calls go on after a restart. Give `true` if the work runs in another
+    /// process, which is still waiting for them. By default a restart stops them.
     fn keeps_nested_calls(&self) -> bool {
         false
     }
@@ -36,8 +36,9 @@ pub trait Recoverer: Send + Sync + 'static {
         Ok(false)
     }
 
-    /// Removes what a finished job has elsewhere, just before its directory here goes. After an error
-    /// a pruning keeps the job, and the next one asks again.
+    /// Removes the files that a finished job has outside its directory, such as on another machine.
+    /// It is called just before that directory is removed. If it fails during pruning, the job is
+    /// kept, and the next pruning calls it again.
     fn discard(&self, _job: &Job, _directory: &Path) -> Result<(), BoxError> {
         Ok(())
     }

@@ -14,7 +14,7 @@ pub(crate) struct Registry {
     /// Activations that are under way or queued.
     pub(crate) rebuilds: usize,
     pub(crate) was_activated: bool,
-    /// By plugin, as are the next two.
+    /// The promises that are not yet fulfilled. This map and the next two are keyed by plugin id.
     pub(crate) promises: BTreeMap<String, Promise>,
     /// What running generations say is wrong.
     pub(super) reported: BTreeMap<String, Vec<String>>,
@@ -25,7 +25,7 @@ pub(crate) struct Registry {
 #[derive(Clone)]
 pub(crate) struct Published {
     owner: String,
-    /// With the name that it is listed under.
+    /// The tool's description, in which `name` is the name that it is listed under.
     pub(crate) info: Arc<ToolInfo>,
     pub(crate) tool: Arc<dyn Tool>,
     /// Its own name, and then every other that it answers to.
@@ -46,7 +46,8 @@ impl Published {
         Self { owner, info: Arc::new(info), tool, names, spare_names }
     }
 
-    /// The lower keeps a contested name. It does not depend on which plugin started first.
+    /// When two tools want the same name, the one with the lower rank gets it. So the outcome does
+    /// not depend on which plugin started first.
     fn rank(&self) -> (bool, &str) {
         (!self.spare_names.is_empty(), &self.owner)
     }
@@ -76,7 +77,8 @@ impl Registry {
         self.tools.retain(|_, tool| tool.owner != owner);
     }
 
-    /// Makes `tools` all that `owner` has: all of them, or nothing changes.
+    /// Replaces all of `owner`'s tools with `tools`. If any of them cannot get a name, nothing
+    /// changes.
     pub(super) fn replace(&mut self, owner: &str, tools: &[Published]) -> Result<(), Error> {
         let mut next = Self { tools: self.tools.clone(), ..Self::default() };
         next.withdraw(owner);

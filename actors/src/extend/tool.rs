@@ -14,8 +14,11 @@ pub trait Tool: Send + Sync + 'static {
     /// What a model is told of it.
     fn info(&self) -> ToolInfo;
 
-    /// The names to list it under in place of its own, best first. It gets the first that no other
-    /// tool has. Calls and policies can use any of these or its own, which is the one its jobs carry.
+    /// Names to list the tool under instead of its own, in order of preference. It gets the first
+    /// one that no other tool has.
+    ///
+    /// Calls and policies can use any of these names, or the tool's own. Its jobs always carry its
+    /// own.
     fn listed_as(&self) -> Vec<String> {
         Vec::new()
     }
@@ -35,7 +38,8 @@ pub struct Origin {
     pub session: SessionId,
     /// The calling process's surroundings.
     pub caller: Arc<Caller>,
-    /// The job that it [replaces](crate::Call::replacing), which may still hold a port or a file.
+    /// The job that this call [replaces](crate::Call::replacing). That job may still be running,
+    /// and holding a port or a file.
     pub replaces: Option<outlast_protocol::JobId>,
 }
 

@@ -59,14 +59,16 @@ impl Spec {
         Self { command: Some(command.into()), cwd: Some(cwd.into()), ..self }
     }
 
-    /// Shows the other machine that it runs on. While the work says that this is
-    /// [out of reach](Context::out_of_reach), a cancel is recorded and does not wait.
+    /// Names the other machine that the work runs on. While the work reports that machine as [out
+    /// of reach](Context::out_of_reach), a cancel is recorded and returns
+    /// [`Error::OutOfReach`](crate::Error::OutOfReach) without waiting.
     pub fn remote(self, name: impl Into<String>) -> Self {
         Self { remote: Some(name.into()), ..self }
     }
 
-    /// For work that no tool prepared: what it was called with. The permission hook is shown this,
-    /// and a repeated key must have the same.
+    /// Sets the input of work that is launched directly, and not through a tool. The permission
+    /// hook is shown this input, and a call that repeats a [key](crate::Call::key) must have the
+    /// same.
     pub fn input(self, input: Value) -> Self {
         Self { input: Some(input), ..self }
     }
@@ -102,16 +104,19 @@ impl Spec {
         Self { graceful: true, ..self }
     }
 
-    /// Sets how long a stop may take, before the job ends with `stop_confirmed: false`. The default
-    /// is 3 seconds, or 10 for work that [decides its ending](Self::decides_ending). Zero is for
-    /// ever, which suits only work on another machine.
+    /// Sets how long the work may take to stop. After that the job ends with
+    /// `stop_confirmed: false`.
+    ///
+    /// The default is 3 seconds, or 10 for work that [decides its ending](Self::decides_ending).
+    /// Zero means no limit, which suits only work on another machine.
     pub fn stop_deadline(mut self, limit: Duration) -> Self {
         self.governance.stop_deadline = Some(limit);
         self
     }
 
-    /// Says that the work runs the timeout and the idle timeout of [`Context::clocks`] by itself.
-    /// The runtime then runs the timeout only while the work's recoverer cannot find it.
+    /// Says that the work itself enforces the timeout and the idle timeout of [`Context::clocks`].
+    /// The runtime then enforces the timeout only after a restart, until the recoverer has found
+    /// the work.
     pub fn runs_own_clocks(mut self) -> Self {
         self.governance.runs_clocks = true;
         self
@@ -123,9 +128,9 @@ impl Spec {
         Self { writes_own_log: true, ..self }
     }
 
-    /// Says that the work is in another process, which alone knows whether it finished or was
-    /// stopped first. So the future's ending counts even after a stop, and a shutdown leaves the
-    /// future running to the last. It implies [`graceful`](Self::graceful).
+    /// Says that the work runs in another process, and only that process knows whether it finished
+    /// before a stop reached it. The ending that the future returns therefore counts even after a
+    /// stop, and a shutdown does not suspend the future. This implies [`graceful`](Self::graceful).
     pub fn decides_ending(mut self) -> Self {
         self.governance.decides_ending = true;
         self.graceful()
@@ -137,8 +142,8 @@ impl Spec {
         self
     }
 
-    /// Promises that the future never blocks its thread. It then runs apart from the tools, so that
-    /// none of them can hold up its ending.
+    /// Promises that the future never blocks its thread. It then runs on a thread apart from the
+    /// tools', where a tool that blocks cannot delay its ending.
     pub fn never_blocks(self) -> Self {
         Self { never_blocks: true, ..self }
     }
@@ -156,24 +161,27 @@ impl Spec {
         Self { max_jobs: Some(limit), ..self }
     }
 
-    /// Has it wait for a place in this queue, which all sessions share, first in first out. Its
-    /// timeouts start when it runs.
+    /// Makes the job wait for a place in the queue `name`. All sessions share a queue, and it is
+    /// first in, first out. The job's timeouts start when it runs.
     ///
-    /// The future is not called until then, unless it [confirms its start](Self::confirms_start). Such
-    /// work is called at once, and must itself await [`Context::released`] before it does anything.
+    /// Normally the work is not called until the job may run. Work that [confirms its
+    /// start](Self::confirms_start) is called at once, and must await [`Context::released`] before
+    /// it does anything.
     pub fn queue(self, name: impl Into<String>) -> Self {
         Self { queue: Some(name.into()), ..self }
     }
 
-    /// Has it wait, as for a [`queue`](Self::queue), until this job has succeeded. If that job ends in
-    /// any other way, this one is cancelled. `job` is an id, or a name as it stands at the launch.
+    /// Makes the job wait until `job` has succeeded, in the same way as it waits for a
+    /// [`queue`](Self::queue). If `job` ends in any other way, this one is cancelled. `job` is an
+    /// id, or a name that is looked up at the launch.
     pub fn after(mut self, job: impl Into<String>) -> Self {
         self.after.push(job.into());
         self
     }
 
-    /// Says that the call comes from a process of this job. It is refused if it could wait for that
-    /// job for ever.
+    /// Says that the call was made by a process that belongs to `job`, such as a script that
+    /// launches further jobs. The runtime uses this to refuse a call that would wait for `job`
+    /// while `job` waits for it.
     pub fn launched_by(self, job: JobId) -> Self {
         Self { launcher: Some(job), ..self }
     }
@@ -207,12 +215,12 @@ impl Work {
         Self { spec, run, executor: None }
     }
 
-    /// This work, after a cancel of `old` by the session `by`.
+    /// Wraps this work so that it first cancels `old`, on behalf of the session `by`.
     pub(crate) fn replacing(self, old: JobId, by: SessionId) -> Self {
         let Self { spec, run, executor } = self;
         let stop_old = async move |cx: &Context| {
             let runtime = cx.session().runtime().clone();
-            // The answer to this call tells of that ending.
+            // The old job's notice is acknowledged, since the caller asked for that ending.
             runtime.session(by)?.cancel(old).await?.1.ack().await?;
             let old = runtime.job(old).await?;
             match old.stop_confirmed {

@@ -22,7 +22,8 @@ use crate::{
     messages::{Cancel, Detach, Request},
 };
 
-/// Keys that came together would be read as one, such as Escape and `q` as Alt-Q.
+/// The pause between keys. Without it a program could read two keys as one, such as Escape and `q`
+/// as Alt-Q.
 const BETWEEN_KEYS: Duration = Duration::from_millis(30);
 
 /// What the caller of a job gets: its result or a placeholder, never both.
@@ -148,7 +149,8 @@ impl JobHandle {
                 }
                 receipt.join(caller.take_carried());
             }
-            // Its caller was lost, so whoever awaits it now stands in for the notice.
+            // The job's caller was lost. Whoever awaits it now gets the result, so the notice is
+            // withheld for them.
             None if status.marker.detached == Some(Detached::CallerLost) => {
                 let claim =
                     self.link.claim(status.job().session.clone(), self.id(), Holder::Reader);
@@ -159,16 +161,17 @@ impl JobHandle {
         Ok((Outcome::Finished(self.report().await?), receipt))
     }
 
-    /// Gives a handle of the job's caller, for a caller in another process that has come back. It does
-    /// what a repeated [key](crate::Call::key) does with [`detach_on_drop`](crate::Call::detach_on_drop).
+    /// Becomes the job's caller again, on behalf of another process that lost its connection and
+    /// has come back. The new handle behaves like one from a call that repeats its
+    /// [key](crate::Call::key) and has [`detach_on_drop`](crate::Call::detach_on_drop).
     pub async fn rejoin(&self) -> Result<Self, Error> {
         let (job, caller) = (self.job(), Attendance { is_remote: true, answer_by: None });
         crate::actor::attend(&self.link, &job.session, job.id, caller).await
     }
 
-    /// For a call [by a task](crate::Call::by_task) that is in the background: the receipt that
-    /// withholds its notice. Keep it for as long as the task is followed, and acknowledge it once the
-    /// task has told the ending. For any other call it is empty.
+    /// If the call was made with `Call::by_task` and is in the background, gives the receipt that
+    /// withholds its notice. Keep it while the task is followed, and acknowledge it once the task
+    /// has reported the ending. For any other call the receipt is empty.
     ///
     /// This is for Outlast's own daemon, and is not stable.
     #[doc(hidden)]
@@ -183,7 +186,8 @@ impl JobHandle {
         self.with_log(move |log| log.read(offset, 256 << 10)).await
     }
 
-    /// A page of the cleaned lines of its log and its result: those that match, or any.
+    /// Reads a page of lines from the job's log and its result, with terminal escapes removed.
+    /// `search` says which lines.
     pub async fn search(&self, search: Search) -> Result<LinePage, Error> {
         crate::search::search(&self.link, self, search).await
     }
@@ -253,7 +257,8 @@ impl JobHandle {
 
     /// Writes `text` to its input, and adds no newline. On a terminal, a line ends as Enter does.
     ///
-    /// Only after [`Error::Limit`] is a repeat both safe and of use: the job is behind, and took none.
+    /// [`Error::Limit`] means that the job is behind with its input, and took none of this text.
+    /// That is the only error after which sending it again is both safe and useful.
     pub async fn send(&self, text: impl Into<String>) -> Result<(), Error> {
         self.pass_input(text.into(), false, false).await
     }
@@ -289,7 +294,8 @@ impl JobHandle {
                 self.link.executors.sleep(BETWEEN_KEYS).await;
             }
             match self.pass_input(key, false, true).await {
-                // `Limit` would invite a repeat of what the job has already.
+                // `Limit` would tell the caller to send everything again, but the job has already
+                // taken a part.
                 Err(error @ (Error::Limit(_) | Error::Conflict(_))) if has_begun => {
                     return Err(Error::Conflict(format!("only a part was sent: {error}")));
                 }
@@ -307,7 +313,8 @@ impl JobHandle {
         if let Ok(outcome) = answer.await {
             return outcome;
         }
-        // Work drops its input a moment before its ending shows. But so does a lost connection.
+        // The work dropped the input without a reply. Usually the job is ending, and that shows in
+        // a moment. But the work may only have lost its connection, so the wait has a limit.
         tokio::select! {
             biased;
             ended = self.until(|status| status.ended().is_some()) => ended.and(Err(Error::Ended(id))),
@@ -325,7 +332,8 @@ impl IntoFuture for JobHandle {
     fn into_future(self) -> Self::IntoFuture {
         let settle = async move {
             let (outcome, receipt) = self.settle().await?;
-            // No await between this and the return, at which the future could be dropped.
+            // Nothing is awaited from here to the return. Otherwise the future could be dropped
+            // after the notices were acknowledged, and their news would be lost.
             match (&self.parent, &outcome) {
                 _ if receipt.is_empty() => {}
                 (Some(parent), Outcome::Finished(report)) => {

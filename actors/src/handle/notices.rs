@@ -19,14 +19,17 @@ use crate::{
     actor::session::{Found, Mail, Read},
 };
 
-/// The answer to 'is there anything worth a turn, or can there be?'.
+/// What [`Session::outlook`] found: whether a wanted notice is pending, and if not, whether one can
+/// still come.
 #[derive(Debug)]
 pub enum Outlook {
-    /// There is. This is the first batch of the inbox, which the receipt withholds from others.
+    /// A wanted notice is pending. This is the first batch of the inbox, and the receipt withholds
+    /// it from other readers.
     Due(Vec<Notice>, Receipt),
-    /// Not yet. A job is unfinished, or a notice is withheld by someone who may fail to tell it.
+    /// None is pending, but one may come: a job is unfinished, or another reader withholds a notice
+    /// and may release it.
     Later,
-    /// There is not, and cannot be until another job is launched.
+    /// None is pending, and none can come until another job is launched.
     Never,
 }
 
@@ -47,15 +50,16 @@ impl Session {
         Ok(Batch::new(self.clone(), found.offer.notices))
     }
 
-    /// As [`pending`](Self::pending), for notices that are to ride on some other reply. The receipt
-    /// withholds them from every other reader. Those that a task tells are left out.
+    /// As [`pending`](Self::pending), but the receipt withholds the notices from every other
+    /// reader. Use it to add them to another reply, such as a tool's result. Notices that have
+    /// `by_task` set are left out, since their callers fetch them.
     pub async fn claim_pending(&self) -> Result<(Vec<Notice>, Receipt), Error> {
         let found = self.read(Selection::Untasked, true).await?;
         Ok((found.offer.notices, Receipt::of(found.claims)))
     }
 
-    /// Waits up to `wait` for a wanted notice. It returns at once if one is pending, and as soon as
-    /// none can come. Of several waiters, only one gets each notice.
+    /// Waits up to `wait` for a wanted notice. It returns early if one is pending, or if none can
+    /// come any more. When several callers wait at once, only one of them gets each notice.
     pub async fn outlook(&self, wanted: Wanted, wait: Duration) -> Result<Outlook, Error> {
         self.look(wanted, wait, true).await
     }

@@ -53,8 +53,8 @@ impl JobQuery {
         Self { descendants: true, ..self }
     }
 
-    /// Keeps only the jobs whose own directory is in this one, which is given in full. A page can
-    /// then be short or empty although another follows.
+    /// Keeps only the jobs whose `cwd` is `directory` or lies under it. `directory` must be an
+    /// absolute path. With this filter a page can be short or empty although another follows.
     pub fn in_project(self, directory: impl Into<PathBuf>) -> Self {
         Self { project: Some(directory.into()), ..self }
     }
@@ -108,7 +108,8 @@ impl JobQuery {
             _ => vec![None],
         };
         let read = if self.history { Ledger::history } else { Ledger::unacknowledged };
-        // A small inbox is read whole at each step, so it had better take only one.
+        // Each step over the unacknowledged jobs reads a small inbox whole. So the step is made
+        // large enough that such an inbox needs only one.
         let step = if self.history { count.min(512) } else { count.max(1024) };
         let mut jobs = Vec::new();
         for session in timelines {
@@ -176,7 +177,8 @@ impl Runtime {
         Ok(JobPage { jobs, next })
     }
 
-    /// A project as its jobs record it, with no symbolic link. One that is gone still has its jobs.
+    /// Resolves the symbolic links in a project's path, since jobs record their directories without
+    /// any. If the directory is gone, the path is used as given, so its jobs can still be listed.
     async fn real_path(&self, project: PathBuf) -> Result<PathBuf, Error> {
         if project.is_relative() {
             return Err(Error::Invalid(format!("`project` must be a full path, not {project:?}")));
@@ -187,7 +189,7 @@ impl Runtime {
             .await
     }
 
-    /// Whether a foreground call's ending was not told by its caller, and so needs attention.
+    /// Whether a foreground call's result never reached its caller, so that its notice is on offer.
     async fn is_ending_unread(&self, job: &Job) -> Result<bool, Error> {
         let ids = vec![NoticeId::ending(job.id)];
         let shown = self.link.session(job.session.clone(), |reply| Mail::Shown(ids, reply));

@@ -67,12 +67,12 @@ impl std::fmt::Debug for Receipt {
     }
 }
 
-/// The claims of one who called a job and waits for it. The clones of its handle share them, and
-/// when the last is dropped the session learns that the caller has left.
+/// The claims that a job's caller holds while it waits. The clones of its handle share them. When
+/// the last clone is dropped, the session learns that the caller has left.
 pub(crate) struct CallerClaims {
-    /// On the notice of the job's own ending.
+    /// The claim on the notice of the job's own ending.
     own: Mutex<Option<Claim>>,
-    /// On the notices whose news its result carries.
+    /// The claims on other jobs' notices, whose news is in this job's result.
     carried: Mutex<Receipt>,
 }
 

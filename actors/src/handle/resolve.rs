@@ -7,8 +7,9 @@ use outlast_protocol::{JobId, internal::JobIdInternals as _, text};
 use crate::{Error, Session, actor::mail::Select};
 
 impl Session {
-    /// The job that a person means: by its id, its name in this session, or a unique start of its id.
-    /// Without `job_`, a start needs four characters, lest a mistaken name match another session's job.
+    /// Finds a job by its id, by its name in this session, or by a unique prefix of its id. A
+    /// prefix without `job_` needs at least four characters, so that a mistyped name does not match
+    /// some other session's job.
     pub async fn resolve(&self, reference: &str) -> Result<JobId, Error> {
         if let Ok(id) = reference.parse() {
             return Ok(id);

@@ -52,7 +52,7 @@ impl Runtime {
         Self { link, owner: None }
     }
 
-    /// A handle that does not keep the runtime open, as those of jobs and plugins do not.
+    /// A handle that does not keep the runtime open, like those that jobs and plugins are given.
     pub fn downgrade(&self) -> Self {
         Self::borrowed(self.link.clone())
     }
@@ -72,8 +72,9 @@ impl Runtime {
         self.link.store.directory().job(job)
     }
 
-    /// Whether [`directory`](Self::directory) still leads to the directory that it opened. Once that
-    /// has been moved, deleted or replaced, the runtime stores and removes nothing. Drop it then.
+    /// Whether the path of [`directory`](Self::directory) still leads to the directory that was
+    /// opened. If that directory is moved, deleted or replaced, the runtime no longer stores or
+    /// removes anything, and the host should drop it.
     pub fn owns_directory(&self) -> bool {
         self.link.store.directory().check_is_ours().is_ok()
     }
@@ -112,7 +113,9 @@ impl Runtime {
         self.activate_for(Caller::default(), generations)
     }
 
-    /// Like [`activate`](Self::activate), and tells the plugins that promise tools who is asking.
+    /// As [`activate`](Self::activate), on behalf of `caller`. Plugins that have promised tools get
+    /// the caller in their [`Demand`](crate::Demand), and can start a server in its directory, for
+    /// example.
     pub fn activate_for<G>(
         &self,
         caller: Caller,
@@ -140,7 +143,7 @@ impl Runtime {
         self.tools_for(Caller::default()).await
     }
 
-    /// Like [`tools`](Self::tools), and tells the plugins that promise tools who is asking.
+    /// As [`tools`](Self::tools), on behalf of `caller`. See [`activate_for`](Self::activate_for).
     pub async fn tools_for(&self, caller: Caller) -> Result<Vec<ToolInfo>, Error> {
         let (mut registry, caller) =
             (self.link.plugins.send(WatchRegistry).await?, Arc::new(caller));
@@ -180,7 +183,8 @@ impl Runtime {
     pub fn events(&self) -> impl Stream<Item = Event> + Send + use<> {
         let watcher = (self.link.events.subscribe(), self.link.stopped.clone());
         futures::stream::unfold(watcher, async |(mut events, stopped)| {
-            // Any handle keeps the channel open. What was sent before the stop still comes first.
+            // The channel stays open for as long as any handle exists, so the stop is watched too.
+            // Events that were sent before the stop are still given first.
             let received = tokio::select! {
                 biased;
                 received = events.recv() => received,

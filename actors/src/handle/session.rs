@@ -65,9 +65,11 @@ impl Session {
         self.call(Work::new(spec, run)).await
     }
 
-    /// Makes `other` one more name of this conversation, for good. Under any of its names it then has
-    /// one inbox and one list of jobs. A job keeps the name that it was launched under, and a key or
-    /// a job's name need only be unique there. Repeating this is harmless.
+    /// Makes `other` another name of this conversation. The link is stored and cannot be undone,
+    /// and repeating it is harmless.
+    ///
+    /// All the names then share one inbox and one list of jobs. Each job keeps the session name
+    /// that it was launched under, and keys and job names need only be unique within that one.
     pub async fn link(&self, other: impl AsRef<str>) -> Result<(), Error> {
         let (link, other) = (&self.runtime.link, self.runtime.session(other)?);
         if let Some(child) = [&self.id, &other.id].into_iter().find(|id| id.parent().is_some()) {
@@ -80,8 +82,8 @@ impl Session {
         if ours.len() + theirs.len() > MAX_NAMES {
             return Err(Error::Limit(format!("a conversation may have {MAX_NAMES} names")));
         }
-        // From the store's callback, so that a link that is stored takes effect even if this future
-        // is dropped.
+        // The supervisor is told from the store's callback. So once the link is stored, it takes
+        // effect even if this future is dropped.
         let (supervisor, (one, other)) = (link.supervisor.clone(), (self.id.clone(), other.id));
         let (reply, answer) = tokio::sync::oneshot::channel();
         let pair = (one.clone(), other.clone());

@@ -23,7 +23,8 @@ pub(crate) async fn remove(
     remove_directories(link, jobs).await
 }
 
-/// Removes what these jobs have elsewhere, as far as that can be reached.
+/// Has each job's recoverer remove the files that it has on another machine. A failure is only
+/// logged.
 async fn discard(link: &Link, jobs: Vec<JobId>) -> Result<(), Error> {
     let read = move |ledger: &Ledger| {
         Ok(Vec::from_iter(jobs.into_iter().filter_map(|job| ledger.finished(job).ok()?)))

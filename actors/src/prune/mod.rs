@@ -50,7 +50,8 @@ impl Default for Retention {
     }
 }
 
-/// Prunes, newest to oldest, but for jobs that ended less than `spare` ago.
+/// Prunes the history, going from the newest job to the oldest. Jobs that ended less than `spare`
+/// ago are always kept.
 pub(crate) async fn prune(
     link: &Link,
     retention: Retention,
@@ -92,7 +93,8 @@ async fn sweep(link: &Link, retention: Retention, spare: Duration) -> Result<Swe
     remove_strays(link).await?;
     outcome?;
     expire_keys(link).await?;
-    // All that was asked for is done by now, and the next pruning tries this again.
+    // The pruning itself is done, so a failure to compact is only logged. The next pruning tries
+    // again.
     if let Err(error) = link.store.compact().await {
         tracing::warn!(%error, "the store stays as large as it is");
     }
@@ -184,7 +186,8 @@ async fn remove_strays(link: &Link) -> Result<(), Error> {
         let entries = fs::read_dir(directory.jobs()).into_iter().flatten().flatten();
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
     };
-    // In this order, a job that starts or ends meanwhile is never taken for a stray.
+    // The directories are listed first, then the unfinished jobs, and then the history. In that
+    // order, a job that starts or ends meanwhile is never taken for a stray.
     let mut found = link.executors.blocking(list).await?;
     let live: HashSet<_> = link.select(Select::All).await?.iter().map(|job| job.id).collect();
     found.retain(|job| !live.contains(job));

@@ -1,4 +1,5 @@
-//! Searching and paging through a job's output. Every face does that through here.
+//! Searching and paging through a job's output. The command line, the HTTP API and the `jobs` tool
+//! all use this.
 //!
 //! The output is read a piece at a time on a thread that may block. So a search takes little memory
 //! whatever the log's size, and stops soon after its caller does.
@@ -53,7 +54,8 @@ struct Output {
 
 impl Output {
     async fn of(link: &Link, job: &JobHandle, scan: &mut Scan) -> Result<Self, Error> {
-        // In this order, so that the log of a job that counts as ended is whole.
+        // The state is read before the log's end. So if the job counts as ended, all of its log is
+        // read.
         let has_ended = job.job().state.is_final();
         let log = link.store.directory().log(job.id());
         if scan.may_read_screen() {
@@ -123,7 +125,7 @@ impl Output {
     }
 }
 
-/// What a job gave back, its text files too, less what only repeats its log.
+/// The text of a job's result and of its text files, without the parts that only repeat its log.
 fn result_beside_log(Report { job, output, result, .. }: Report, has_log: bool) -> String {
     let Some(result) = result else { return String::new() };
     if has_log && job.command.is_some() {

@@ -21,9 +21,10 @@ struct Cursor {
     byte: u64,
     /// How many lines come before that.
     lines: u64,
-    /// No line up to this number is wanted. It can lie among the parts of a long line.
+    /// Lines up to this number are skipped. When a long line is split by `width`, it can be the
+    /// number of one of the parts.
     skip: u64,
-    /// Whether these count in a terminal's scrollback, and not in the raw log.
+    /// Whether the numbers above refer to a terminal's scrollback, and not to the raw log.
     is_on_screen: bool,
 }
 
@@ -93,8 +94,9 @@ impl Scan {
         self.place.byte
     }
 
-    /// A follower reads the raw log, where it misses no line that a program erases or draws over.
-    /// A later page is read from wherever the first was.
+    /// Whether to read the terminal's screen, if the job has one. A search that follows the job
+    /// reads the raw log instead, so that it misses no line that the program erases or draws over.
+    /// A later page is read from the same source as the first.
     pub(super) fn may_read_screen(&self) -> bool {
         self.place.is_on_screen || self.is_first_page && !self.is_following
     }
@@ -103,8 +105,9 @@ impl Scan {
         self.place.is_on_screen = true;
     }
 
-    /// Reads the last piece of a scrollback, and the screen that follows it. That may yet be redrawn,
-    /// so the place moves through it only by the number of a line.
+    /// Reads the last piece of a scrollback, and the screen that follows it. The screen may still
+    /// be redrawn, so the cursor's offset stays before it, and only `skip` records which of its
+    /// lines have been read.
     pub(super) fn read_with_screen(&mut self, piece: &[u8], screen: &str) {
         let whole = piece.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
         self.read(&piece[..whole], true);

@@ -4,8 +4,9 @@ use super::{Attendance, Detached, Due, Lifecycle, Moment, Refusal, Then};
 use crate::{Stop, StopCause};
 
 impl<R> Lifecycle<R> {
-    /// A job is in the background only once its marker says so, because a placeholder promises a
-    /// notice. If the ending comes first, the caller gets the result.
+    /// Moves the job to the background. A placeholder promises a notice, so the job counts as
+    /// detached only once its marker is on disk. If the job ends before that, the caller gets the
+    /// result instead.
     pub(super) fn detach(&mut self, reply: Option<R>, now: Moment) {
         let (marker, id) = (&self.marker, self.job().id);
         let is_detached = marker.detached.is_some();
@@ -19,23 +20,25 @@ impl<R> Lifecycle<R> {
         {
             Ok(is_detached)
         } else {
-            // A job whose caller was lost comes here too. Were it left as it is, the caller's
-            // return would bring it to the foreground after this detach was reported done.
+            // This also covers a job that is in the background only because its caller was lost.
+            // That caller may come back, which would bring the job to the foreground after this
+            // detach was reported done. Marking the job as deliberately detached prevents that.
             return self.save(Then::Detach(reply), now);
         };
         self.reply(reply, outcome);
     }
 
     pub(super) fn caller_left(&mut self, now: Moment) {
-        // A shutdown drops suspended work, and with it the handles of the calls that it waited
-        // for. That is nobody's decision to cancel them.
+        // A shutdown drops suspended work, and with it the handles of the calls that the work was
+        // waiting for. Nobody chose to cancel those calls, so they go on.
         if self.closing.is_some() {
             return;
         }
         if !self.has_remote_caller {
             self.interrupt(StopCause::CallerLeft.into(), now);
         } else if self.marker.detached.is_none() && self.job().parent.is_none() {
-            // This needs no write: a restart makes the same of a foreground job's marker.
+            // This needs no write, because a restart treats every foreground job as one whose
+            // caller was lost.
             self.edit().detached = Some(Detached::CallerLost);
         }
     }
@@ -46,7 +49,8 @@ impl<R> Lifecycle<R> {
             self.has_remote_caller = false;
             self.deadlines.set(Due::Answer, None);
         }
-        // An earlier caller may still wait, and keeps what it was promised.
+        // An earlier caller may still be waiting too. So the job still counts as having a remote
+        // caller if it had one, and the earlier of the two deadlines holds.
         self.has_remote_caller |= caller.is_remote;
         self.deadlines.bring_forward(Due::Answer, caller.answer_by);
         self.reply(Some(reply), Ok(true));
@@ -54,7 +58,8 @@ impl<R> Lifecycle<R> {
 
     pub(super) fn interrupt(&mut self, stop: Stop, now: Moment) {
         if self.saves.is_detaching() {
-            // The detach came first, but it may yet fail. So this is looked at again after the write.
+            // A detach is being written. If it succeeds, the job must survive this interrupt, and
+            // if it fails, the job must stop. So the interrupt is handled again after the write.
             self.saves.after_next(Then::Interrupt(stop));
         } else if self.marker.detached.is_none() {
             self.request_stop(stop, now);

@@ -86,7 +86,8 @@ impl Delivery {
                 (Some(text), Some(result)) => Notice::returned(job, text, result.files.len()),
                 _ => Notice::completed(job, &shown.map(advise)),
             };
-            // Nobody chose to cancel a job that can never run, so its session may be waiting for it.
+            // A cancelled job does not usually wake its session. But if it was cancelled because it
+            // can never run, nobody chose that, and the session may be waiting for it.
             let wake = notice.wake || ended.why_cancelled.is_some();
             Notice { by_task: ended.by_task && ended.is_detached_deliberately(), wake, ..notice }
         });
@@ -103,30 +104,33 @@ impl Delivery {
 }
 
 impl Completion {
-    /// Whether it goes into the history. A job with no marker does so only if a model may be shown
-    /// just the end of its result, and be sent to the job's id for the rest.
+    /// Whether the job goes into the history. A job with a marker always does. One without does so
+    /// only if its result is long enough to be cut, since the model is then told to read the rest
+    /// by the job's id.
     pub fn is_stored(&self) -> bool {
-        // Half, since the job's summary can take a part of the limit.
+        // The threshold is half the limit, because the job's summary also counts towards the limit.
         let (text, limit) = (&self.result.text, Limit::RESULT);
         self.has_marker
             || self.ended.job.parent.is_none()
                 && (text.len() > limit.bytes / 2 || text.lines().count() > limit.lines / 2)
     }
 
-    /// Whether the job's caller is to tell this ending. One that was given a placeholder is not,
-    /// unless it follows the job as a task.
+    /// Whether the job's caller is the one who reports this ending. A caller that was given a
+    /// placeholder is not, unless it follows the job as a task.
     pub fn is_for_caller(&self) -> bool {
         self.ended.by_task || !self.ended.is_detached_deliberately()
     }
 
-    /// Whether the claims that the job was handed go on to its caller. Those from a nested call come
-    /// with an excerpt of that call's result, and go on only if this result shows it.
+    /// Whether claims that the job holds on other jobs' notices pass to its caller, who will then
+    /// acknowledge those notices. Claims from a nested call come with an `excerpt` of that call's
+    /// result, and pass only if this job's result contains it.
     pub fn passes_on(&self, excerpt: Option<&Excerpt>) -> bool {
         let job = &self.ended.job;
         let repeats = |Excerpt(forms): &Excerpt| {
             let shown = Report::new(job.clone(), self.output.clone(), Some(self.result.clone()));
             let shown = shown.text();
-            // A job that failed is shown by its log, where a match can be a mere trace of the call.
+            // A failed job is shown by its log. A match there may be only a trace of the nested
+            // call, so it does not count.
             job.state == JobState::Succeeded
                 && forms.iter().any(|form| !form.is_empty() && shown.contains(form))
         };
@@ -134,8 +138,9 @@ impl Completion {
     }
 }
 
-/// The forms in which a nested call's whole result can appear in its parent's. When in doubt a
-/// claim lapses, since news that comes twice does less harm than news that never comes.
+/// The forms in which a nested call's whole result can appear in its parent's result. If none is
+/// found there, the notice is offered after all, since hearing news twice does less harm than never
+/// hearing it.
 #[derive(Debug)]
 pub struct Excerpt(Vec<String>);
 

@@ -26,9 +26,10 @@ pub(super) struct Deadlines {
     /// When each is due, in the order of [`Due`].
     at: [Option<Duration>; 6],
     idle_period: Option<Duration>,
-    /// Whether the timeout rings here. It is counted either way, for the marker.
+    /// Whether the runtime enforces the timeout. If the work enforces it instead, the time is still
+    /// counted here, because the marker stores what is left.
     pub(super) runs_timeout: bool,
-    /// Whether the idle timeout rings here.
+    /// Whether the runtime enforces the idle timeout.
     pub(super) runs_idle: bool,
     pauses: u32,
     paused_at: Duration,
@@ -71,7 +72,7 @@ impl Deadlines {
         self.pauses > 0
     }
 
-    /// The time as the clocks see it.
+    /// The time as the clocks see it, which stands still during a pause.
     fn clock_time(&self, now: Duration) -> Duration {
         if self.is_paused() { self.paused_at } else { now }
     }
@@ -104,7 +105,7 @@ impl Deadlines {
         self.idle_period = None;
     }
 
-    /// Lets nothing ring any more, and keeps what is left of the timeout.
+    /// Turns every deadline off. What is left of the timeout can still be read, for the marker.
     pub(super) fn disarm(&mut self) {
         (self.runs_timeout, self.runs_idle) = (false, false);
         TIMERS.into_iter().chain([Due::Background]).for_each(|due| self.set(due, None));
@@ -114,8 +115,9 @@ impl Deadlines {
         self.at[Due::Timeout as usize].map(|at| at.saturating_sub(self.clock_time(now)))
     }
 
-    /// The deadlines that detach ring only for a caller that is there. One that comes back late
-    /// finds them due.
+    /// The next deadline, and when it is due. Those that move the job to the background count only
+    /// while a caller waits (`is_attended`). If a lost caller comes back after one has passed, it
+    /// is due at once.
     pub(super) fn next(&self, is_attended: bool) -> Option<(Duration, Due)> {
         let rings = |due: &Due| match due {
             Due::GiveUp | Due::Search => true,

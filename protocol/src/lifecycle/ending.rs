@@ -8,11 +8,12 @@ use super::{
 };
 use crate::{Ending, JobState, Marker, Stop};
 
-/// How long the launch of work that could not start waits for that ending to be stored.
+/// When work cannot start, its launch is answered once that ending is stored, or after this long.
 const FAILED_START_WAIT: Duration = Duration::from_secs(1);
 
 impl<R> Lifecycle<R> {
-    /// The first stop counts. It is recorded before it is signalled, so that a restart finishes it.
+    /// Stops the job. If several stops are requested, the first one's cause is kept. It is stored
+    /// before the work is signalled, so that a restart can finish the stop.
     pub(super) fn request_stop(&mut self, stop: Stop, now: Moment) {
         self.is_stop_awaited = true;
         let is_first = self.marker.stop.is_none();
@@ -24,7 +25,8 @@ impl<R> Lifecycle<R> {
         }
         match self.phase {
             Phase::Unreachable | Phase::Suspended => self.abandon(now),
-            // The start that follows the write in flight finds the stop.
+            // The marker is being written. `start` runs after that write, sees the stop, and starts
+            // nothing.
             Phase::Launching | Phase::Permitted => {}
             Phase::Asking => self.start(now),
             _ if !is_first => {}
@@ -57,8 +59,8 @@ impl<R> Lifecycle<R> {
     pub(super) fn give_up(&mut self, now: Moment) {
         match self.is_open() {
             true => self.abandon(now),
-            // A disk can have room for a marker and none for the work or its ending. The job exists
-            // all the same, so its caller gets its id.
+            // The disk had room for the marker, but has none for the work or its ending. The job
+            // exists all the same, so the launch is answered and the caller gets its id.
             false => self.answer_launch(),
         }
     }
@@ -77,12 +79,13 @@ impl<R> Lifecycle<R> {
                 let mut stopped =
                     Ending::after_stop(stop.cause, ending.stop_confirmed != Some(false));
                 stopped.never_ran = ending.never_ran;
-                // Work that says it was stopped is not late, and may tell how far it had come.
+                // If the work itself reports that it was stopped, its result is kept, since that
+                // may say how far it had come.
                 stopped.result = ending.result.filter(|_| ending.stop_confirmed.is_some());
                 self.end(stopped, now);
             }
             (Phase::Starting | Phase::Working, _) => self.end(ending, now),
-            // It is the last word of work that was dropped.
+            // The work has already been dropped, so its ending no longer counts.
             _ => {}
         }
     }
@@ -136,8 +139,8 @@ impl<R> Lifecycle<R> {
     pub(super) fn descendants_gone(&mut self) {
         let Phase::Draining(ending) = &self.phase else { return };
         let mut marker = Marker::clone(&self.marker);
-        // If a relay's caller is lost, the notices that it passed on are offered again. One of its
-        // own would tell the same news twice.
+        // A relay is a job whose result only repeats other jobs' notices. If its caller is lost,
+        // those notices are offered again, so a notice of its own would give the same news twice.
         let only_relays =
             self.is_relay && marker.detached != Some(Detached::Deliberately) && is_answer(ending);
         marker.detached = marker.detached.filter(|_| !only_relays);

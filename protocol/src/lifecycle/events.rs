@@ -11,7 +11,7 @@ use crate::{
 /// The time, by both clocks.
 #[derive(Debug, Clone, Copy)]
 pub struct Moment {
-    /// For deadlines: a clock that is never set, and stands still while the machine sleeps.
+    /// For deadlines. This clock is never adjusted, and stands still while the machine sleeps.
     pub steady: Duration,
     /// For what people read.
     pub wall: Timestamp,
@@ -22,7 +22,7 @@ pub struct Moment {
 pub struct Governance {
     /// The work runs the timeout and the idle timeout.
     pub runs_clocks: bool,
-    /// The work's word on the ending counts even after a stop.
+    /// The ending that the work reports counts even after a stop.
     pub decides_ending: bool,
     /// The launch is answered only once the work sends [`Event::Started`].
     pub confirms_start: bool,
@@ -30,12 +30,14 @@ pub struct Governance {
     pub stop_deadline: Option<Duration>,
 }
 
-/// What a caller that waits for the job says of itself.
+/// What the lifecycle needs to know about a caller that waits for the job.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Attendance {
-    /// It is another process. If it goes, that is an accident and not a cancel.
+    /// The caller is another process. If it goes away, that is taken for an accident, and the job
+    /// moves to the background instead of being cancelled.
     pub is_remote: bool,
-    /// It must have an answer by this time on the steady clock, if need be a placeholder.
+    /// The time on the steady clock by which the caller must have an answer, even if only a
+    /// placeholder.
     pub answer_by: Option<Duration>,
 }
 
@@ -75,7 +77,8 @@ pub enum Refusal {
 /// A recoverer's answer.
 #[derive(Debug, Clone)]
 pub enum Found {
-    /// The work goes on, and the owner has what follows it.
+    /// The work is still running. The owner holds a future that follows it, until
+    /// [`Effect::Follow`].
     Running(Governance),
     /// It has ended.
     Ended(Ending),
@@ -116,7 +119,8 @@ pub enum Update {
     Asked(Box<Question>),
     /// That question was answered or withdrawn.
     Answered(NoticeId),
-    /// Its result only passes on other jobs' endings, whose own notices are there if it is lost.
+    /// Its result only repeats other jobs' notices, so it needs no notice of its own if its caller
+    /// is lost.
     Relay,
     /// It waits for this on another machine.
     WaitsElsewhere(String),
@@ -133,7 +137,7 @@ pub enum Event<R> {
     Recorded(u32, Result<(), String>),
     /// The person allowed the job, or else this is why it may not run.
     Permitted(Result<(), String>),
-    /// The waiting room's word on a held job. A repeat is harmless.
+    /// The waiting room has decided whether a held job may run. A repeat is harmless.
     Verdict(Verdict),
     /// The work confirms its start.
     Started,
@@ -141,7 +145,7 @@ pub enum Event<R> {
     Found(Found),
     /// The work returned.
     Finished(Ending),
-    /// The work is gone without a word, for this reason.
+    /// The work is gone and reported no ending, for this reason.
     Lost(String),
     /// No nested call is left.
     DescendantsGone,
@@ -219,7 +223,7 @@ pub enum Effect<R> {
     WithdrawQuestions,
     /// Tell the work to stop.
     Signal(StopCause),
-    /// Let go of the work, and pass on nothing more that it says.
+    /// Drop the work, and ignore anything more that it reports.
     DropWork,
     /// Stop the nested calls, and answer with [`Event::DescendantsGone`].
     StopDescendants,

@@ -1,8 +1,9 @@
 //! A job that waits for a queue or for other jobs.
 //!
-//! Its work is started at once, so that it can keep what is never written to disk, but does nothing
-//! until [`Effect::Release`]. That comes only once the marker says so. A marker that is still held is
-//! therefore proof that nothing ran.
+//! Such a job is *held*. Its work is started at once, so that it can keep in memory what is never
+//! written to disk, such as the caller's environment. But the work does nothing until
+//! [`Effect::Release`], which comes only after the marker has been stored as released. So if a
+//! restart finds a marker that is still held, nothing ran.
 
 use super::{Effect, Lifecycle, Moment, Then};
 use crate::{Marker, StopCause, waiting::Verdict};
@@ -17,7 +18,8 @@ impl<R> Lifecycle<R> {
             Verdict::Wait(waits_for) => {
                 let has_fewer_jobs = waits_for.jobs != known.jobs;
                 self.edit().job.waits_for = Some(waits_for.into());
-                // A job that has succeeded may be pruned before the next restart asks about it.
+                // One of the awaited jobs has succeeded. That is stored now, because the job may
+                // have been pruned by the time that a restart asks how it ended.
                 if has_fewer_jobs && self.saves.may_be_on_disk() {
                     self.save(Then::Answer(None), now);
                 }
@@ -28,7 +30,8 @@ impl<R> Lifecycle<R> {
         }
     }
 
-    /// Follows the write of a marker that is no longer held.
+    /// Lets the work run, now that the released marker has been written. If the write failed,
+    /// cancels the job.
     pub(super) fn release(&mut self, written: Result<(), String>, now: Moment) {
         match written {
             _ if !self.marker.is_held() || self.marker.stop.is_some() => {}
@@ -53,7 +56,7 @@ impl<R> Lifecycle<R> {
 }
 
 impl Marker {
-    /// From here on the job's time counts as its run.
+    /// Marks the job as no longer waiting. Its elapsed time counts from now.
     pub(super) fn release(&mut self, now: Moment) {
         (self.job.waits_for, self.job.started_at) = (None, now.wall);
     }

@@ -12,7 +12,7 @@ pub struct Plan {
     pub marker: Marker,
     /// What its work does by itself.
     pub governance: Governance,
-    /// What its caller says of itself.
+    /// How its caller waits for it.
     pub caller: Attendance,
 }
 
@@ -21,7 +21,8 @@ impl Plan {
     /// needed, and a plain foreground call never touches the disk.
     pub fn needs_marker(&self) -> bool {
         let marker = &self.marker;
-        // A caller that can be lost needs the marker now, since by then the disk may be full.
+        // A remote caller can be lost at any time, and its job then needs a marker. That is written
+        // now, because the disk may be full by then.
         self.caller.is_remote
             || marker.detached.is_some()
             || marker.key.is_some()
@@ -68,7 +69,8 @@ impl<R> Lifecycle<R> {
     pub(super) fn permitted(&mut self, verdict: Result<(), String>, now: Moment) {
         match (&self.phase, verdict) {
             (Phase::Asking, Ok(())) => {
-                // Until this is on disk, a restart says that nothing ran. So nothing may.
+                // Until the permission is on disk, a restart reports that nothing ran. So the work
+                // must not start before this write is done.
                 self.phase = Phase::Permitted;
                 self.edit().awaits_permission = false;
                 self.save(Then::Start, now);

@@ -48,7 +48,7 @@ enum Phase {
     Launching,
     /// A person is being asked whether it may run.
     Asking,
-    /// The person said yes, and the marker is being told.
+    /// The person allowed it, and that is being written to the marker.
     Permitted,
     /// The work was started, and has not yet confirmed that.
     Starting,
@@ -126,7 +126,8 @@ impl<R> Lifecycle<R> {
             Event::Suspend(reply) => self.suspend(reply, now),
             Event::Shutdown(reply) => self.shut_down(reply, now),
             Event::Recorded(serial, outcome) => self.recorded(serial, outcome, now),
-            // Whoever stops a job waits for its ending, and a shutdown may be waiting for them.
+            // A suspended job still obeys a stop. Whoever asked for the stop waits for the ending,
+            // and a shutdown may in turn be waiting for them.
             Event::Stop(stop) if matches!(self.phase, Phase::Suspended) => {
                 self.request_stop(stop, now);
             }
@@ -217,7 +218,7 @@ impl<R> Lifecycle<R> {
             Update::Asked(question) => self.edit().job.questions.push(*question),
             Update::Answered(id) => self.edit().job.questions.retain(|open| open.id != id),
             Update::Relay => self.is_relay = true,
-            // A held job has not been handed to anyone.
+            // A held job has not been sent to the other machine yet, so it cannot be waiting there.
             Update::WaitsElsewhere(_) | Update::BeganElsewhere(_) if self.marker.is_held() => {}
             Update::WaitsElsewhere(reason) => {
                 let waits_for = WaitsFor { reason: Some(reason), ..WaitsFor::default() };
@@ -246,7 +247,8 @@ impl<R> Lifecycle<R> {
         self.effects.extend(reply.map(|reply| Effect::Reply(reply, outcome)));
     }
 
-    /// Has the job shown before any other effect, so that whoever gets a reply finds it up to date.
+    /// Puts [`Effect::Show`] before all other effects, so that whoever gets a reply finds the job
+    /// up to date.
     fn show(&mut self) {
         if !matches!(self.effects.first(), Some(Effect::Show)) {
             self.effects.insert(0, Effect::Show);
@@ -258,11 +260,12 @@ impl<R> Lifecycle<R> {
         Arc::make_mut(&mut self.marker)
     }
 
-    /// Brings the fields of the job that only mirror the state up to date.
+    /// Updates `job.state` and `job.background`, which are derived from the rest of the state.
     fn update_shown_state(&mut self) {
         let state = match self.marker.stop {
             Some(_) => JobState::Stopping,
-            // The question is put a moment after the launch is answered.
+            // The job shows as waiting from the start, although its question pauses the clocks only
+            // a moment later.
             None if matches!(self.phase, Phase::Asking) => JobState::Waiting,
             None if self.deadlines.is_paused() || self.job().waits_for.is_some() => {
                 JobState::Waiting

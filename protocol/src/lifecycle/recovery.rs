@@ -23,7 +23,8 @@ impl<R> Lifecycle<R> {
         damage: Option<String>,
         now: Moment,
     ) -> (Self, Vec<Effect<R>>) {
-        // Its caller went with the host. So did the job that it was nested in.
+        // The job's caller was lost with the host, so a foreground job moves to the background. A
+        // nested call has lost its parent, so it is stopped.
         if marker.job.parent.is_none() {
             marker.detached.get_or_insert(Detached::CallerLost);
         } else if marker.durable.is_some() {
@@ -45,7 +46,8 @@ impl<R> Lifecycle<R> {
     ) -> (Self, Vec<Effect<R>>) {
         marker.job.error = None;
 
-        // A caller that comes back has been waiting since the launch.
+        // `background_after` counts from the launch, since a caller that comes back has been
+        // waiting that long.
         let (mut clocks, age) = (marker.clocks, now.wall.since(marker.job.started_at));
         clocks.background_after = clocks.background_after.map(|delay| delay.saturating_sub(age));
         let deadlines = Deadlines::start(clocks, now.steady);
@@ -72,9 +74,11 @@ impl<R> Lifecycle<R> {
             return self.end_lost(why_lost.into(), now);
         }
         self.phase = Phase::Searching { failures: 0, is_asking: false };
-        // Whoever asked is gone. Work that still needs the answer asks again.
+        // The future that asked the open questions is gone. If the resumed work still needs an
+        // answer, it asks again.
         self.emit(Effect::WithdrawQuestions);
-        // Nobody can see this work's progress, so only its timeout runs meanwhile.
+        // Until the work is found, its progress cannot be seen. So the timeout runs, but the idle
+        // timeout does not.
         (self.deadlines.runs_timeout, self.deadlines.runs_idle) = (true, false);
         if self.marker.stop.is_some() {
             self.deadlines.stop_clocks();
@@ -128,7 +132,8 @@ impl<R> Lifecycle<R> {
             Found::Failed(why) => {
                 self.phase = Phase::Searching { failures: failures + 1, is_asking: false };
                 self.report_kept(&format!("{why}. Its recoverer will be asked again"));
-                // A stop has a deadline, so its tries stay close together.
+                // If the job is stopping, the pauses stay short, so that several tries fit before
+                // the stop's deadline.
                 let longest =
                     if self.marker.stop.is_some() { FIRST_ANSWER_WAIT } else { LONGEST_PAUSE };
                 let pause = SHORTEST_PAUSE.saturating_mul(2_u32.saturating_pow(failures));
@@ -151,8 +156,8 @@ impl<R> Lifecycle<R> {
         if stop.is_some() {
             self.start_stop_deadline(now);
         }
-        // The work has been told how the last runtime went. If this one crashes, the next must not
-        // take that for an orderly shutdown too.
+        // The flag is cleared on disk now that the work has been told. Otherwise, if this runtime
+        // crashed, the next would take that crash for an orderly shutdown.
         if self.marker.was_suspended {
             self.edit().was_suspended = false;
             self.save(Then::Answer(None), now);
@@ -209,8 +214,8 @@ impl<R> Lifecycle<R> {
         }
     }
 
-    /// Answers the shutdown once leaving the job loses nothing. A launch is seen through first,
-    /// or the next start would find a marker whose work never began.
+    /// Answers a waiting shutdown once the job can be left without losing anything. A launch is
+    /// finished first, or the next start would find a marker whose work never began.
     pub(super) fn answer_shutdown(&mut self) {
         let is_safe_to_leave = match self.phase {
             Phase::Launching | Phase::Asking | Phase::Permitted | Phase::Starting => return,
@@ -224,7 +229,8 @@ impl<R> Lifecycle<R> {
         }
     }
 
-    /// Repeats whatever the job waits for, since the panic may have swallowed it.
+    /// Goes on after a panic of the job's actor. The panic may have lost an effect or its answer,
+    /// so this repeats whichever effect the job is waiting on.
     pub(super) fn revive(&mut self, now: Moment) {
         const WHY: &str = "its actor panicked";
         self.show();
@@ -235,7 +241,8 @@ impl<R> Lifecycle<R> {
         match &self.phase {
             Phase::Launching | Phase::Permitted | Phase::Unreachable => {}
             Phase::Asking => self.end_unstarted(Ending::interrupted(WHY), now),
-            // To search for work that is still being started could report it as never started.
+            // The recoverer is not asked here. It might look before the work has started, and
+            // wrongly report that it never did.
             Phase::Starting => {
                 self.emit(Effect::Start);
                 if !self.marker.is_held() {

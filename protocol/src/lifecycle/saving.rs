@@ -1,7 +1,7 @@
 //! Writing the marker, and going on once that is done.
 //!
-//! One write is in flight at a time, and what is asked meanwhile shares the next. So nothing is
-//! written behind a launch that may yet fail.
+//! Only one write is in flight at a time. Requests that come meanwhile are queued, and share the
+//! next write. So if the launch's write fails, no later write can leave a marker of that job.
 
 use std::mem;
 
@@ -126,7 +126,8 @@ impl<R> Lifecycle<R> {
     }
 
     pub(super) fn recorded(&mut self, serial: u32, outcome: Result<(), String>, now: Moment) {
-        // A write that was repeated can have landed although its repeat fails.
+        // After a panic a write is repeated. If the first try succeeded, the marker is on disk even
+        // if the repeat fails, so every answer counts here.
         self.saves.is_on_disk |= outcome.is_ok();
         if serial != self.saves.serial {
             return;
@@ -143,7 +144,8 @@ impl<R> Lifecycle<R> {
                 }
                 _ if !self.is_open() => {}
                 (Then::Release, outcome) => self.release(outcome, now),
-                // Recovery takes any marker for a background job's, so an older one will do.
+                // A failed write refuses the detach only if no marker is on disk. An older marker
+                // is enough, because a restart puts every job that it finds in the background.
                 (Then::Detach(reply), Err(why)) if !self.saves.is_on_disk => {
                     self.reply(reply, Err(Refusal::Storage(why)));
                 }
@@ -152,7 +154,8 @@ impl<R> Lifecycle<R> {
                     self.reply(reply, Ok(true));
                 }
                 (Then::Interrupt(stop), _) => interrupt = interrupt.or(Some(stop)),
-                // Even after a failure: stopping a job may be the only way to free the disk.
+                // The work is signalled even if the write failed, since stopping it may be the only
+                // way to free the disk.
                 (Then::Signal, _) => self.signal(now),
             }
         }

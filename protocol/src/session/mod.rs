@@ -1,10 +1,14 @@
-//! Who is told what in one conversation, as pure logic.
+//! Decides which reader of a conversation is offered which notice. It does no I/O.
 //!
 //! The inbox is in the store. [`SessionState`] holds the rest: the unfinished jobs, and the
-//! **claims**. Whoever is about to tell an ending by another way than its notice (the call's own
-//! reply, a `wait`, a task, a waiter that wakes an agent) holds a claim on that notice. A claimed
-//! notice is offered to nobody else. The claim is *settled* by acknowledging the notice, and
-//! *lapses* when its holder goes. Claims are not stored, so a crash makes them all lapse.
+//! **claims**.
+//!
+//! An ending can reach a session by another way than its notice: as the call's own reply, or
+//! through a `wait`, a task, or a waiter that wakes an agent. Whoever is about to pass an ending on
+//! in such a way holds a claim on its notice, and a claimed notice is offered to nobody else. The
+//! holder *settles* the claim by acknowledging the notice. If the holder goes away first, the claim
+//! *lapses*, and the notice is offered after all. Claims are not stored, so a crash makes them all
+//! lapse.
 //!
 //! Its owner, the Session actor or the simulation, does the reads and writes. It must hand their
 //! outcomes back in the order in which the store made them.
@@ -19,7 +23,7 @@ pub use reading::{Offer, Reading, Selection, Wanted};
 
 use crate::{JobId, Notice, NoticeId, SessionId, lifecycle::Completion};
 
-/// Tells one claim from the others on the same notice. The owner makes these up, each one once.
+/// Identifies one claim among those on the same notice. The owner must never use a token twice.
 pub type Token = u64;
 
 /// Who holds a claim.
@@ -42,7 +46,8 @@ pub enum Effect<J> {
     Acknowledged(SessionId, NoticeId),
     /// Wake every reader: there may be a notice to offer.
     WakeReaders,
-    /// Wake those who ask whether a notice can still come: perhaps none can.
+    /// Wake the readers that wait for as long as a notice can still come, since perhaps none can
+    /// now.
     WakeWaiters,
 }
 
@@ -53,10 +58,11 @@ pub struct SessionState<J> {
     names: Vec<SessionId>,
     jobs: HashMap<JobId, J>,
     claims: BTreeMap<NoticeId, Vec<(Token, Holder)>>,
-    /// Endings of foreground calls that their callers are about to tell. Nobody else hears of
-    /// these notices unless the claims lapse.
+    /// The notices of foreground calls whose callers are about to get the result. They are
+    /// announced only if their claims lapse.
     unannounced: BTreeMap<NoticeId, Notice>,
-    /// Such notices that were told, and whose removal is not on disk yet.
+    /// Notices from `unannounced` that have been acknowledged, and whose removal is not on disk
+    /// yet.
     settling: BTreeSet<NoticeId>,
 }
 
@@ -87,7 +93,8 @@ impl<J: Clone> SessionState<J> {
         self.jobs.insert(id, job);
     }
 
-    /// A job's ending is about to be stored.
+    /// Notes that a job's ending is about to be stored. If its callers will not be the ones to
+    /// report that ending, their claims are dropped.
     pub fn ending(&mut self, completion: &Completion) {
         let id = NoticeId::ending(completion.ended.job.id);
         if completion.notice.is_none() || !completion.is_for_caller() {
@@ -143,9 +150,12 @@ impl<J: Clone> SessionState<J> {
         effects
     }
 
-    /// Begins to acknowledge these notices in a way that makes nobody wait for a sync. That is for
-    /// notices that nobody but a call's own reply has seen. It gives `false`, and does nothing, if
-    /// one is of another sort: that acknowledgement must be on disk before it is reported.
+    /// Begins a quick acknowledgement, which is reported done before it is on disk. That is allowed
+    /// only for notices that were never announced, because nothing but the call's own reply has
+    /// seen them.
+    ///
+    /// If any of the notices is of another sort, this does nothing and gives `false`. The owner
+    /// must then wait for the disk.
     pub fn settle(&mut self, ids: &[NoticeId]) -> bool {
         let can_settle = ids.iter().all(|id| self.unannounced.contains_key(id));
         if can_settle {
@@ -175,7 +185,8 @@ impl<J: Clone> SessionState<J> {
     /// Whether a notice must be left out of lists and badges, as a foreground call's is until its
     /// claim lapses.
     pub fn is_hidden(&self, id: NoticeId) -> bool {
-        // The caller's claim covers the time between the commit and the news of it.
+        // A notice enters `unannounced` only when the store reports its commit. Until then, the
+        // caller's claim is what hides it.
         self.has_caller(id) || self.unannounced.contains_key(&id) || self.settling.contains(&id)
     }
 
@@ -196,7 +207,7 @@ impl<J: Clone> SessionState<J> {
         self.claims.get(&id).into_iter().flatten().any(|&(_, holder)| holder == Holder::Caller)
     }
 
-    /// Gives whether there were any.
+    /// Removes the claims on a notice that `goes` picks, and gives whether there were any.
     fn remove_claims(&mut self, id: NoticeId, goes: impl Fn(&(Token, Holder)) -> bool) -> bool {
         let Some(claims) = self.claims.get_mut(&id) else { return false };
         let count = claims.extract_if(.., |claim| goes(claim)).count();

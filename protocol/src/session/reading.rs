@@ -1,5 +1,5 @@
-//! Reading the inbox past the claims, and the one answer to 'is anything worth a turn, or can
-//! there be?'.
+//! Reading the inbox while leaving out claimed notices, and working out whether a wanted notice can
+//! still come.
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
@@ -25,11 +25,11 @@ pub enum Wanted {
 pub enum Selection {
     /// Every notice that is offered.
     All,
-    /// The first batch of those that are not among these, which the reader has been given.
+    /// The first batch of notices other than these, which the reader has already been given.
     Unseen(BTreeSet<NoticeId>),
-    /// The first batch of those that no task tells.
+    /// The first batch of the notices that do not have `by_task` set.
     Untasked,
-    /// The first batch, if any notice at all is wanted.
+    /// The first batch if the inbox has a wanted notice, and otherwise nothing.
     Due(Wanted),
 }
 
@@ -80,7 +80,8 @@ impl Reading {
         if !(self.is_full && self.is_due) {
             return ControlFlow::Continue(());
         }
-        // Those that were seen may be further on.
+        // The pass stops early, so a seen notice that it has not met may still be further on in the
+        // inbox.
         self.gone.clear();
         ControlFlow::Break(())
     }

@@ -59,7 +59,7 @@ impl World<'_> {
                 life.must_leave_foreground |= !actor.lifecycle.job().background;
             }
             Event::Attend(caller, _) if is_open => {
-                // If it had lost its callers, this one stands alone.
+                // If the job had lost its earlier callers, only this caller's terms count.
                 if actor.lifecycle.job().background && !life.is_detached {
                     (life.has_remote_caller, life.answer_by) = (false, None);
                     facts.is_owed_notice = false;

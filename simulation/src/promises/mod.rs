@@ -35,7 +35,7 @@ pub(crate) struct JobFacts {
     is_set_aside: bool,
     /// Whether someone relies on a notice: a placeholder's holder, or a caller that can be lost.
     is_owed_notice: bool,
-    /// Whether that was ever so.
+    /// Whether anyone has ever relied on a notice of this job.
     was_owed_notice: bool,
     /// How long it has run and how long it has been silent, without its waits.
     run_time: Duration,

@@ -18,7 +18,7 @@ impl World<'_> {
         })
     }
 
-    /// Those of them that nobody is about to tell.
+    /// The notices of a conversation that nobody has told yet, and that nobody has claimed.
     pub(crate) fn on_offer(&self, home: usize) -> impl Iterator<Item = &Notice> {
         self.untold(home).filter(|notice| !self.is_claimed(notice.id))
     }

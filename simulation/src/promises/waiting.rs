@@ -58,7 +58,8 @@ impl World<'_> {
         };
         let others: Vec<_> = self.actors().filter(in_queue).collect();
         let place = |actor: &Actor| actor.lifecycle.job().waits_for.as_ref()?.place;
-        // One that is stopping or set aside no longer hears its verdicts, and may have a place.
+        // A job that is stopping or suspended no longer gets its verdicts, so it may hold a place
+        // without running.
         let is_in_line = |it: &Actor| {
             it.lifecycle.is_open() && it.lifecycle.marker().stop.is_none() && place(it).is_some()
         };

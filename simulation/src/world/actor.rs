@@ -98,7 +98,8 @@ impl World<'_> {
         let is_confirmed = self.jobs[job].is_confirmed();
         let actor = self.actor(job);
         let (Some(mail), panics) = (actor.mail.pop_front(), actor.panics.take()) else { return };
-        // Work that has yet to confirm its start is not searched for, so its word is not repeated.
+        // A panic must not lose mail from work that has yet to confirm its start. Such work is not
+        // searched for afterwards, so nothing would repeat that mail.
         let loses_answer = panics == Some(None) && is_confirmed;
         if panics.is_some() {
             actor.mail.push_back(Mail::Event(Event::Revive));

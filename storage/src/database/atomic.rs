@@ -1,9 +1,10 @@
 //! Writing a commit so that all of it lands, or none.
 //!
-//! For a batch, sled writes its log and waits twice. A lone job's commits are small, and waiting is most
-//! of what they cost. So a small commit first stores a copy of itself under one key, and then makes its
-//! changes one by one. sled recovers its log in order, so after a crash either no change is there or the
-//! copy is, and opening finishes the rest from that.
+//! sled's own atomic batch writes the log and waits twice, and for a small commit that waiting is
+//! most of the cost. So a small commit does without it: it first stores a copy of all its changes
+//! under one key, and then makes them one by one. sled recovers its log in order, so after a crash
+//! either none of the changes is there or the copy is. Opening the store then finishes the commit
+//! from the copy.
 
 use std::io;
 
@@ -12,7 +13,7 @@ use crate::{keys, records, table::Changes};
 /// The largest value that sled is sure to keep in its log, where it is synced.
 const MAX_COPY: usize = 4000;
 
-/// The count of commits with this one, and its changes.
+/// A commit's number, and its changes.
 type CommitCopy = (u64, Vec<(Vec<u8>, Option<Vec<u8>>)>);
 
 /// Makes the changes, and sets the count of commits. Nothing is synced.
@@ -41,7 +42,8 @@ fn copy_of(changes: &Changes, commits: u64) -> Option<Vec<u8>> {
     copy.filter(|copy| copy.len() <= MAX_COPY)
 }
 
-/// The count comes last, and so shows that the commit is whole.
+/// Makes the changes one by one. The count of commits is written last, so it shows that the commit
+/// is whole.
 fn change<'a>(
     tree: &sled::Db,
     changes: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
@@ -56,7 +58,8 @@ fn change<'a>(
     tree.insert(keys::COMMITS, &commits.to_be_bytes()).map(drop)
 }
 
-/// Finishes a commit that a crash cut short, if the store counts fewer than its copy. Gives the count.
+/// If the copy of the last commit has a higher number than the store has `counted`, a crash cut
+/// that commit short, and this finishes it. Gives the count of commits.
 pub(super) fn finish(tree: &sled::Db, counted: u64) -> io::Result<u64> {
     let Some(copy) = tree.get(keys::LAST_COMMIT)? else { return Ok(counted) };
     let (commits, changes) = records::decode::<CommitCopy>(&copy).map_err(|why| {

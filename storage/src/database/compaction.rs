@@ -11,8 +11,9 @@ use std::{
 use super::{Database, LOG};
 use crate::{CrashPoint, directory::sync_directory, keys, make_private, table::Changes};
 
-/// A store is left alone while its file is within this many times the [`weight`] of its entries. One
-/// that has only just been written takes up to three times that, and must not be written again.
+/// A store is compacted only if its file is more than this many times the [`weight`] of its
+/// entries. A freshly written store takes up to three times their weight, and must not be compacted
+/// again.
 const FACTOR: u64 = 5;
 /// What a store may take beyond that, so that a small one is never rewritten.
 const SLACK: u64 = 2 << 20;
@@ -36,7 +37,8 @@ fn draft(store: &Path) -> PathBuf {
     store.with_extension("compacting")
 }
 
-/// While this exists, the draft is whole, and is the real store.
+/// Where the old store is moved to. While this path exists, the draft is complete, and is the real
+/// store.
 fn replaced(store: &Path) -> PathBuf {
     store.with_extension("replaced")
 }

@@ -37,7 +37,8 @@ pub(crate) struct Database {
 }
 
 impl Database {
-    /// If there is no room to open it, does without the spare copy and gives up the reserve.
+    /// Opens the database. If the disk is too full for that, tries again without the spare copy,
+    /// after freeing the room that was reserved.
     pub(crate) fn open_with_room(path: &Path, reserve: &mut Reserve) -> io::Result<Self> {
         match spare::keeping_spare(path, || caught(|| Self::open(path))?) {
             Err(error) if is_full(&error) => {

@@ -6,7 +6,8 @@
 //! is needed, unless they are among the newest, where sled looks for the torn end of a crash. In a
 //! damaged log they can be any.
 //!
-//! This only decides what is worth copying first. What it does not understand counts as damage.
+//! This module only decides which segments are copied before the store is opened. Anything that it
+//! cannot parse counts as damage, and then all of them are copied.
 
 use std::{
     fs::{self, File},

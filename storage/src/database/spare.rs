@@ -1,6 +1,7 @@
 //! Keeping a damaged store as it was, though sled changes its files as it opens them.
 //!
-//! A spare holds only what sled could destroy, which for a sound store is the end of its log.
+//! Before the store is opened, a *spare* copy is made, which is put back if opening fails. It holds
+//! only the parts that sled could destroy. For a sound store, that is just the end of its log.
 
 use std::{
     fs::{self, File},
@@ -25,11 +26,13 @@ pub(super) fn keeping_spare<T>(
 ) -> io::Result<T> {
     finish_putting_back(store)?;
     let (spare, expected) = (store.with_extension("spare"), noted(store));
-    // A whole spare is left by a start that died, perhaps after sled had changed the files.
+    // If a complete spare is already there, an earlier start died, perhaps after sled had changed
+    // the files. That spare is then the better copy, and is kept.
     let has_spare =
         expected > 0 && (noted(&spare) == expected || make_spare(store, &spare).is_ok());
     if !has_spare {
-        // Part of a copy would take the last of the room. A loss is noticed without one.
+        // The disk is probably full, and a partial copy would only use up the last of the room.
+        // Lost commits are still noticed without a spare.
         discard(&spare);
     }
     CrashPoint::SpareMade.reach();
@@ -41,7 +44,8 @@ pub(super) fn keeping_spare<T>(
     opened
 }
 
-/// A spare is whole for as long as it has a count of commits, which comes last and goes first.
+/// Makes the spare. The file that counts commits is copied last and removed first, so a spare that
+/// has it is complete.
 fn make_spare(store: &Path, spare: &Path) -> io::Result<()> {
     discard(spare);
     crate::make_private(&spare.join(BLOBS))?;
@@ -80,7 +84,8 @@ fn discard(spare: &Path) {
     let _ = fs::remove_dir_all(spare);
 }
 
-/// The rename decides it, and any later start can finish.
+/// Restores the store's files from the spare. Once the spare has been renamed, a later start can
+/// finish this if the process dies.
 fn put_back(spare: &Path, store: &Path) -> io::Result<()> {
     let kept = sled_files(spare)?;
     for name in &kept {
@@ -113,7 +118,7 @@ fn finish_putting_back(store: &Path) -> io::Result<()> {
     fs::remove_dir_all(returning)
 }
 
-/// Their paths from `directory`.
+/// The files that sled keeps in `directory`, as paths relative to it.
 fn sled_files(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for part in ["", BLOBS].map(Path::new).into_iter().filter(|it| directory.join(it).exists()) {

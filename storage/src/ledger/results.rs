@@ -22,8 +22,9 @@ use crate::{
 const SMALL: usize = 64 << 10;
 
 impl Ledger {
-    /// A finished job's result. One that was pruned is replaced by a sentence that says so, and by what
-    /// its notice still holds: whoever reads the result will acknowledge that.
+    /// A finished job's result. If that was pruned, this gives a sentence that says so, after
+    /// whatever output the job's notice still holds. Whoever reads the result acknowledges the
+    /// notice, so that output would otherwise be lost.
     pub fn result(&self, job: JobId) -> Result<ToolResult, Error> {
         if let Some(result) = self.table.record(&keys::result(job), records::read_result)? {
             return Ok(result);

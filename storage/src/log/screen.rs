@@ -14,7 +14,13 @@ use super::LogReader;
 
 const SCREEN: &str = "screen.txt";
 
-/// A job's screen at one moment. Stored as a line of four numbers, and then the text.
+/// What the terminal of a job shows at one moment.
+///
+/// Work that runs a program on a terminal can save this beside its raw log, and write the lines
+/// that scroll off to the log at [`scrollback`](Self::scrollback). Results and searches then show
+/// what a person would have seen, instead of the raw output.
+///
+/// It is stored as a line of four numbers, and then the text.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SavedScreen {
@@ -36,7 +42,8 @@ impl SavedScreen {
         log.with_file_name("scrollback.log")
     }
 
-    /// `None` if the job has no terminal, or if only its raw log can be read.
+    /// Reads the screen that is saved beside the raw log at `log`. Gives `None` if there is none,
+    /// or if it cannot be read.
     pub fn read(log: &Path) -> Option<Self> {
         let saved = fs::read_to_string(log.with_file_name(SCREEN)).ok()?;
         let (numbers, text) = saved.split_once('\n')?;
@@ -50,7 +57,7 @@ impl SavedScreen {
         })
     }
 
-    /// Replaces the one beside `log`.
+    /// Saves this screen beside the raw log at `log`, in place of the last one.
     pub fn save(&self, log: &Path) -> io::Result<()> {
         let Self { shown_from, scrolled, rows, columns, text } = self;
         let draft = log.with_file_name("screen.new");
@@ -58,7 +65,7 @@ impl SavedScreen {
         fs::rename(draft, log.with_file_name(SCREEN))
     }
 
-    /// Sends readers back to the raw log.
+    /// Removes the saved screen and the scrollback, so that readers use the raw log again.
     pub fn remove(log: &Path) {
         for path in [log.with_file_name(SCREEN), Self::scrollback(log)] {
             let _ = fs::remove_file(path);

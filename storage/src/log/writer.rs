@@ -8,8 +8,11 @@ use std::{
 
 use super::{Chunk, Index, LogReader};
 
-/// The one writer of a job's log, for work that writes that by itself. Past its cap, the log keeps its
-/// first and last parts, in a form that the runtime's readers follow. Its memory does not depend on the cap.
+/// Writes a job's log, for work that does that itself (see `Spec::writes_own_log`). A log must have
+/// only one writer.
+///
+/// Once the log reaches its cap, it keeps its first and last parts and drops the middle, in a form
+/// that the runtime's readers understand. The writer's memory does not depend on the cap.
 #[derive(Debug)]
 pub struct LogWriter {
     path: PathBuf,
@@ -53,8 +56,9 @@ impl LogWriter {
         Ok(())
     }
 
-    /// Goes on at a later offset, for a copy of a log that has dropped what lies between. A log has only
-    /// one gap, so this drops all but the first part here too.
+    /// Continues the log at a later offset. Use it when copying a log that has itself dropped the
+    /// bytes in between. A log can have only one gap, so this drops everything after the first
+    /// part.
     pub fn skip_to(&mut self, offset: u64) -> io::Result<()> {
         if offset <= self.end() {
             return Ok(());
@@ -80,7 +84,8 @@ impl LogWriter {
         LogReader::new(&self.path).read(offset, limit)
     }
 
-    /// How many bytes can surely be written before any from `offset` on is dropped.
+    /// How many more bytes can be written for certain without dropping any output from `offset` on.
+    /// A writer can use this to wait for a reader that is still at `offset`.
     pub fn room_keeping(&self, offset: u64) -> u64 {
         let until_full = self.cap.saturating_sub(self.length);
         let survives_compaction =

@@ -32,8 +32,8 @@ pub(crate) struct Table {
     /// What reads see in place of the database: the staged writes or, after a failed commit, the
     /// values from before it. sled may go on returning a write that it failed to store.
     overlay: Changes,
-    /// A failed commit, or a read that found the disk full. Either sticks to sled until that is
-    /// reopened.
+    /// The error of a failed commit, or of a read that found the disk full. After either, sled
+    /// keeps failing until it is reopened.
     failure: OnceCell<Error>,
     reserve: Reserve,
     /// The bytes that have been committed since sled last took a snapshot.
@@ -206,8 +206,9 @@ impl Table {
         self.bytes_since_snapshot > SNAPSHOT_AFTER
     }
 
-    /// Spares the next start the replay of a long log. sled takes a snapshot only as it opens, so this
-    /// reopens it, if that `is_safe` and there is room.
+    /// Makes sled take a snapshot, so that the next start need not replay a long log. sled takes
+    /// one only when it opens, so this reopens it, provided that `is_safe` is set and the disk has
+    /// room.
     pub(crate) fn snapshot_if_due(&mut self, is_safe: bool) {
         if !self.is_snapshot_due() {
             return;

@@ -1,4 +1,5 @@
-//! The one road from a decided ending to a shown one: complete it, give it to the session, show it.
+//! Delivering a job's ending. Every ending takes the same steps: its result and notice are put
+//! together, the session stores them, and only then is the job shown as ended.
 
 use std::{mem, sync::Arc};
 
@@ -28,7 +29,8 @@ impl JobActor {
                 false => link.executors.blocking(move || complete(&delivery)).await,
             };
             let Ok(completed) = completed else { return };
-            // A Session actor that panics drops the reply, and a repeat is harmless.
+            // If the Session actor panics, it drops the reply. Sending the ending again is
+            // harmless.
             while session.request(|reply| Mail::Completed(completed.clone(), reply)).await.is_err()
             {
                 tokio::time::sleep(super::AFTER_PANIC).await;
@@ -39,7 +41,8 @@ impl JobActor {
 
     pub(super) fn delivered(&mut self, completed: Completed, ctx: &mut Ctx) {
         tracing::debug!(state = %completed.job().state, "ended");
-        // The claims that do not go to the caller are dropped here, and so lapse.
+        // A claim that is not passed on to the caller is dropped here, so its notice is offered
+        // again.
         for (receipt, excerpt) in mem::take(&mut self.handed_over) {
             if let Some(caller) = self.caller.upgrade()
                 && completed.0.passes_on(excerpt.as_ref())

@@ -62,7 +62,8 @@ pub(super) struct JobActor {
     task: Option<AbortOnDropHandle<()>>,
     /// The work's open questions.
     asking: Vec<(NoticeId, Reply<Answer>)>,
-    /// Claims for `caller` to take with the result.
+    /// Claims on other jobs' notices, which go to `caller` with the result. See
+    /// [`Command::HandOver`].
     handed_over: Vec<(Receipt, Option<Excerpt>)>,
     caller: Weak<CallerClaims>,
 }
@@ -198,8 +199,9 @@ impl JobActor {
             Write::Stop => (CrashPoint::BeforeStop, CrashPoint::AfterStop),
         };
         before.reach();
-        // Work that writes its own log gets its directory before the marker. A recoverer that finds
-        // the directory empty then knows that the work never began, and not that it was cleared away.
+        // If the work writes its own log, its directory is made before the marker is stored. So
+        // when a recoverer finds that directory empty, the work never began. Without this order, it
+        // could not tell that case from files that were removed.
         let directory = (why == Write::Launch && marker.job.log_path.is_some())
             .then(|| self.link.store.directory().job(marker.job.id));
         let (made, actor) = (directory.clone(), ctx.address());
@@ -216,8 +218,8 @@ impl JobActor {
         });
     }
 
-    /// Leaves the supervisor's table before it shows the end, so that whoever sees the end finds
-    /// the job's name free.
+    /// Ends the actor. The job leaves the supervisor's table before its ending is shown, so whoever
+    /// sees the ending can reuse the job's name at once.
     fn retire(&mut self, end: Result<Completed, Error>, ctx: &mut Ctx) {
         self.link.supervisor.do_send(Retire(self.id(), end.as_ref().ok().cloned()));
         self.status.send_modify(|status| match end {
@@ -229,7 +231,9 @@ impl JobActor {
         ctx.stop();
     }
 
-    /// An alarm that is too early is left to ring, so steady progress does not churn the timers.
+    /// Makes sure that a tick comes by the next deadline. If an earlier alarm is already set, it is
+    /// left alone. Otherwise each line of output, which moves the idle deadline, would replace a
+    /// timer.
     fn set_alarm(&mut self, ctx: &mut Ctx) {
         let Some(due) = self.lifecycle.next_deadline() else { return };
         if self.alarm.is_some_and(|(set, _)| set <= due) {

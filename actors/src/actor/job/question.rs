@@ -16,7 +16,8 @@ use crate::{
     link::{self, Link},
 };
 
-/// Stops the clocks of `job`, and of those that wait on it, until what it gives is dropped.
+/// Pauses the clocks of `job`, and of the jobs that wait on it, until the returned guard is
+/// dropped.
 pub(crate) async fn pause_clocks(link: &Link, job: JobId) -> Result<impl Drop + use<>, Error> {
     let held_up = link.select(Select::HeldUpBy(job)).await?;
     held_up.iter().for_each(|job| job.tell(Event::Pause));
@@ -32,7 +33,8 @@ pub(crate) async fn ask(
     schema: Option<Value>,
 ) -> Result<Answer, Error> {
     let _paused = pause_clocks(link, job).await?;
-    // With a marker, a restart finds the question's notice and withdraws it.
+    // The job's marker is stored first, so that a restart finds the job and withdraws the
+    // question's notice.
     request(actor, job, |reply| Event::Checkpoint(None, reply)).await?;
     let id = NoticeId::question(job, link::random()? as u32);
     let question =
@@ -68,8 +70,8 @@ impl JobActor {
         let (id, root) = (job.id, notice.session.clone());
         let posted =
             self.link.session(root, |reply| Mail::Post(Box::new((job, None, notice)), reply));
-        // The answer goes through this task, which gives the asker an error in its place if the
-        // notice cannot be stored: nobody would ever answer a question that nobody was told of.
+        // The answer reaches the asker through this task. If the notice cannot be stored, nobody
+        // will see the question, so the task sends that error instead.
         let (answered, answer) = tokio::sync::oneshot::channel();
         actix_rt::spawn(async move {
             let outcome = async {
@@ -95,7 +97,7 @@ impl JobActor {
             return drop(reply.send(Err(Error::UnknownQuestion(id.to_string()))));
         };
         actix_rt::spawn(async move {
-            // Should the notice stay, the job's ending removes it.
+            // If the notice cannot be removed now, the job's ending removes it.
             let _ = withdrawn.await;
             let _ = asker.send(Ok(answer));
             let _ = reply.send(Ok(()));

@@ -84,7 +84,7 @@ impl JobActor {
     }
 
     pub(super) fn drop_work(&mut self) {
-        // First, or the dropping of the task would be reported as the loss of the work.
+        // The context is closed first. Otherwise dropping the task would report the work as lost.
         self.context.take().into_iter().for_each(|cx| cx.0.close());
         (self.task, self.prepared) = (None, None);
     }
@@ -97,7 +97,8 @@ impl JobActor {
         let (mut job, actor) = (self.lifecycle.job().clone(), ctx.address());
         job.error = None;
         let directory = self.link.store.directory().job(job.id);
-        // On the tools' threads, so that slow recoverers hold up no other job's ending.
+        // The recoverer runs on the tools' threads, where a slow one cannot delay another job's
+        // ending.
         let asked = self.link.executors.tools.spawn_blocking(move || {
             recoverer.recover(&job, &durable, &directory).map_err(|cause| error::describe(&cause))
         });

@@ -19,9 +19,10 @@ use crate::{
 pub(crate) enum Mail {
     /// A job was launched or recovered.
     Opened(JobRef),
-    /// Its launch was refused after all.
+    /// The launch of a job that was `Opened` has been refused.
     Refused(JobId),
-    /// It has ended. The answer comes when that is on disk, however long a full disk makes that.
+    /// A job has ended. The answer comes when the ending is on disk, which on a full disk can take
+    /// long.
     Completed(Completed, Reply<()>),
     /// Stores a notice of a job that goes on, unless its number has been used.
     Post(Box<(Job, Option<u32>, Notice)>, Reply<()>),
@@ -76,7 +77,7 @@ pub(super) struct Wakes {
     pub(super) waiters: u64,
 }
 
-/// Word of what has changed since a read began. It keeps the Session actor loaded.
+/// Lets a reader wait for a change since its read began. It keeps the Session actor loaded.
 pub(crate) struct Changes {
     pub(super) seen: Wakes,
     pub(super) wakes: watch::Receiver<Wakes>,
@@ -96,7 +97,8 @@ impl Changes {
     }
 }
 
-/// A letter holds its own address, so the actor stays loaded until it has been read.
+/// Mail, together with the address that it was sent to. Holding the address keeps the actor loaded
+/// until the mail has been handled.
 pub(crate) struct Letter(pub(super) Mail, pub(super) SessionRef);
 
 impl Message for Letter {
@@ -123,14 +125,15 @@ impl SessionRef {
         async { answer.await.unwrap_or(Err(Error::ShutDown)) }
     }
 
-    /// A claim that holds for all mail that is sent after this call.
+    /// Takes a claim without waiting for the actor. It is in force for all mail that is sent after
+    /// this call.
     pub(crate) fn claim(&self, id: NoticeId, token: Token, holder: Holder) -> Claim {
         self.tell(Mail::Claimed(id, token, holder));
         Claim { session: self.clone(), id, token }
     }
 }
 
-/// A claim on one notice. It lapses when this is dropped.
+/// A claim on one notice, which withholds that notice from other readers until this is dropped.
 pub(crate) struct Claim {
     pub(crate) session: SessionRef,
     pub(crate) id: NoticeId,

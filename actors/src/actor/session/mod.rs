@@ -1,4 +1,4 @@
-//! The Session actor: the one door to a conversation's inbox.
+//! The Session actor. Every read and write of a conversation's inbox goes through it.
 //!
 //! [`SessionState`] decides who is offered what. This actor keeps it, and does the reading and
 //! writing. The inbox itself is in the store, so an actor that nobody needs is simply gone.
@@ -79,7 +79,7 @@ impl SessionActor {
                 let state = mem::replace(&mut self.state, SessionState::new(Vec::new()));
                 successor.tell(Mail::Absorb(Box::new(state), reply));
                 self.successor = Some(successor);
-                // They read again, and so come to the successor.
+                // The woken readers read again, and their mail is forwarded to the successor.
                 return vec![Effect::WakeReaders];
             }
             Mail::Absorb(other, reply) => {
@@ -207,7 +207,8 @@ impl SessionActor {
         }
     }
 
-    /// The store is asked again, since a hidden notice may have been settled since it was listed.
+    /// Answers [`Mail::Shown`]. The store is read again, because a notice that was hidden when the
+    /// caller listed it may have been acknowledged since.
     fn shown(&self, mut ids: Vec<NoticeId>, reply: Reply<Vec<NoticeId>>) {
         ids.retain(|&id| !self.state.is_hidden(id));
         let read = move |ledger: &Ledger| {
@@ -219,13 +220,15 @@ impl SessionActor {
 
     fn stored(&mut self, stored: Stored, me: SessionRef) -> Vec<Effect<JobRef>> {
         let (outcome, reply) = match stored {
-            // A notice is promised, or a marker must go, so this write must land.
+            // The job has a marker, which must be removed, and a notice may have been promised. So
+            // the write is tried until it succeeds.
             Stored::Ending(completed, Err(error), reply) if completed.0.has_marker => {
                 tracing::debug!(job = %completed.job().id, %error, "an ending waits for the disk");
                 later(move || me.tell(Mail::Completed(completed, reply)));
                 return Vec::new();
             }
-            // Otherwise the caller gets the whole result, and a full disk must not hold that up.
+            // A job with no marker gives its caller the whole result, so it ends even if it cannot
+            // be stored.
             Stored::Ending(completed, is_new, reply) => {
                 (Ok(self.state.ended(&completed.0, is_new.unwrap_or(false))), reply)
             }
@@ -257,7 +260,8 @@ impl SessionActor {
                 return Vec::new();
             }
         };
-        // The effects come first, so that whoever gets the answer has been sent the events.
+        // The effects are performed before the reply, so the events have been sent by the time that
+        // anyone gets the answer.
         let _ = reply.send(outcome.map(|effects| self.perform(effects)));
         Vec::new()
     }
