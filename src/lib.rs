@@ -23,6 +23,8 @@
 //! |---|---|
 //! | open a state directory and recover it | [`Runtime::builder`] |
 //! | launch jobs and read their notices | [`Session`], [`Call`], [`JobHandle`] |
+//! | queue jobs, or run one after another | [`Spec::queue`], [`Spec::after`], [`Policies::queue`] |
+//! | search a job's output | [`JobHandle::search`], [`Search`] |
 //! | offer tools | [`Plugin`], [`FnTool`], [`Runtime::activate`] |
 //! | run commands that outlast the host | [`shell`] |
 //! | run them on other machines | [`remote`] |

@@ -1,4 +1,4 @@
-//! What a model plainly meant by an input that its tool refused.
+//! Correcting the obvious slips in an input that a tool has refused.
 //!
 //! Models have habits: `null` or `""` for a field that they mean to leave out, `"8080"` for a number,
 //! a list written as text. The tool's schema says what each field should be, and a value is changed
@@ -10,7 +10,7 @@ use serde_json::{Map, Number, Value};
 /// A schema can refer to itself without end.
 const MAX_DEPTH: usize = 32;
 
-/// The input with each such value put right, or `None` if there is none.
+/// The input with its slips corrected, or `None` if it has none.
 pub fn as_meant(input: &Value, schema: &Value) -> Option<Value> {
     let mut meant = if input.is_null() { Map::new().into() } else { input.clone() };
     Shape { schema, root: schema, depth: 0 }.mend(&mut meant);
@@ -31,7 +31,7 @@ impl<'a> Shape<'a> {
         Self { schema, depth: self.depth + 1, ..self }
     }
 
-    /// The plain shapes of which a value must have one: references followed, and choices laid out.
+    /// The alternatives of which a value must fit one, with `$ref`, `anyOf` and `oneOf` expanded.
     fn choices(self) -> Vec<Self> {
         if self.depth > MAX_DEPTH {
             return vec![self.part(&Value::Null)];
@@ -42,7 +42,8 @@ impl<'a> Shape<'a> {
         }
         let listed = self.schema["anyOf"].as_array().or(self.schema["oneOf"].as_array());
         match listed.filter(|_| self.schema["type"].is_null()) {
-            // Each level counts for many, since choices within choices multiply.
+            // Nested choices multiply, so each level of them uses up a large part of the depth
+            // limit.
             Some(listed) => {
                 let deeper = Self { depth: self.depth + 8, ..self };
                 listed.iter().flat_map(|choice| deeper.part(choice).choices()).collect()
@@ -94,7 +95,8 @@ impl<'a> Shape<'a> {
             let is_optional = required.is_none_or(|all| all.iter().all(|it| it != name));
             let is_dropped = match known.get(name) {
                 Some(field) => is_optional && self.part(field).takes_as_unset(value),
-                // In a map of any names, a null entry may mean something.
+                // An unknown field that is null is dropped, unless the object is a map with free
+                // keys. There a null may mean something.
                 None => value.is_null() && known.is_object() && !others.is_object(),
             };
             if !is_dropped {
@@ -149,7 +151,8 @@ fn readings<'a>(value: &Value, listed: impl Iterator<Item = &'a Value>) -> Vec<V
             match serde_json::from_str(text) {
                 Ok(Value::Number(number)) => readings.extend(readings_of_number(&number)),
                 Ok(parsed) => readings.push(parsed),
-                // A broken list is not one item.
+                // Text that looks like a list but does not parse must not become a list with that
+                // text as its one item.
                 Err(_) if text.starts_with('[') => return readings,
                 Err(_) => {}
             }

@@ -167,8 +167,8 @@ pub impl Notice {
         unescape(line.strip_prefix(PREAMBLE).unwrap_or(line))
     }
 
-    /// The first of these notices that fit `limit` together, for a host that shows no more. If the
-    /// very first is too long, it loses the start of its output.
+    /// As many of the first notices as fit `limit` together, for a host that cannot show more. If
+    /// the very first is too long by itself, the start of its output is cut.
     fn fit(notices: Vec<Notice>, mut limit: Limit) -> Vec<Notice> {
         let mut fitting = Vec::new();
         for mut notice in notices {

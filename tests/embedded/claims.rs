@@ -1,4 +1,5 @@
-//! Whoever is about to tell an ending claims its notice. It is told once, or offered after all.
+//! Claims: whoever is about to report an ending withholds its notice. The session hears of the
+//! ending once, either from that report or, if it never arrives, from the notice.
 
 use std::{pin::pin, time::Duration};
 
@@ -35,7 +36,7 @@ fn jobs_of(notices: &[Notice]) -> Vec<JobId> {
     notices.iter().map(|notice| notice.job).collect()
 }
 
-/// What needs attention, by the inbox, the list and the sessions with notices.
+/// What needs attention, according to the inbox, the list of jobs, and the sessions with notices.
 async fn attention(runtime: &Runtime, session: &Session) -> [usize; 3] {
     let listed = runtime.jobs(JobQuery::all_sessions()).await.unwrap().jobs;
     let sessions = runtime.sessions_with_notices().await.unwrap();
@@ -110,7 +111,7 @@ async fn a_waiter_stays_while_another_holds_the_only_notice() {
     let Outlook::Due(notices, receipt) = soon(waiter).await.unwrap() else { panic!("not woken") };
     assert_eq!(jobs_of(&notices), [job]);
 
-    // A second waiter gets nothing, and leaves once the first has told it.
+    // A second waiter gets nothing, and returns once the first has acknowledged the notice.
     let (second, acked) = tokio::join!(session.outlook(Wanted::Waking, PATIENCE), receipt.ack());
     assert!(matches!((second, acked), (Ok(Outlook::Never), Ok(()))));
 }

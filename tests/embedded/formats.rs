@@ -182,7 +182,7 @@ async fn write_a_fixture() {
     launch(keyed()).await.await.unwrap();
     let told = launch(Work::new(background(), async |_| Ok("told")).into()).await.id();
     only_notice(&session, told).await;
-    // Of the first only its key is left, and of the second all but its result.
+    // Only the key is left of the first job. The second keeps everything but its result.
     launch(long_ago(Spec::new("task")).key("kept")).await.await.unwrap();
     launch(long_ago(background())).await.ended().await.unwrap();
     runtime.prune(Retention::default()).await.unwrap();

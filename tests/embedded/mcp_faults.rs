@@ -142,7 +142,8 @@ async fn an_odd_line_ends_its_own_call_and_spares_a_neighbour() {
     let rig = scripted().await;
     let slow =
         r#"touch held; (until [ -e go ] || [ ! -e held ]; do sleep 0.05; done; say "$FINE") &"#;
-    // Which call an error with no id is for is a guess, so it is tried with no neighbour.
+    // An error with no id cannot be matched to a call for certain, so it is tested with only one
+    // call open.
     let (orphans, addressed): (Vec<_>, Vec<_>) =
         odd_messages().into_iter().partition(|(message, _)| !message.contains('@'));
     for (message, expected) in orphans {
@@ -367,7 +368,7 @@ async fn an_http_server_that_cannot_be_used_is_explained() {
 fn a_server_on_loopback_is_reached_without_the_proxy() {
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    // A process of its own, because the environment is that of every test.
+    // This runs in a process of its own, because all the tests in a process share its environment.
     let output = std::process::Command::new(std::env::current_exe().unwrap())
         .args(["mcp_faults::after_an_http_server_restarts_the_next_call_works", "--exact"])
         .env_clear()

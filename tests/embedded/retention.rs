@@ -42,7 +42,8 @@ async fn result(runtime: &Runtime, job: JobId) -> String {
 
 #[tokio::test]
 async fn unacknowledged_results_go_past_the_size_limit_and_their_notices_stay() {
-    // A result of the first size is a file of its job's, and one of the second is in the store.
+    // A result of the first size is stored as a file in its job's directory, and one of the second
+    // size in the database.
     for (count, bytes) in [(40, 500_000), (200, 50_000)] {
         let place = Place::new();
         let (runtime, session) = place.open().await;

@@ -65,7 +65,8 @@ impl Rig {
     async fn new() -> Self {
         let place = Place::new();
         fs::write(place.path("library.c"), MISBEHAVIOUR).unwrap();
-        // Another process writes the script. A descriptor of ours could keep the file busy.
+        // Another process writes the script. If this one did, a child forked by another test could
+        // inherit the open file, and running the script would fail as busy.
         let build = r#"cc -shared -fPIC "-DPLACE=\"$PWD/\"" -o library.so library.c -ldl &&
             printf '#!/bin/sh\nLD_PRELOAD="%s" exec "%s" "$@"\n' "$PWD/library.so" "$0" > keeper &&
             chmod +x keeper"#;

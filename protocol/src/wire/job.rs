@@ -148,10 +148,11 @@ pub struct AnswerRequest {
     pub answer: Answer,
 }
 
-/// How the call id starts of a job that stands in for a Bash call of Claude Code. Its task's id follows.
+/// The prefix of the call id of a job that stands in for one of Claude Code's Bash calls. The id of
+/// Claude Code's task follows it.
 pub const CLAUDE_BASH: &str = "claude-bash:";
 
-/// That task's id, if this is the call id of such a job.
+/// The id of Claude Code's task, if `call_id` starts with [`CLAUDE_BASH`].
 pub fn claude_task(call_id: &Option<String>) -> Option<&str> {
     call_id.as_deref()?.strip_prefix(CLAUDE_BASH)
 }

@@ -1,7 +1,8 @@
 //! What the daemon and its clients send each other, beyond jobs and notices themselves.
 //!
-//! A daemon refuses a field that it does not know, and it outlives upgrades. So a request leaves out
-//! what is unset, and only the use of a new option needs a new daemon.
+//! A daemon refuses any field that it does not know, and an old daemon may still be running after
+//! an upgrade. So a request leaves out the fields that are unset. A new client then works with an
+//! old daemon until it uses a new option.
 
 pub(crate) mod admin;
 mod call;
@@ -35,7 +36,7 @@ pub use tool::ToolInfo;
 /// The largest body of a request. It has room for the longest command line and environment that a
 /// kernel takes, as JSON.
 pub const MAX_BODY: usize = 16 << 20;
-/// What is said of a larger one.
+/// The error message for a body that is over [`MAX_BODY`].
 pub const TOO_LARGE: &str = "the request is over the limit of 16MiB";
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
