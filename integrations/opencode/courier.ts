@@ -53,7 +53,7 @@ export class Courier {
   async #catchUp(client: Client): Promise<void> {
     const jobs = await client.jobs();
     for (const job of jobs) this.#onJob(job);
-    for (const session of new Set([...jobs.map((job) => job.session), ...(await client.pendingSessions())])) {
+    for (const session of new Set([...jobs.map((job) => job.session), ...(await client.sessionsWithNotices())])) {
       const sessionID = opencodeID(session);
       if (sessionID && (!this.#hasStarted || this.#project.sessions.has(sessionID))) this.follow(sessionID);
     }
@@ -108,7 +108,7 @@ export class Courier {
 
   async #deliver(sessionID: string, notice: Notice): Promise<void> {
     const job = await sessionFor(sessionID)
-      .job(notice.job)
+      .report(notice.job)
       .catch(() => undefined);
     const message = { sessionID, id: messageID(notice), text: notice.text, resume: notice.wake };
     await this.#ctx.session.synthetic({ ...message, ...appearance(notice, job) });

@@ -23,7 +23,7 @@ export function messageOf(error: unknown): string {
 
 /** A client that starts the daemon when it needs one. Without one, opencode's own tools still run. */
 export function newClient(): Client {
-  return connect({ dir: DIR, program: BINARY, optional: true, onError: report });
+  return connect({ directory: DIR, program: BINARY, optional: true, onError: report });
 }
 
 /** It is never closed, since a call can outlive the plugin that began it. */
@@ -53,7 +53,7 @@ export interface Watcher {
 /** Passes on the events of whichever daemon runs. It starts none, so that `outlast stop` holds. */
 export async function watch(watcher: Watcher, signal: AbortSignal): Promise<void> {
   while (!signal.aborted) {
-    const client = connect({ dir: DIR, autostart: false, onError: () => {} });
+    const client = connect({ directory: DIR, autostart: false, onError: () => {} });
     try {
       const events = await client.events({ signal });
       await watcher.onStart(client);

@@ -2,7 +2,7 @@
 
 import type { Plugin } from "@opencode/plugin";
 import type { Info, Result } from "@opencode/plugin/promise/tool";
-import { hasEnded } from "../../sdk/node/src/index.ts";
+import { isFinal } from "../../sdk/node/src/index.ts";
 import { messageOf, sessionFor } from "./daemon.ts";
 import {
   backgroundSubagents,
@@ -144,7 +144,7 @@ async function actOnJob(
   const session = sessionFor(sessionID);
   if (action === "restart") {
     if (!project.tools || !project.jobs) throw new Error("This version of opencode cannot restart a job.");
-    return planRestart(await session.job(id));
+    return planRestart(await session.report(id));
   }
   try {
     const outcome = await session.wait(id, { signal: limit });
@@ -154,9 +154,9 @@ async function actOnJob(
     return { content: shownResult(outcome) };
   } catch (error) {
     if (!limit.aborted) throw error;
-    const job = await session.job(id);
+    const job = await session.report(id);
     return {
-      content: `${job.id} is ${job.state}. Its notice will come${hasEnded(job) ? "" : " when it ends"}.`,
+      content: `${job.id} is ${job.state}. Its notice will come${isFinal(job.state) ? "" : " when it ends"}.`,
     };
   }
 }

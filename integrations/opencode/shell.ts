@@ -12,7 +12,7 @@ import { randomBytes } from "node:crypto";
 import * as fs from "node:fs";
 import { basename, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { hasEnded, type Job, type Notice } from "../../sdk/node/src/index.ts";
+import { isFinal, type Job, type Notice } from "../../sdk/node/src/index.ts";
 import { BINARY, cancelForUser, DIR, outlast, report, sessionFor } from "./daemon.ts";
 import { type Answer, followShell, type JobService, moveShell, muteShell } from "./internals.ts";
 import type { Project } from "./project.ts";
@@ -205,7 +205,7 @@ async function findJob(call: ShellCall, limit: Promise<unknown>): Promise<Job | 
   for (let isOver = false, pause = 5; ; pause = Math.min(2 * pause, 200)) {
     const reference = call.standIn ? call.standIn.job() : call.name;
     const session = sessionFor(call.sessionID);
-    const job = reference ? await session.job(reference).catch(() => undefined) : undefined;
+    const job = reference ? await session.report(reference).catch(() => undefined) : undefined;
     if (job || isOver) return job;
     isOver = await Promise.race([over, sleep(pause, false)]);
   }
@@ -243,7 +243,7 @@ export async function isNeedless(notice: Notice): Promise<boolean> {
 export function onJobChange(job: Job, mayMove: boolean): void {
   const call = calls.get(job.call_id ?? "");
   if (!call) return;
-  if (hasEnded(job)) void call.told.promise.then(() => forget(call.name));
+  if (isFinal(job.state)) void call.told.promise.then(() => forget(call.name));
   else if (mayMove && job.background && call.shellID && performance.now() < call.movableUntil)
     moveShell(call.jobs, call.shellID);
 }
@@ -254,5 +254,5 @@ export async function onShellKilled(shellID: string): Promise<void> {
   // A call that was interrupted stops its job itself.
   if (!call || (await call.told.promise) === "stopped") return;
   const job = await findJob(call, sleep(PATIENCE_MS));
-  if (job && !hasEnded(job)) await cancelForUser(job);
+  if (job && !isFinal(job.state)) await cancelForUser(job);
 }

@@ -1,7 +1,7 @@
 // The half of Outlast's plugin that runs in opencode's terminal UI: a badge, a list with cancel, and toasts.
 
 import type { Plugin } from "@opencode/plugin/tui";
-import { hasEnded, type Job } from "../../sdk/node/src/index.ts";
+import { isFinal, type Job } from "../../sdk/node/src/index.ts";
 import { cancelForUser, messageOf, opencodeID, watch } from "./daemon.ts";
 
 /** The endings that get a toast. */
@@ -66,7 +66,7 @@ function badge(jobs: Job[]): string {
 }
 
 function isShown(job: Job): boolean {
-  return !hasEnded(job) && !job.parent && job.tool !== "jobs" && opencodeID(job.session) !== undefined;
+  return !isFinal(job.state) && !job.parent && job.tool !== "jobs" && opencodeID(job.session) !== undefined;
 }
 
 /** Gives a reactive list of the unfinished jobs of every session, the oldest first. */

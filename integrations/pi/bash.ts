@@ -14,7 +14,7 @@ import {
 import { matchesKey } from "@earendil-works/pi-tui";
 import { Type } from "typebox";
 
-import { type CallOptions, hasEnded, type Job, OutlastError } from "../../sdk/node/src/index.ts";
+import { type CallOptions, type Job, OutlastError } from "../../sdk/node/src/index.ts";
 import { type Link, PATIENCE_MS } from "./link.ts";
 
 const WITH_NOTICES = `Set \`background\` for servers, watchers and anything slow that your next step does not need. \
@@ -121,8 +121,8 @@ function asJob(
         onLaunch: (job) => (copied = copyLog(job).catch(() => false)),
       });
       try {
-        const { job, text } = await Promise.race([outcome, givenUp(signal, over.signal)]);
-        if (!hasEnded(job) || options.background) throw new Told(text);
+        const { job, text, finished } = await Promise.race([outcome, givenUp(signal, over.signal)]);
+        if (!finished || options.background) throw new Told(text);
         const exitCode = job.signal === null ? job.exit_code : 128 + job.signal;
         const ranItsCourse = job.state === "succeeded" || job.state === "failed";
         if (ranItsCourse && exitCode !== null && (await copied)) return { exitCode };

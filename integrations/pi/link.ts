@@ -15,7 +15,7 @@ export class Link {
   readonly session: Session;
   /** With these, `outlast` in a command acts for this conversation. */
   readonly env: Record<string, string>;
-  readonly #client = connect({ dir: DIRECTORY, program: BINARY, onError: (error) => this.warn(error) });
+  readonly #client = connect({ directory: DIRECTORY, program: BINARY, onError: (error) => this.warn(error) });
   readonly #pi: ExtensionAPI;
   readonly #ctx: ExtensionContext;
   readonly #warned = new Set<string>();

@@ -65,11 +65,11 @@ export function deliverNotices(pi: ExtensionAPI, ctx: ExtensionContext, link: Li
   /** Claims whatever has come. A notice is never left in pi's queue, where an Esc would drop it. */
   async function claim() {
     await settle();
-    const batch = await link.attempt((signal) => link.session.claimNotices({ signal }));
+    const batch = await link.attempt((signal) => link.session.pending({ signal }));
     if (!batch) return undefined;
     held.push(batch);
     const fresh = news(batch);
-    return fresh && { fresh, wakes: batch.notices.some(({ wake }) => wake) };
+    return fresh && { fresh, wakes: batch.wakes };
   }
 
   async function startTurn(signal: AbortSignal): Promise<void> {

@@ -29,7 +29,7 @@ async function measure(tool) {
 }
 
 const dir = mkdtempSync(join(tmpdir(), "outlast-"));
-const client = connect({ dir });
+const client = connect({ directory: dir });
 try {
   await client.status();
   /** @type {Tool} */

@@ -37,7 +37,7 @@ export class Client {
   }
 
   /** The ids of the sessions that have notices to acknowledge. */
-  pendingSessions(): Promise<string[]> {
+  sessionsWithNotices(): Promise<string[]> {
     return this.#daemon.fetch({ method: "GET", path: ["sessions"], query: { pending: true } });
   }
 
@@ -46,6 +46,16 @@ export class Client {
     return list(this.#daemon, undefined, all, project && resolve(project));
   }
 
+  /** Answers a question with `"allow"`, `"deny"` or a value. `question` is the id of its notice. */
+  async answer(question: string, answer: unknown): Promise<void> {
+    await this.#daemon.fetch({
+      method: "POST",
+      path: ["questions", question, "answer"],
+      body: { answer },
+    });
+  }
+
+  /** Describes the daemon: its version, its process id and how many jobs it runs. */
   status(): Promise<Status> {
     return this.#daemon.fetch({ method: "GET", path: ["status"] });
   }

@@ -19,7 +19,7 @@ const WORKED_MS = 2_000;
 
 export interface ConnectOptions {
   /** The state directory. The default is `OUTLAST_DIR`, else `outlast` in the user's state directory. */
-  dir?: string;
+  directory?: string;
   /** The `outlast` program. The default is `OUTLAST_BIN`, else the package's own, else the one in `PATH`. */
   program?: string;
   /** Whether to start a daemon if none runs. The default is yes, unless `OUTLAST_NO_AUTOSTART` is set. */
@@ -63,9 +63,9 @@ export class Daemon {
   #starting: Promise<void> | undefined;
   #hasConnected = false;
 
-  constructor({ dir, program, autostart, optional = false, onError }: ConnectOptions) {
+  constructor({ directory, program, autostart, optional = false, onError }: ConnectOptions) {
     this.isOptional = optional;
-    this.directory = resolve(dir ?? defaultDirectory());
+    this.directory = resolve(directory ?? defaultDirectory());
     if (autostart ?? mayAutostart()) {
       this.#program = program ?? (process.env.OUTLAST_BIN || packagedProgram() || "outlast");
     }
@@ -107,7 +107,7 @@ export class Daemon {
     const program = this.#program;
     const running = await this.dial().catch((error: unknown) => {
       // The program makes a new directory private, and refuses one that it cannot mend.
-      if (!(program && hasCode(error, "unsafe_directory"))) throw error;
+      if (!(program && hasCode(error, "bad_directory"))) throw error;
     });
     if (running) return running;
     if (!program) {

@@ -8,11 +8,11 @@ import { deferred, within } from "./signals.ts";
 import {
   durationText,
   hasCode,
-  hasEnded,
   jobFields,
   messageOf,
   type Outcome,
   OutlastError,
+  toOutcome,
 } from "./types.ts";
 import { defaultResult, shownInput, type SpawnOptions } from "./work.ts";
 
@@ -68,7 +68,7 @@ export class Execution<T> {
 
   /** The job's id, for what cannot be done without a job. */
   async requireJob(): Promise<string> {
-    if (this.#hasReturned) throw new OutlastError("ended", `\`${this.#tool}\` has ended`);
+    if (this.#hasReturned) throw new OutlastError("conflict", `\`${this.#tool}\` has ended`);
     const job = await this.register();
     if (!job) throw new OutlastError("denied", `\`${this.#tool}\` may not run`);
     return job;
@@ -150,7 +150,7 @@ export class Execution<T> {
     );
     this.#job = job.id;
     if (token) {
-      this.#onNews({ job, text, result: null });
+      this.#onNews(toOutcome({ ...job, text }));
       this.lease.flush();
       return job.id;
     }
@@ -169,7 +169,7 @@ export class Execution<T> {
       const outcome = await this.lease.end(this.#ending(returned));
       await this.#cancelling;
       // A job can move just before its work ends. Its notice then has the result, and the caller must not.
-      const isByNotice = !hasEnded(outcome.job) || (outcome.job.background && !this.#cancelling);
+      const isByNotice = !outcome.finished || (outcome.job.background && !this.#cancelling);
       this.answer.resolve(isByNotice ? { outcome } : { outcome, returned });
     } catch (error) {
       if (hasCode(error, "conflict")) this.#onLoss(error);
@@ -195,7 +195,7 @@ export class Execution<T> {
     const { job } = outcome;
     if (job.state === "stopping")
       this.stop.abort(new DOMException(`${job.id} was told to stop`, "AbortError"));
-    if (!job.background || hasEnded(job) || this.#cancelling) return;
+    if (!job.background || outcome.finished || this.#cancelling) return;
     this.#hasMoved = true;
     this.answer.resolve({ outcome });
   }

@@ -55,7 +55,7 @@ export function findSocket(directory: string): string | undefined {
 
 function checkIsOurs(path: string, forbiddenMode: number): void {
   const { uid, mode } = statSync(path);
-  const refuse = (why: string) => new OutlastError("unsafe_directory", `cannot use ${path}: ${why}`);
+  const refuse = (why: string) => new OutlastError("bad_directory", `cannot use ${path}: ${why}`);
   if (uid !== process.geteuid?.()) throw refuse(`it belongs to another user (uid ${uid})`);
   if (mode & forbiddenMode) throw refuse("other users can write to it");
 }

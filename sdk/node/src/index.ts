@@ -5,19 +5,20 @@ export type { Batch, NoticeOptions } from "./notices.ts";
 export { contextOf } from "./run.ts";
 export type { Session } from "./session.ts";
 export type { Stream } from "./signals.ts";
-export { hasEnded, JobError, OutlastError } from "./types.ts";
+export { isFinal, JobError, OutlastError } from "./types.ts";
 export type {
   Duration,
   Event,
   Job,
   JobOptions,
   JobState,
+  LinePage,
   Notice,
   Outcome,
   Progress,
   Question,
   Report,
-  Schemas,
+  Search,
   Status,
   ToolInfo,
   ToolResult,

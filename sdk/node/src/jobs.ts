@@ -25,13 +25,9 @@ const UMASK = process.umask();
 
 export interface WaitOptions {
   /** Give the job as it stands after this many milliseconds. */
-  timeoutMs?: number;
-  /** Give it as soon as it is in the background. */
-  detached?: boolean;
+  timeout?: number;
   /** Give it as soon as it is ready. */
   ready?: boolean;
-  /** Leave its notice for the session. */
-  peek?: boolean;
   /** Stops the waiting. The job goes on. */
   signal?: AbortSignal;
 }
@@ -48,8 +44,7 @@ export interface RestartOptions {
 export interface LogOptions {
   /** Go on until the job ends. */
   follow?: boolean;
-  /** Begin at this byte. */
-  offset?: number;
+  /** Ends the iteration. */
   signal?: AbortSignal;
 }
 
@@ -77,13 +72,13 @@ export async function call(
   const launch = deferred<string>();
   let job: string | undefined;
   let cancelling: Promise<unknown> | undefined;
-  const report = (error: unknown) => daemon.report(error);
+  const warn = (error: unknown) => daemon.report(error);
   const forget = [
     onAbort(
       signal,
-      () => (cancelling = launch.promise.then((id) => cancel(daemon, session, id)).catch(report)),
+      () => (cancelling = launch.promise.then((id) => cancel(daemon, session, id)).catch(warn)),
     ),
-    onAbort(detachSignal, () => launch.promise.then((id) => detach(daemon, session, id)).catch(report)),
+    onAbort(detachSignal, () => launch.promise.then((id) => detach(daemon, session, id)).catch(warn)),
   ];
   try {
     await daemon.persist(async () => (await daemon.connect(signal)).socket.destroy(), signal);
@@ -125,13 +120,13 @@ export async function restart(
     caller: surroundings(),
   };
   // A name passes to the new job, so a retry must use the id.
-  const { id } = await show(daemon, session, job);
+  const { id } = await report(daemon, session, job);
   return daemon.fetch({ method: "POST", path: ["jobs", id, "restart"], body }, options.signal);
 }
 
 /** In a store that has never seen the job, repeating its call would run it a second time. */
 async function checkIsKnown(daemon: Daemon, job: string): Promise<void> {
-  await show(daemon, undefined, job).catch((error: unknown) => {
+  await report(daemon, undefined, job).catch((error: unknown) => {
     throw hasCode(error, "unknown_job") ? daemon.directoryGone() : error;
   });
 }
@@ -156,7 +151,7 @@ export async function list(
   return jobs;
 }
 
-export function show(daemon: Daemon, session: string | undefined, job: string): Promise<Report> {
+export function report(daemon: Daemon, session: string | undefined, job: string): Promise<Report> {
   return daemon.fetch({ method: "GET", path: ["jobs", job], query: { session } });
 }
 
@@ -164,13 +159,13 @@ export async function wait(
   daemon: Daemon,
   session: string,
   job: string,
-  options: WaitOptions,
+  options: WaitOptions & { detached?: boolean },
 ): Promise<Outcome> {
-  const { timeoutMs, detached, ready, peek, signal } = options;
+  const { timeout, detached, ready, signal } = options;
   const began = performance.now();
   const held = await daemon.persist(() => {
-    const left = timeoutMs === undefined ? undefined : Math.max(timeoutMs - (performance.now() - began), 1);
-    const query = { session, detached, ready, peek, timeout: durationText(left) };
+    const left = timeout === undefined ? undefined : Math.max(timeout - (performance.now() - began), 1);
+    const query = { session, detached, ready, timeout: durationText(left) };
     return daemon.hold<Schemas["Told_Report"]>(
       session,
       { method: "POST", path: ["jobs", job, "wait"], query },
@@ -195,11 +190,12 @@ export async function* readLog(
   daemon: Daemon,
   session: string,
   job: string,
-  { follow, offset = 0 }: LogOptions,
+  { follow }: LogOptions,
   signal: AbortSignal,
 ): AsyncGenerator<string, void> {
   const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   const retry = daemon.retrier(signal);
+  let offset = 0;
   for (;;) {
     try {
       const query = { session, follow, offset, framed: true };

@@ -102,7 +102,7 @@ export class Lease {
       for (;;) {
         const reply = await this.#renew({ ask: { id, prompt, schema }, wait: "1h" }, signal);
         if (reply.answered) return reply.answered.value;
-        if (reply.ended_at) throw new OutlastError("ended", `${reply.id} has ended`);
+        if (reply.ended_at) throw new OutlastError("conflict", `${reply.id} has ended`);
       }
     } finally {
       this.#renew({ withdraw: id }).catch((error: unknown) => this.#report(error));

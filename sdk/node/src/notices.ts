@@ -13,6 +13,8 @@ export interface Batch extends Claim {
   notices: Notice[];
   /** The ids of the notices. */
   ids: string[];
+  /** Whether any of the notices should start a turn. */
+  wakes: boolean;
 }
 
 export interface NoticeOptions {
@@ -45,22 +47,26 @@ export async function* readNotices(
     if (!held) continue;
     const { state, text, notices } = held.value;
     if (state === "never") return;
-    const ids = notices.map(({ id }) => id);
-    if (state === "due") yield { text, notices, ids, ack: held.ack, release: held.release };
+    if (state === "due") yield batchOf(notices, text, held);
   }
 }
 
-export async function claimNotices(
+export async function claimPending(
   daemon: Daemon,
   session: string,
   signal: AbortSignal | undefined,
 ): Promise<Batch | undefined> {
   const request: Request = { method: "POST", path: ["sessions", session, "claims"] };
   const attempt = () => daemon.hold<Notice[]>(session, request, signal);
-  const { value: notices, ack, release } = await daemon.persist(attempt, signal);
+  const held = await daemon.persist(attempt, signal);
+  const notices = held.value;
   if (notices.length === 0) return undefined;
-  const text = notices.map((notice) => notice.text).join("\n");
-  return { text, notices, ids: notices.map(({ id }) => id), ack, release };
+  return batchOf(notices, notices.map(({ text }) => text).join("\n"), held);
+}
+
+function batchOf(notices: Notice[], text: string, { ack, release }: Claim): Batch {
+  const ids = notices.map(({ id }) => id);
+  return { text, notices, ids, wakes: notices.some(({ wake }) => wake), ack, release };
 }
 
 export function subscribe(daemon: Daemon, signal: AbortSignal | undefined, lastId?: string): Promise<Reply> {

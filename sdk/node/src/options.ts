@@ -1,6 +1,6 @@
 // Checks a call's options before anything runs. Quick work starts before the daemon has seen them.
 
-import type { RestartOptions } from "./jobs.ts";
+import type { RestartOptions, WaitOptions } from "./jobs.ts";
 import { type Duration, durationText, type JobOptions, OutlastError } from "./types.ts";
 import type { CallOptions, RunOptions, SpawnOptions } from "./work.ts";
 
@@ -38,6 +38,8 @@ export const SPAWN_OPTIONS: Kinds<SpawnOptions<unknown>> = {
 export const RUN_OPTIONS: Kinds<RunOptions<unknown>> = { ...SPAWN_OPTIONS, placeholder: "other" };
 
 export const RESTART_OPTIONS: Kinds<RestartOptions> = { env: "other", waitReady: "other", signal: "other" };
+
+export const WAIT_OPTIONS: Kinds<WaitOptions> = { timeout: "other", ready: "other", signal: "other" };
 
 export function checkOptions(options: object, kinds: Record<string, "duration" | "other">): void {
   for (const name of Object.keys(options)) {

@@ -5,7 +5,7 @@ import { call } from "./jobs.ts";
 import { checkOptions, RUN_OPTIONS, SPAWN_OPTIONS } from "./options.ts";
 import type { Rules } from "./rules.ts";
 import { GRACE_MS, onAbort, unlessAborted, within } from "./signals.ts";
-import { hasEnded, isOutage, type Job, JobError, type Outcome } from "./types.ts";
+import { isOutage, type Job, JobError, type Outcome } from "./types.ts";
 import type { Context, RunOptions, SpawnOptions, Work } from "./work.ts";
 
 /** Work that ends sooner than this needs no job. */
@@ -87,7 +87,7 @@ function valueOf<T, P>({ outcome, returned, failure }: Answer<T>, options: RunOp
   if (returned && !wasStopped) throw returned.error;
   if (!outcome) throw failure;
   if (state === "cancelled") options.signal?.throwIfAborted();
-  if (hasEnded(outcome.job) && state !== "succeeded") throw new JobError(outcome, { cause: returned?.error });
+  if (outcome.finished && state !== "succeeded") throw new JobError(outcome, { cause: returned?.error });
   // Without `placeholder`, P is its default, a string.
   return options.placeholder ? options.placeholder(outcome) : (outcome.text as P);
 }

@@ -9,16 +9,17 @@ import {
   list,
   type LogOptions,
   readLog,
+  report,
   restart,
   type RestartOptions,
-  show,
   wait,
   type WaitOptions,
 } from "./jobs.ts";
-import { type Batch, claimNotices, type NoticeOptions, readNotices } from "./notices.ts";
+import { type Batch, claimPending, type NoticeOptions, readNotices } from "./notices.ts";
+import { checkOptions, WAIT_OPTIONS } from "./options.ts";
 import { run, type Scope, spawn } from "./run.ts";
 import { type Stream, stream } from "./signals.ts";
-import type { Job, Outcome, Report, Schemas } from "./types.ts";
+import type { Job, LinePage, Outcome, Report, Search } from "./types.ts";
 import type { CallOptions, RunOptions, SpawnOptions, Work } from "./work.ts";
 import { wrap, type WrapOptions } from "./wrap.ts";
 
@@ -64,14 +65,15 @@ export class Session {
   }
 
   /** Waits for a job to end. No notice then tells that ending. */
-  wait(job: string, options: WaitOptions = {}): Promise<Outcome> {
+  async wait(job: string, options: WaitOptions = {}): Promise<Outcome> {
+    checkOptions(options, WAIT_OPTIONS);
     return wait(this.#scope.daemon, this.id, job, options);
   }
 
   /** Stops a job, and gives it once it has ended. No notice then tells that ending. */
   async cancel(job: string): Promise<Report> {
     const { id } = await cancel(this.#scope.daemon, this.id, job);
-    return this.job(id);
+    return this.report(id);
   }
 
   /** Stops a shell job if it runs, and starts it again in the background. Gives the new job. */
@@ -97,8 +99,8 @@ export class Session {
   }
 
   /** A job as it stands, with its output. */
-  job(job: string): Promise<Report> {
-    return show(this.#scope.daemon, this.id, job);
+  report(job: string): Promise<Report> {
+    return report(this.#scope.daemon, this.id, job);
   }
 
   /** The unfinished jobs, or with `all` every one. The newest comes first. */
@@ -112,7 +114,7 @@ export class Session {
   }
 
   /** A page of the lines of a job's log and result. While it has `more`, pass its `next` as `after`. */
-  search(job: string, search: Schemas["Search"] = {}): Promise<Schemas["LinePage"]> {
+  search(job: string, search: Search = {}): Promise<LinePage> {
     const path = ["jobs", job, "search"];
     return this.#scope.daemon.fetch({ method: "POST", path, query: { session: this.id }, body: search });
   }
@@ -120,7 +122,7 @@ export class Session {
   /** Writes `text` to a job's input, and then presses `keys`. It is not tried again after a restart. */
   async send(
     job: string,
-    text: string,
+    text = "",
     { keys, eof = false }: { keys?: readonly string[]; eof?: boolean } = {},
   ): Promise<void> {
     const path = ["jobs", job, "input"];
@@ -134,23 +136,14 @@ export class Session {
     );
   }
 
-  /** Answers a question with `"allow"`, `"deny"` or a value. `question` is the id of its notice. */
-  async answer(question: string, answer: unknown): Promise<void> {
-    await this.#scope.daemon.fetch({
-      method: "POST",
-      path: ["questions", question, "answer"],
-      body: { answer },
-    });
-  }
-
   /** Each batch of notices that is worth a turn. Acknowledge a batch once you have stored or shown it. */
   notices(options: NoticeOptions = {}): Stream<Batch> {
     return stream((signal) => readNotices(this.#scope.daemon, this.id, options, signal), options.signal);
   }
 
-  /** One batch of the notices that are there now, if any, to add to a turn that is under way. */
-  claimNotices({ signal }: { signal?: AbortSignal } = {}): Promise<Batch | undefined> {
-    return claimNotices(this.#scope.daemon, this.id, signal);
+  /** One batch of the notices that are there now, if any, to add to a turn. `ack` or `release` it. */
+  pending({ signal }: { signal?: AbortSignal } = {}): Promise<Batch | undefined> {
+    return claimPending(this.#scope.daemon, this.id, signal);
   }
 
   /** Takes notices out of the inbox by their ids. A repeat is harmless. */

@@ -8,10 +8,12 @@ export type Schemas = components["schemas"];
 export type Event = Schemas["Event"];
 export type Job = Schemas["Job"];
 export type JobState = Schemas["JobState"];
+export type LinePage = Schemas["LinePage"];
 export type Notice = Schemas["Notice"];
 export type Progress = Schemas["Progress"];
 export type Question = Schemas["Question"];
 export type Report = Schemas["Report"];
+export type Search = Schemas["Search"];
 export type Status = Schemas["Status"];
 export type ToolInfo = Schemas["ToolInfo"];
 export type ToolResult = Schemas["ToolResult"];
@@ -46,15 +48,17 @@ export interface Outcome {
   job: Job;
   /** What to show a model: the result, or the placeholder. */
   text: string;
-  /** What the tool gave back, if it has ended. */
+  /** What the daemon's tool gave back. `spawn` leaves it out; use `Session.report` there. */
   result: ToolResult | null;
+  /** Whether the job has ended. If it has not, a notice will report its ending. */
+  finished: boolean;
 }
 
 /** A request that failed. A job that ran and failed is no error: its `state` says so. */
 export class OutlastError extends Error {
   override name = "OutlastError";
   /**
-   * The daemon's code, or one of `no_daemon`, `cannot_start`, `lost`, `unsafe_directory`,
+   * The daemon's code, or one of `no_daemon`, `cannot_start`, `lost`, `bad_directory`,
    * `directory_gone`, `no_worker`, `invalid` and `closed`.
    */
   readonly code: string;
@@ -82,7 +86,7 @@ export function hasCode(error: unknown, ...codes: string[]): boolean {
 
 /** Whether the request failed for want of a daemon, and not because one refused it. */
 export function isOutage(error: unknown): boolean {
-  return hasCode(error, "no_daemon", "cannot_start", "lost", "shut_down", "unsafe_directory");
+  return hasCode(error, "no_daemon", "cannot_start", "lost", "shut_down", "bad_directory");
 }
 
 export function messageOf(error: unknown): string {
@@ -95,8 +99,9 @@ export function describe(value: unknown): string {
   return inspect(value, { depth: 8, maxArrayLength: null, maxStringLength: null, breakLength: Infinity });
 }
 
-export function hasEnded(job: Job): boolean {
-  return job.state !== "running" && job.state !== "waiting" && job.state !== "stopping";
+/** Whether a job in this state has ended. */
+export function isFinal(state: JobState): boolean {
+  return state !== "running" && state !== "waiting" && state !== "stopping";
 }
 
 /** The units that the daemon reads. */
@@ -131,5 +136,5 @@ export function jobFields(options: JobOptions) {
 /** Takes apart a reply that has the job's fields and `text` side by side. */
 export function toOutcome(reply: Job & { text: string } & Partial<Report & Schemas["Renewed"]>): Outcome {
   const { text, result = null, output: _output, answered: _answered, ...job } = reply;
-  return { job, text, result };
+  return { job, text, result, finished: isFinal(job.state) };
 }

@@ -97,7 +97,7 @@ for (const options of [{ program: "/nonexistent/outlast" }, { autostart: false }
       const errors = [];
       const session = connect({
         ...options,
-        dir,
+        directory: dir,
         optional: true,
         onError: (error) => errors.push(error),
       }).session("ses_1");
@@ -168,8 +168,23 @@ scenario("a job is found by its project, and its output searched", async (world)
   assert.deepEqual([page.lines, page.more], [[{ number: 20, text: "30" }], true]);
 });
 
+scenario("a wait can run out, and a pending batch is held until it is released", async (world) => {
+  const { client, session } = world;
+  const { job } = await session.call("shell", { command: "cat", stdin: true }, { background: true });
+  assert.equal((await session.wait(job.id, { timeout: 50 })).finished, false);
+  await session.send(job.id, "meow", { eof: true });
+  await until(async () => (await client.sessionsWithNotices()).includes(session.id));
+  const batch = await until(() => session.pending());
+  assert.deepEqual([batch.wakes, await session.pending()], [true, undefined]);
+  batch.release();
+  assert.deepEqual(await world.notices(), batch.notices);
+  assert.match((await session.report(job.id)).output, /meow/);
+  assert.equal((await session.wait(job.id)).finished, true);
+});
+
 scenario("an unknown option is an error, and nothing runs", async ({ session }) => {
   await assert.rejects(session.wrap("draw", () => "ran", { timout: 5 })(), /no option `timout`/);
+  await assert.rejects(session.wait("draw", { timeoutMs: 5 }), /no option `timeoutMs`/);
 });
 
 scenario("a repeated key throws if the first job did not succeed", async ({ session }) => {
@@ -184,7 +199,7 @@ scenario(
   "notices wait for a daemon that cannot start, and an optional one's known rules hold",
   async (world) => {
     world.configure("[tool.erase]\npermission = 'deny'");
-    const plugin = connect({ dir: world.dir, optional: true, onError: () => {} }).session("ses_1");
+    const plugin = connect({ directory: world.dir, optional: true, onError: () => {} }).session("ses_1");
     await plugin.run("draw", () => {});
     await world.session.call("shell", { command: "echo first" }, { background: true });
     const notices = world.session.notices();

@@ -35,7 +35,7 @@ export function scenario(name, body) {
     const env = { PATH, OUTLAST_BIN, OUTLAST_DIR: dir, HOME: root, DO_NOT_TRACK: "1" };
     const errors = [];
     const children = [];
-    const client = connect({ dir, onError: (error) => errors.push(error) });
+    const client = connect({ directory: dir, onError: (error) => errors.push(error) });
     const session = client.session("ses_1");
     const cli = (...words) => execFileSync(OUTLAST_BIN, words, { env, encoding: "utf8", stdio: "pipe" });
     const world = {

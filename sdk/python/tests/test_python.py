@@ -49,10 +49,10 @@ async def test_a_blocking_tool_is_not_said_to_have_stopped_until_it_has(world, s
     @session.wrap(background_after=0.05)
     def crunch():
         context = outlast.context()
-        until(lambda: context.stopping)
+        until(lambda: context.is_stop_requested)
         context.progress("tidying up")
         may_stop.wait(HANG)
-        context.raise_if_stopping()
+        context.raise_if_stop_requested()
 
     placeholder = await crunch()
     assert world.job()["id"] in placeholder
@@ -155,8 +155,8 @@ async def test_results_of_any_kind_arrive(session):
 
     async def result(value):
         outcome = await session.spawn("give", lambda _: value)
-        assert outcome.state == "succeeded"
-        return await session.show(outcome.id)
+        assert outcome.job["state"] == "succeeded"
+        return await session.report(outcome.job["id"])
 
     assert (await result([Found(Path("a"))]))["result"]["structured"] == [{"path": "a"}]
     assert (await result(float("nan")))["result"]["text"] == "nan"
@@ -168,7 +168,7 @@ async def test_results_of_any_kind_arrive(session):
 
 async def test_a_pause_stops_the_clocks(world, session):
     async def work(context):
-        with context.paused():
+        with context.pause():
             await asyncio.to_thread(world.let_a_lease_lapse, 2000)
         return "in time"
 
@@ -187,10 +187,10 @@ async def test_a_session_of_any_name_can_be_detached_listed_and_deleted(world, c
     session = client.session("../a b/é?")
     call = asyncio.create_task(session.call("shell", {"command": "sleep 1000"}))
     job = await job_with(world, session=session.id, state="running")
-    assert await session.detach() == [job["id"]]
+    assert await session.detach_all() == [job["id"]]
     assert not (await call).finished
     world.cli("cancel", job["id"])
-    assert await client.pending_sessions() == [session.id]
+    assert await client.sessions_with_notices() == [session.id]
     await session.delete()
     assert await session.jobs(all=True) == []
 
@@ -270,3 +270,53 @@ async def test_a_job_is_found_by_its_project_and_its_output_searched(client, ses
     assert [each["id"] for each in await client.jobs(all=True, project=project)] == [job["id"]]
     page = await session.search(job["id"], grep="0$", offset=10, limit=1)
     assert (page["lines"], page["more"]) == ([{"number": 20, "text": "30"}], True)
+
+
+async def test_one_job_can_be_detached_and_the_others_interrupted(world, client, session):
+    kept, stopped = (
+        asyncio.create_task(session.call("shell", {"command": "sleep 1000"}, name=name))
+        for name in ("kept", "stopped")
+    )
+    jobs = [await job_with(world, name=name, state="running") for name in ("kept", "stopped")]
+    assert (await session.detach("kept"))["background"]
+    assert await session.interrupt() == [jobs[1]["id"]]
+    assert not outlast.is_final((await kept).job["state"])
+    assert (await stopped).job["state"] == "cancelled"
+    assert (await client.status())["pid"] == world.get("status")["pid"]
+
+
+async def test_detach_all_moves_a_call_that_has_only_just_begun(session):
+    begun, go = asyncio.Event(), asyncio.Event()
+
+    @session.wrap()
+    async def draw():
+        begun.set()
+        await go.wait()
+
+    call = asyncio.create_task(draw())
+    await begun.wait()
+    [job] = await session.detach_all()
+    assert job in await call
+    go.set()
+
+
+async def test_a_pending_batch_is_held_until_it_is_released(world, client, session):
+    assert await session.pending() is None
+    await session.link("alias")
+    await client.session("alias").call("shell", {"command": "echo done"}, background=True)
+    await asyncio.to_thread(until, world.inbox)
+    batch = await session.pending()
+    assert (batch.wakes, "done" in batch.text) == (True, True)
+    assert await session.pending() is None
+    batch.release()
+    async for again in session.notices(stay=False):
+        assert again.ids == batch.ids
+        await again.ack()
+
+
+async def test_a_wait_can_end_when_the_job_is_ready(session):
+    server = {"command": "echo listening; sleep 1000", "ready": "listening"}
+    await session.call("shell", server, background=True, name="server")
+    outcome = await session.wait("server", ready=True)
+    assert (outcome.job["ready"], outcome.finished) == (True, False)
+    assert (await session.call("jobs", {"action": "list"})).result["structured"]["jobs"]

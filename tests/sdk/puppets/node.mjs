@@ -82,7 +82,7 @@ const commands = {
     for await (const piece of session.logs(job, { follow: true })) text += piece;
     return { text };
   },
-  answer: ({ question, answer }) => session.answer(question, answer),
+  answer: ({ question, answer }) => client.answer(question, answer),
   async next_batch() {
     notices ??= session.notices();
     const next = await notices.next();

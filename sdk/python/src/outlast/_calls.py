@@ -70,15 +70,15 @@ async def _abandon(
 
 
 async def wait(
-    daemon: Daemon, session: str, job: str, seconds: float | None = None, detached: bool = False
+    daemon: Daemon, session: str, job: str, seconds: float | None = None, **until: bool
 ) -> Held:
+    """Waits for the job's end. `until` may add `ready` or `detached`, which end the wait sooner."""
+    query: dict[str, str | bool | None] = {"session": session, "stream": True, **until}
     began = time.monotonic()
 
     async def attempt() -> Held:
         left = None if seconds is None else duration(max(0, began + seconds - time.monotonic()))
-        request = post(
-            "jobs", job, "wait", session=session, stream=True, timeout=left, detached=detached
-        )
+        request = Request("POST", ("jobs", job, "wait"), query | {"timeout": left})
         return await answer(daemon, session, await daemon.open(request))
 
     return await daemon.persist(attempt)

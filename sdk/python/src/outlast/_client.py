@@ -24,7 +24,7 @@ from ._daemon import Daemon, Request, get, post
 from ._home import Home
 from ._options import CallOptions, SpawnOptions, WrapOptions, fields
 from ._outcome import Outcome, outcome_of
-from ._quick import Rules, Timer
+from ._quick import QuickWork
 from ._streams import Batch
 from ._threads import in_thread, join
 from ._typing import Unpack
@@ -52,8 +52,7 @@ class Client:
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._rules = Rules(daemon)
-        self._timer = Timer(daemon)
+        self._quick = QuickWork(daemon)
         self._is_closed = False
         # Or a program that never closes its client would lose its last acknowledgement.
         atexit.register(daemon.io.finish_chores)
@@ -78,7 +77,7 @@ class Client:
 
     def session(self, id: str) -> Session:
         """One conversation. It exists as soon as it is used."""
-        return Session(self, id)
+        return Session(self._daemon, self._quick, id)
 
     async def answer(self, question: str, answer: object) -> None:
         """Answers the question with this id: `"allow"`, `"deny"` or a value."""
@@ -98,11 +97,16 @@ class Client:
         """Every session's jobs. With `project`, only those that run in that directory."""
         return await _list(self._daemon, None, all, None if project is None else Path(project))
 
+    async def status(self) -> wire.Status:
+        """Describes the daemon: its version, its process id and how many jobs it runs."""
+        status: wire.Status = await self._daemon.fetch(get("status"))
+        return status
+
     async def tools(self) -> list[wire.ToolInfo]:
         """The daemon's tools, with their schemas."""
         return list(await self._daemon.fetch(get("tools")))
 
-    async def pending_sessions(self) -> list[str]:
+    async def sessions_with_notices(self) -> list[str]:
         """The sessions that have unacknowledged notices."""
         return list(await self._daemon.fetch(get("sessions", pending=True)))
 
@@ -138,10 +142,10 @@ class Wrapper(Protocol):
 class Session:
     """One conversation's jobs and notices. A `job` argument is an id or a name."""
 
-    def __init__(self, client: Client, id: str) -> None:
+    def __init__(self, daemon: Daemon, quick: QuickWork, id: str) -> None:
         self.id = id
-        self._client = client
-        self._daemon = client._daemon
+        self._daemon = daemon
+        self._quick = quick
 
     async def call(
         self, tool: str, input: object = None, **options: Unpack[CallOptions]
@@ -168,11 +172,10 @@ class Session:
         The new function is async. It returns or raises what the old one does, or returns text for
         the model if the work has moved to the background or was stopped.
         """
-        checked, client = fields(options, WrapOptions), self._client
+        checked = fields(options, WrapOptions)
 
         def wrapper(function: Callable[..., Any], /) -> Callable[..., Coroutine[Any, Any, Any]]:
-            rules, timer = client._rules, client._timer
-            return _work.wrap(self._daemon, rules, timer, self.id, function, dict(checked))
+            return _work.wrap(self._daemon, self._quick, self.id, function, dict(checked))
 
         return wrapper
 
@@ -186,17 +189,25 @@ class Session:
         """
         return _streams.notices(self._daemon, self.id, wanted, stay)
 
+    async def pending(self) -> Batch | None:
+        """One batch of the notices that are there now, if any. You must `ack` or `release` it."""
+        return await _streams.pending(self._daemon, self.id)
+
     async def ack(self, notices: Iterable[str]) -> None:
         """Takes notices out of the inbox by their ids. A repeat is harmless."""
         await self._daemon.fetch(post("sessions", self.id, "acks", body={"ids": list(notices)}))
 
-    async def wait(self, job: str, *, timeout: float | None = None) -> Outcome:
-        """Waits until the job ends, in place of its notice, or for `timeout` seconds."""
-        return outcome_of((await _calls.wait(self._daemon, self.id, job, timeout)).hand_on())
+    async def wait(self, job: str, *, timeout: float | None = None, ready: bool = False) -> Outcome:
+        """Waits for the job to end. No notice then reports that ending.
+
+        It returns sooner after `timeout` seconds, or with `ready` once the job is ready.
+        """
+        held = await _calls.wait(self._daemon, self.id, job, timeout, ready=ready)
+        return outcome_of(held.hand_on())
 
     async def cancel(self, job: str) -> wire.Report:
         """Stops the job, and gives it once it has ended. No notice follows."""
-        return await self.show((await _calls.cancel(self._daemon, self.id, job))["id"])
+        return await self.report((await _calls.cancel(self._daemon, self.id, job))["id"])
 
     async def restart(
         self, job: str, *, env: Mapping[str, str] | None = None, wait_ready: bool = False
@@ -208,7 +219,7 @@ class Session:
         """
         return await _calls.restart(self._daemon, self.id, job, env or {}, wait_ready)
 
-    async def show(self, job: str) -> wire.Report:
+    async def report(self, job: str) -> wire.Report:
         """The job, with the end of its output and its result."""
         report: wire.Report = await self._daemon.fetch(get("jobs", job, session=self.id))
         return report
@@ -239,9 +250,23 @@ class Session:
             body["keys"] = [keys] if isinstance(keys, str) else list(keys)
         await self._daemon.once(post("jobs", job, "input", body=body, session=self.id))
 
-    async def detach(self) -> list[str]:
-        """Moves the foreground calls to the background, and gives their ids."""
+    async def detach(self, job: str) -> wire.Job:
+        """Moves a job to the background."""
+        moved: wire.Job = await self._daemon.fetch(post("jobs", job, "detach", session=self.id))
+        return moved
+
+    async def detach_all(self) -> list[str]:
+        """Moves every foreground call to the background, and gives the ids of their jobs."""
+        await self._quick.register_all(self.id)
         return list(await self._daemon.fetch(post("sessions", self.id, "detach")))
+
+    async def interrupt(self) -> list[str]:
+        """Cancels the foreground jobs, and gives their ids. Background jobs go on."""
+        return list(await self._daemon.fetch(post("sessions", self.id, "interrupt")))
+
+    async def link(self, other: str) -> None:
+        """Makes the session `other` a second name for this conversation, for good."""
+        await self._daemon.fetch(post("sessions", self.id, "links", body={"session": other}))
 
     async def delete(self) -> None:
         """Cancels the session's jobs, and removes its records and notices."""

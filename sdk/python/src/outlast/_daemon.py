@@ -128,7 +128,7 @@ class Retry:
             self._outage_began = now
         if error.code in ("lost", "shut_down"):
             self._patience = self._patience or PATIENCE
-        elif error.code != "not_running" and (error.code, self._patience) != (
+        elif error.code != "no_daemon" and (error.code, self._patience) != (
             "cannot_start",
             FOR_EVER,
         ):
@@ -138,7 +138,7 @@ class Retry:
             raise error
         await asyncio.sleep(min(outage / 4, 0.2 if outage < PATIENCE else 2))
         if self._home.is_gone():
-            raise Error("bad_directory", f"the state directory {self._home.directory} is gone")
+            raise Error("directory_gone", f"the state directory {self._home.directory} is gone")
         self._attempt_began = time.monotonic()
 
 
@@ -161,7 +161,7 @@ class Reply:
             except httpx.ConnectError:
                 if not (home.autostart and request.may_start_daemon):
                     why = f"no daemon runs in {home.directory}; start one with `outlast serve`"
-                    raise Error("not_running", why) from None
+                    raise Error("no_daemon", why) from None
                 await home.start()
                 response = await self._transport.handle_async_request(built)
         except httpx.TransportError as error:
@@ -217,4 +217,4 @@ def _refusal(status: int, body: bytes) -> Error:
         failure = json.loads(body)["error"]
         return Error(failure["code"], failure["message"])
     except (ValueError, LookupError, TypeError):
-        return Error("unreadable", f"the daemon answered {status}: {body[:200]!r}")
+        return Error("invalid", f"the daemon answered {status}: {body[:200]!r}")

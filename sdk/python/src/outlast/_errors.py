@@ -9,7 +9,7 @@ class Error(Exception):
     """A request was refused, or the daemon could not be reached. A job that failed is no error.
 
     `code` is the daemon's, such as `unknown_job` or `denied`, or one of the SDK's own:
-    `not_running`, `cannot_start`, `bad_directory`, `lost` and `closed`.
+    `no_daemon`, `cannot_start`, `lost`, `bad_directory`, `directory_gone` and `closed`.
     """
 
     def __init__(self, code: str, message: str) -> None:

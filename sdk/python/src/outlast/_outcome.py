@@ -1,4 +1,4 @@
-"""What a call comes to."""
+"""What a call returns."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,26 +13,22 @@ class Outcome:
     job: wire.Job
     text: str
     """What to show a model: the result, or a placeholder."""
-
-    @property
-    def id(self) -> str:
-        return self.job["id"]
-
-    @property
-    def state(self) -> wire.JobState:
-        return self.job["state"]
+    result: wire.ToolResult | None
+    """What the daemon's tool gave back. `spawn` leaves it out; use `Session.report` there."""
 
     @property
     def finished(self) -> bool:
-        """Whether the job has ended. If not, a notice will tell."""
-        return has_ended(self.job)
+        """Whether the job has ended. If it has not, a notice will report its ending."""
+        return is_final(self.job["state"])
 
 
-def has_ended(job: wire.Job) -> bool:
-    return job["state"] not in ("running", "waiting", "stopping")
+def is_final(state: wire.JobState) -> bool:
+    """Whether a job in this state has ended."""
+    return state not in ("running", "waiting", "stopping")
 
 
-def outcome_of(told: Any) -> Outcome:
-    """From an answer that is a job with a `text`."""
-    job: Any = {name: value for name, value in told.items() if name not in ("text", "answered")}
-    return Outcome(job, told["text"])
+def outcome_of(reply: Any) -> Outcome:
+    """Takes apart a reply that has the job's fields and `text` side by side."""
+    others = ("text", "result", "output", "answered")
+    job: Any = {name: value for name, value in reply.items() if name not in others}
+    return Outcome(job, reply["text"], reply.get("result"))

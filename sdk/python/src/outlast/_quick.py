@@ -1,5 +1,6 @@
 """What lets quick work do without a job: the config's rules, and one timer for all of it."""
 
+import contextlib
 import dataclasses
 import threading
 import time
@@ -8,9 +9,36 @@ from collections.abc import Callable
 from . import wire
 from ._daemon import Daemon, get
 from ._errors import Error, log
+from ._run import Run
 
 # Work that ends within this many seconds never becomes a job.
 QUICK = 0.2
+
+
+class QuickWork:
+    """A client's wrapped calls that began without a job, and whose callers still wait."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self.rules = Rules(daemon)
+        self._timer = Timer(daemon)
+        self._runs: set[Run] = set()
+
+    def add(self, run: Run) -> None:
+        """Gives the run a job in `QUICK` seconds, unless it is removed first."""
+        self._runs.add(run)
+        self._timer.add(run.register)
+
+    def remove(self, run: Run) -> None:
+        self._runs.discard(run)
+        self._timer.remove(run.register)
+
+    async def register_all(self, session: str) -> None:
+        """Gives each of the session's runs its job now."""
+        for run in self._runs.copy():
+            if run.session == session:
+                # The work may have ended meanwhile. The run itself reports any other failure.
+                with contextlib.suppress(Error):
+                    await run.lease()
 
 
 class Rules:

@@ -23,7 +23,7 @@ from ._errors import Error, closed, log
 from ._json import Ending
 from ._lease import Lease, News
 from ._options import duration
-from ._outcome import Outcome, has_ended, outcome_of
+from ._outcome import Outcome, is_final, outcome_of
 from ._threads import join, post_to, resolve
 
 Told = tuple[Ending | None, Outcome | BaseException | None]
@@ -42,7 +42,7 @@ class Run:
         self.daemon = daemon
         self.session = session
         self.news = News()
-        self.is_stopping = False
+        self.is_stop_requested = False
         self.is_blocking = False
         self.ending: Ending | None = None
         self._describe = describe
@@ -79,7 +79,7 @@ class Run:
     async def _work(self, work: Callable[[], Awaitable[Any]]) -> None:
         self._is_under_way = True
         try:
-            if self.is_stopping:
+            if self.is_stop_requested:
                 raise asyncio.CancelledError
             self._finish(Ending(await work(), None))
         except BaseException as error:
@@ -109,8 +109,8 @@ class Run:
             self.daemon.io.chore(self._cancel_job(keeping))
 
     def _stop(self) -> None:
-        if not self.is_stopping:
-            self.is_stopping = True
+        if not self.is_stop_requested:
+            self.is_stop_requested = True
             # A task that is cancelled before its first step would never report its ending. A thread
             # cannot be cancelled, and the stop must not be confirmed while it runs.
             if self._task is not None and self._is_under_way and not self.is_blocking:
@@ -232,7 +232,7 @@ class Run:
         """Tells the caller of a job whose work is not, or no longer, this run's."""
         post_to(self._loop, self._stop)
         # The ending of a background job is collected by the wait, in place of its notice.
-        if text and not (job["background"] and has_ended(job)):
+        if text and not (job["background"] and is_final(job["state"])):
             self._tell(None, outcome_of({**job, "text": text}))
             return
         held = await _calls.wait(self.daemon, self.session, job["id"], detached=True)

@@ -8,26 +8,43 @@ from collections.abc import AsyncGenerator
 
 from . import wire
 from ._claims import Held, hold
-from ._daemon import FOR_EVER, LONG_POLL, Daemon, Reply, Request, Retry, get
+from ._daemon import FOR_EVER, LONG_POLL, Daemon, Reply, Request, Retry, get, post
 from ._errors import Error, lost
 
 
 class Batch:
     """Notices to pass on together. Nobody else is offered them while you hold the batch."""
 
-    def __init__(self, held: Held) -> None:
+    def __init__(self, held: Held, notices: list[wire.Notice], text: str) -> None:
         self._held = held
-        self.notices: list[wire.Notice] = held.value["notices"]
-        self.text: str = held.value["text"]
+        self.notices = notices
+        self.text = text
         """The notices as one message for a model."""
 
     @property
     def ids(self) -> list[str]:
         return [notice["id"] for notice in self.notices]
 
+    @property
+    def wakes(self) -> bool:
+        """Whether any of the notices should start a turn."""
+        return any(notice["wake"] for notice in self.notices)
+
+    def release(self) -> None:
+        """Gives the notices back unacknowledged, so that they are offered again."""
+        self._held.release()
+
     async def ack(self) -> None:
         """Takes the notices out of the inbox. Call it once they are safely passed on."""
         await self._held.ack()
+
+
+async def pending(daemon: Daemon, session: str) -> Batch | None:
+    held = await hold(daemon, session, post("sessions", session, "claims"))
+    if not held.value:
+        held.release()
+        return None
+    return Batch(held, held.value, "\n".join(notice["text"] for notice in held.value))
 
 
 async def notices(
@@ -44,7 +61,7 @@ async def notices(
             if held.value["state"] == "never":
                 return
             if held.value["notices"]:
-                yield Batch(held)
+                yield Batch(held, held.value["notices"], held.value["text"])
         finally:
             held.release()
 

@@ -15,7 +15,7 @@ from ._daemon import Daemon
 from ._json import argument
 from ._options import CallOptions, SpawnOptions, fields
 from ._outcome import Outcome
-from ._quick import Rules, Timer
+from ._quick import QuickWork
 from ._run import Run
 from ._threads import in_thread
 from ._typing import Unpack
@@ -47,18 +47,18 @@ class Context:
         self._run.news.write(text)
 
     @property
-    def stopping(self) -> bool:
+    def is_stop_requested(self) -> bool:
         """Whether the work has been asked to stop. Async work is also cancelled."""
-        return self._run.is_stopping
+        return self._run.is_stop_requested
 
-    def raise_if_stopping(self) -> None:
-        """For blocking work, which cannot be cancelled from outside."""
-        if self._run.is_stopping:
+    def raise_if_stop_requested(self) -> None:
+        """Raises `CancelledError` after a stop request. A thread cannot be cancelled otherwise."""
+        if self._run.is_stop_requested:
             raise asyncio.CancelledError
 
     @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        """Stops the job's clocks while the work waits on a person by its own means."""
+    def pause(self) -> Iterator[None]:
+        """Stops the job's clocks inside a `with` block, while the work itself asks a person."""
         self._run.news.pause(1)
         try:
             yield
@@ -105,8 +105,7 @@ async def spawn(
 
 def wrap(
     daemon: Daemon,
-    rules: Rules,
-    timer: Timer,
+    quick: QuickWork,
     session: str,
     function: Callable[..., Any],
     options: dict[str, Any],
@@ -121,16 +120,16 @@ def wrap(
         if per_call:
             body = options | {name: give(*args, **kwargs) for name, give in per_call.items()}
         register_first = is_background or body.get("key") is not None
-        register_first = register_first or await rules.register_first(tool)
+        register_first = register_first or await quick.rules.register_first(tool)
         parent = None if is_background else _enclosing_run(daemon, session)
         run = Run(daemon, session, lambda: body | _input(function, args, kwargs), parent)
         steps = _steps(run, functools.partial(function, *args, **kwargs), is_async)
         if not register_first:
-            timer.add(run.register)
+            quick.add(run)
         try:
             ending, word = await run.perform(steps, register_first)
         finally:
-            timer.remove(run.register)
+            quick.remove(run)
         # The caller was not cancelled, so a stop reaches it as text and not as a cancellation.
         if isinstance(word, Outcome) and (ending is None or ending.is_cancelled):
             return word.text
@@ -160,14 +159,14 @@ def _steps(run: Run, function: Callable[[], Any], is_async: bool) -> Callable[[]
         try:
             value = await in_thread(function)
         except asyncio.CancelledError:
-            run.is_stopping = True  # For the thread to see, if its loop is being shut down.
+            run.is_stop_requested = True  # For the thread to see, if its loop is being shut down.
             raise
         finally:
             run.is_blocking = False
         if not inspect.isawaitable(value):
             return value
         # It was a plain function that gives a coroutine, such as a lambda.
-        if run.is_stopping and (task := asyncio.current_task()):
+        if run.is_stop_requested and (task := asyncio.current_task()):
             task.cancel()
         return await value
 
