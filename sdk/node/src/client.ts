@@ -1,14 +1,15 @@
-// The way in: one client for each state directory.
+// The client: one for each state directory.
 
 import { resolve } from "node:path";
 
 import { type ConnectOptions, Daemon } from "./daemon.ts";
+import { readEvents, subscribe } from "./events.ts";
 import { list } from "./jobs.ts";
-import { readEvents, subscribe } from "./notices.ts";
 import { Rules } from "./rules.ts";
 import type { Scope } from "./run.ts";
 import { Session } from "./session.ts";
-import { onAbort, type Stream, stream } from "./signals.ts";
+import { onAbort } from "./signals.ts";
+import { type Stream, stream } from "./stream.ts";
 import type { Event, Job, Status, ToolInfo } from "./types.ts";
 
 /** Makes a client. The daemon is reached, and started if need be, when something first needs it. */
@@ -26,7 +27,7 @@ export class Client {
     this.#rules = new Rules(this.#daemon);
   }
 
-  /** The session with this id. It costs nothing, and need not exist yet. */
+  /** The session with this id. It makes no request, and the session need not exist yet. */
   session(id: string): Session {
     return new Session({
       daemon: this.#daemon,
@@ -74,7 +75,7 @@ export class Client {
     }, signal);
   }
 
-  /** Ends every request, and tells this process's jobs to stop. Those end as `interrupted`; shell jobs go on. */
+  /** Ends every request and this process's own work, whose jobs end as `interrupted`. Shell jobs go on. */
   close(): void {
     this.#daemon.close();
   }

@@ -5,14 +5,15 @@ import type { Socket } from "node:net";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { hasCode, messageOf, OutlastError } from "./errors.ts";
 import { defaultDirectory, findSocket, mayAutostart, startDaemon } from "./home.ts";
 import { dial, exchange, lost, type Reply, type Request } from "./http.ts";
 import { packagedProgram } from "./packaged.ts";
 import { onAbort, unlessAborted } from "./signals.ts";
-import { hasCode, type Job, messageOf, OutlastError, type Schemas } from "./types.ts";
+import type { Job, Schemas } from "./types.ts";
 import { LeaseThread } from "./worker.ts";
 
-/** Longer than the slowest orderly stop. */
+/** How long a daemon may be away. It is longer than the slowest orderly stop. */
 const PATIENCE_MS = 45_000;
 /** An attempt that lasted this long had a working daemon, so its loss is a new outage. */
 const WORKED_MS = 2_000;
@@ -37,11 +38,11 @@ export interface ConnectOptions {
 export interface Claim {
   /** Takes the notices out of the inbox. Call it once their news has been passed on. */
   ack(): Promise<void>;
-  /** Lets the session have the notices after all. */
+  /** Gives the notices back unacknowledged, so that they are offered again. */
   release(): void;
 }
 
-/** A streamed answer, and the claim on the notices that it makes needless. */
+/** A streamed answer. If it reports a job's ending, it claims that job's notice. */
 export interface Held<T> extends Claim {
   value: T;
 }
@@ -106,7 +107,7 @@ export class Daemon {
   async connect(signal?: AbortSignal): Promise<{ socket: Socket; path: string }> {
     const program = this.#program;
     const running = await this.dial().catch((error: unknown) => {
-      // The program makes a new directory private, and refuses one that it cannot mend.
+      // Try a start anyway: `outlast` makes an unused directory private, and refuses any other.
       if (!(program && hasCode(error, "bad_directory"))) throw error;
     });
     if (running) return running;
@@ -216,7 +217,7 @@ export class Daemon {
     const release = () => void socket.destroy();
     if (ids.length === 0) release();
     else socket.unref();
-    // The connection closes only afterwards, or the notices would be offered in between.
+    // Acknowledge before closing. Otherwise another reader could get the notices in between.
     return { ack: () => this.ack(session, ids).finally(release), release };
   }
 }

@@ -1,20 +1,14 @@
 // One run of a piece of work in this process, and the job that it has or may come to have.
 
 import type { Daemon } from "./daemon.ts";
+import { hasCode, messageOf, OutlastError } from "./errors.ts";
 import { cancel, detach, wait } from "./jobs.ts";
+import { defaultResult, shownInput } from "./json.ts";
 import { type Ending, Lease } from "./lease.ts";
+import { durationText, jobFields, type SpawnOptions } from "./options.ts";
 import { Outbox } from "./outbox.ts";
 import { deferred, within } from "./signals.ts";
-import {
-  durationText,
-  hasCode,
-  jobFields,
-  messageOf,
-  type Outcome,
-  OutlastError,
-  toOutcome,
-} from "./types.ts";
-import { defaultResult, shownInput, type SpawnOptions } from "./work.ts";
+import { type Outcome, toOutcome } from "./types.ts";
 
 /** How the work's function came out. */
 export type Returned<T> = { value: T } | { error: unknown };
@@ -27,6 +21,7 @@ export interface Answer<T> {
   failure?: unknown;
 }
 
+/** Where a job belongs. */
 export interface Place {
   daemon: Daemon;
   session: string;
@@ -101,11 +96,12 @@ export class Execution<T> {
     await within(patienceMs, ended).catch((failure: unknown) => this.#fail(failure, returned));
   }
 
-  /** The caller's signal was aborted. */
+  /** Stops the work and cancels its job, because the caller's signal was aborted. */
   abort(reason: unknown): void {
     this.stop.abort(reason);
     if (!this.#registering) return;
     const { daemon, session } = this.#place;
+    // A registration that waits for permission has no reply yet. Repeating it gives the job's id at once.
     const find = async () => {
       if (this.#job) return this.#job;
       const registered = this.register().then(() => this.#job);
@@ -141,13 +137,8 @@ export class Execution<T> {
       parent: await this.#place.parent?.(),
     };
     const elapsed = () => (this.#began === undefined ? undefined : performance.now() - this.#began);
-    const { job, token, text } = await this.lease.register(
-      () => ({
-        ...fields,
-        elapsed: durationText(elapsed()),
-      }),
-      this.stop.signal,
-    );
+    const request = () => ({ ...fields, elapsed: durationText(elapsed()) });
+    const { job, token, text } = await this.lease.register(request, this.stop.signal);
     this.#job = job.id;
     if (token) {
       this.#onNews(toOutcome({ ...job, text }));
@@ -161,14 +152,15 @@ export class Execution<T> {
 
   async #end(returned: Returned<T>): Promise<void> {
     try {
-      // Whoever asked for the registration has been told if it failed.
+      // A failed registration was reported when it failed, so it is not reported again.
       if (!(await this.register().catch(() => false))) {
         if (!this.#job) this.answer.resolve({ returned });
         return;
       }
       const outcome = await this.lease.end(this.#ending(returned));
       await this.#cancelling;
-      // A job can move just before its work ends. Its notice then has the result, and the caller must not.
+      // The job may have moved just before its work ended. Its notice then has the result, so the caller
+      // must not get it too.
       const isByNotice = !outcome.finished || (outcome.job.background && !this.#cancelling);
       this.answer.resolve(isByNotice ? { outcome } : { outcome, returned });
     } catch (error) {
@@ -204,7 +196,7 @@ export class Execution<T> {
     const { daemon, session } = this.#place;
     const hasLapsed = hasCode(error, "conflict");
     if (!hasLapsed) daemon.report(error);
-    // Otherwise the job is out of reach, but its caller is still there to take the value.
+    // If the daemon is only out of reach and the caller still waits, the work goes on to give it its value.
     if (hasLapsed || this.#hasMoved || daemon.closed.aborted) this.stop.abort(error);
     if (hasLapsed && !this.#hasMoved && this.#job) {
       this.#answerWith(wait(daemon, session, this.#job, { detached: true }));

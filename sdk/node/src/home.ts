@@ -6,8 +6,8 @@ import { realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, isAbsolute, join } from "node:path";
 
+import { hasCode, OutlastError } from "./errors.ts";
 import { isHeld } from "./pipe.ts";
-import { hasCode, OutlastError } from "./types.ts";
 
 /** The longest path that a Unix socket's address holds. */
 const MAX_SOCKET_PATH = process.platform === "linux" ? 107 : 103;

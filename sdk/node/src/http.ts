@@ -1,11 +1,12 @@
-// One HTTP request on one connection. The daemon gives a connection's closing a meaning, so this uses the
-// socket itself, which behaves alike in Node and in Bun, and which no proxy or agent setting can reach.
+// One HTTP request on one connection. Closing a connection detaches a call or ends a claim, so the SDK must
+// control when that happens. A bare socket behaves alike in Node and in Bun, and ignores proxy settings.
 
 import { readFileSync } from "node:fs";
 import { createConnection, type Socket } from "node:net";
 
+import { hasCode, messageOf, OutlastError } from "./errors.ts";
 import { addressOf } from "./pipe.ts";
-import { hasCode, messageOf, OutlastError, type Schemas } from "./types.ts";
+import type { Schemas } from "./types.ts";
 
 export interface Request {
   method: "GET" | "POST" | "DELETE";

@@ -1,16 +1,26 @@
+// The package's public names.
+
 export { type Client, connect } from "./client.ts";
 export type { ConnectOptions } from "./daemon.ts";
-export type { LogOptions, RestartOptions, WaitOptions } from "./jobs.ts";
-export type { Batch, NoticeOptions } from "./notices.ts";
+export { JobError, OutlastError } from "./errors.ts";
+export type { Batch } from "./notices.ts";
+export type {
+  CallOptions,
+  Duration,
+  LogOptions,
+  NoticeOptions,
+  RestartOptions,
+  RunOptions,
+  SpawnOptions,
+  WaitOptions,
+} from "./options.ts";
 export { contextOf } from "./run.ts";
 export type { Session } from "./session.ts";
-export type { Stream } from "./signals.ts";
-export { isFinal, JobError, OutlastError } from "./types.ts";
+export type { Stream } from "./stream.ts";
+export { isFinal } from "./types.ts";
 export type {
-  Duration,
   Event,
   Job,
-  JobOptions,
   JobState,
   LinePage,
   Notice,
@@ -18,10 +28,11 @@ export type {
   Progress,
   Question,
   Report,
+  Result,
   Search,
   Status,
   ToolInfo,
   ToolResult,
 } from "./types.ts";
-export type { CallOptions, Context, Result, RunOptions, SpawnOptions, Work } from "./work.ts";
+export type { Context, Work } from "./work.ts";
 export type { WrapOptions } from "./wrap.ts";

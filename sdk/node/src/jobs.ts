@@ -1,52 +1,27 @@
-// Requests about one job: call, wait, cancel, detach, and its log.
+// The requests about jobs: call, restart, list, report, wait, cancel and detach.
 
 import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
 
 import { type Daemon, json } from "./daemon.ts";
+import { hasCode } from "./errors.ts";
 import type { Place } from "./execution.ts";
 import type { Request } from "./http.ts";
-import { CALL_OPTIONS, checkOptions, RESTART_OPTIONS } from "./options.ts";
-import { deferred, onAbort } from "./signals.ts";
 import {
+  CALL_OPTIONS,
+  type CallOptions,
+  checkOptions,
   durationText,
-  hasCode,
-  type Job,
   jobFields,
-  type Outcome,
-  type Report,
-  type Schemas,
-  toOutcome,
-} from "./types.ts";
-import type { CallOptions } from "./work.ts";
+  RESTART_OPTIONS,
+  type RestartOptions,
+  type WaitOptions,
+} from "./options.ts";
+import { deferred, onAbort } from "./signals.ts";
+import { type Job, type Outcome, type Report, type Schemas, toOutcome } from "./types.ts";
 
-/** Reading the mask changes it for an instant, so that is done once, before the program's own work. */
+/** Reading the umask changes it for an instant. So it is read once, before the program's own work begins. */
 const UMASK = process.umask();
-
-export interface WaitOptions {
-  /** Give the job as it stands after this many milliseconds. */
-  timeout?: number;
-  /** Give it as soon as it is ready. */
-  ready?: boolean;
-  /** Stops the waiting. The job goes on. */
-  signal?: AbortSignal;
-}
-
-export interface RestartOptions {
-  /** Variables to add to this process's. Those that the job was given must be given again. */
-  env?: Record<string, string>;
-  /** Give the new job only once it is ready or has ended. */
-  waitReady?: boolean;
-  /** Stops the waiting. A restart that has begun goes on. */
-  signal?: AbortSignal;
-}
-
-export interface LogOptions {
-  /** Go on until the job ends. */
-  follow?: boolean;
-  /** Ends the iteration. */
-  signal?: AbortSignal;
-}
 
 export async function call(
   place: Place,
@@ -81,6 +56,7 @@ export async function call(
     onAbort(detachSignal, () => launch.promise.then((id) => detach(daemon, session, id)).catch(warn)),
   ];
   try {
+    // Until a daemon is there, an abort ends the call at once. After that it has to cancel the job.
     await daemon.persist(async () => (await daemon.connect(signal)).socket.destroy(), signal);
     signal?.throwIfAborted();
     const held = await daemon.persist(async () => {
@@ -119,12 +95,12 @@ export async function restart(
     retry_key: randomUUID(),
     caller: surroundings(),
   };
-  // A name passes to the new job, so a retry must use the id.
+  // The new job takes over the old one's name, so a retry by name would restart the new job.
   const { id } = await report(daemon, session, job);
   return daemon.fetch({ method: "POST", path: ["jobs", id, "restart"], body }, options.signal);
 }
 
-/** In a store that has never seen the job, repeating its call would run it a second time. */
+/** If the state directory was replaced, repeating the call would run the tool again. This throws instead. */
 async function checkIsKnown(daemon: Daemon, job: string): Promise<void> {
   await report(daemon, undefined, job).catch((error: unknown) => {
     throw hasCode(error, "unknown_job") ? daemon.directoryGone() : error;
@@ -183,45 +159,4 @@ export async function cancel(daemon: Daemon, session: string, job: string): Prom
 
 export function detach(daemon: Daemon, session: string, job: string): Promise<Job> {
   return daemon.fetch({ method: "POST", path: ["jobs", job, "detach"], query: { session } });
-}
-
-/** Each piece of the log says where it begins, so after a restart nothing is given twice. */
-export async function* readLog(
-  daemon: Daemon,
-  session: string,
-  job: string,
-  { follow }: LogOptions,
-  signal: AbortSignal,
-): AsyncGenerator<string, void> {
-  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
-  const retry = daemon.retrier(signal);
-  let offset = 0;
-  for (;;) {
-    try {
-      const query = { session, follow, offset, framed: true };
-      const { body, socket } = await daemon.send(
-        { method: "GET", path: ["jobs", job, "log"], query },
-        signal,
-      );
-      try {
-        for (let head; (head = await body.line());) {
-          const [start = 0, length = 0] = head.split(" ").map(Number);
-          if (start > offset)
-            yield `${decoder.decode()}\n[outlast: ${start - offset} bytes of output were dropped here]\n`;
-          offset = start;
-          for await (const piece of body.pieces(length)) {
-            offset += piece.length;
-            yield decoder.decode(piece, { stream: true });
-          }
-        }
-      } finally {
-        socket.destroy();
-      }
-      const rest = decoder.decode();
-      if (rest) yield rest;
-      return;
-    } catch (error) {
-      await retry(error);
-    }
-  }
 }

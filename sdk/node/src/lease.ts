@@ -3,9 +3,10 @@
 import { randomUUID } from "node:crypto";
 
 import type { Daemon } from "./daemon.ts";
+import { hasCode, messageOf, OutlastError } from "./errors.ts";
 import { encode, lost, refusal, type Request, target } from "./http.ts";
 import type { Outbox } from "./outbox.ts";
-import { hasCode, messageOf, type Outcome, OutlastError, type Schemas, toOutcome } from "./types.ts";
+import { type Outcome, type Schemas, toOutcome } from "./types.ts";
 import type { Received } from "./worker.ts";
 
 export type Ending = Pick<Schemas["EndRequest"], "state" | "result" | "error">;
@@ -145,7 +146,8 @@ export class Lease {
   #onRenewal(received: Received | OutlastError): void {
     const isFinal = received instanceof OutlastError || Number(received.status) < 500;
     if (!isFinal) {
-      // The thread only tries again. Sending from here starts a daemon, and tells it what it did not store.
+      // The thread retries, but cannot start a daemon. A request from here starts one, and gives it the
+      // progress and the pause, which are not stored.
       this.#outbox.repeatState();
       return this.flush();
     }
@@ -157,7 +159,7 @@ export class Lease {
     }
   }
 
-  /** A lease that is over is no news here: the thread's renewal tells the owner. */
+  /** `conflict` means that the lease is over. The thread's renewal gets it too, and tells the owner. */
   #report(error: unknown): void {
     if (!hasCode(error, "conflict")) this.#daemon.report(error);
   }

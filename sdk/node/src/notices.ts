@@ -3,8 +3,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
 import type { Claim, Daemon } from "./daemon.ts";
-import { lost, type Reply, type Request } from "./http.ts";
-import { type Event, isOutage, type Notice, type Schemas } from "./types.ts";
+import { isOutage } from "./errors.ts";
+import type { Request } from "./http.ts";
+import type { NoticeOptions } from "./options.ts";
+import type { Notice, Schemas } from "./types.ts";
 
 /** Notices to pass on together. Unless it is acknowledged, a batch comes again to the next iterator. */
 export interface Batch extends Claim {
@@ -15,15 +17,6 @@ export interface Batch extends Claim {
   ids: string[];
   /** Whether any of the notices should start a turn. */
   wakes: boolean;
-}
-
-export interface NoticeOptions {
-  /** A cancelled or interrupted job is worth no turn, so its notice waits for the next batch, unless `"any"`. */
-  wanted?: "waking" | "any";
-  /** `false` ends the iteration once no batch can come. The default is to wait for later jobs. */
-  stay?: boolean;
-  /** Ends the iteration. */
-  signal?: AbortSignal;
 }
 
 export async function* readNotices(
@@ -67,36 +60,4 @@ export async function claimPending(
 function batchOf(notices: Notice[], text: string, { ack, release }: Claim): Batch {
   const ids = notices.map(({ id }) => id);
   return { text, notices, ids, wakes: notices.some(({ wake }) => wake), ack, release };
-}
-
-export function subscribe(daemon: Daemon, signal: AbortSignal | undefined, lastId?: string): Promise<Reply> {
-  const headers = lastId === undefined ? undefined : { "last-event-id": lastId };
-  return daemon.persist(() => daemon.send({ method: "GET", path: ["events"], headers }, signal), signal);
-}
-
-export async function* readEvents(
-  daemon: Daemon,
-  first: Reply,
-  signal: AbortSignal,
-): AsyncGenerator<Event, void> {
-  const retry = daemon.retrier(signal);
-  let lastId: string | undefined;
-  for (let reply = first; ; reply = await subscribe(daemon, signal, lastId)) {
-    // With an id, the daemon itself says whether any were missed.
-    if (reply !== first && lastId === undefined) yield { type: "missed" };
-    try {
-      let id: string | undefined;
-      for (let line; (line = await reply.body.line()) !== undefined;) {
-        if (line.startsWith("id:")) id = line.slice(3).trim();
-        if (!line.startsWith("data:")) continue;
-        lastId = id;
-        yield JSON.parse(line.slice(5));
-      }
-      throw lost("it stopped");
-    } catch (error) {
-      await retry(error);
-    } finally {
-      reply.socket.destroy();
-    }
-  }
 }

@@ -3,7 +3,7 @@
 
 import { closeSync, openSync, type readFileSync } from "node:fs";
 
-import { hasCode } from "./types.ts";
+import { hasCode } from "./errors.ts";
 
 /** libuv's flag for opening a file that nobody else may have open. */
 const UV_FS_O_EXLOCK = 0x1000_0000;
@@ -22,7 +22,7 @@ export function addressOf(socket: string, read: typeof readFileSync): string | u
   }
 }
 
-/** A power cut leaves the file behind, and another user could then take the name in it. */
+/** Whether a daemon has the file open. One left from a power cut may name a pipe that another user owns. */
 export function isHeld(file: string): boolean {
   // Bun is not known to pass that flag on.
   if (process.versions.bun) return true;

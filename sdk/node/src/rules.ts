@@ -2,7 +2,7 @@
 
 import { type Daemon, json } from "./daemon.ts";
 import type { Request } from "./http.ts";
-import { GRACE_MS, within } from "./signals.ts";
+import { ANSWER_WITHIN_MS, within } from "./signals.ts";
 import type { Schemas } from "./types.ts";
 
 /** How long an optional daemon that could not be reached is left alone. */
@@ -31,7 +31,7 @@ export class Rules {
     this.#loading ??= (this.#daemon.isOptional ? this.#tryToLoad() : this.#load()).finally(
       () => (this.#loading = undefined),
     );
-    // Only the first call of an outage waits to learn of it.
+    // Once the daemon is known to be away, calls do not wait for the next attempt.
     return this.#failedAt === undefined ? this.#loading : undefined;
   }
 
@@ -46,7 +46,7 @@ export class Rules {
     try {
       // With rules to go by, a call need not wait for a daemon that is away.
       this.#known = await within(
-        GRACE_MS,
+        ANSWER_WITHIN_MS,
         this.#known ? attempt() : this.#daemon.persist(attempt, giveUp.signal),
       );
       this.#failedAt = undefined;
@@ -58,7 +58,7 @@ export class Rules {
     }
   }
 
-  /** Ends with this daemon, since revisions count only while it runs. It never keeps the process alive. */
+  /** Follows changes until this daemon ends, as the next has new revisions. It keeps no process alive. */
   async #follow(): Promise<void> {
     this.#isFollowing = true;
     try {

@@ -1,12 +1,13 @@
 // The two ways to run work: as a job from the start, or as a plain call that becomes one if it is slow.
 
+import { isOutage, JobError } from "./errors.ts";
 import { type Answer, Execution, type Place } from "./execution.ts";
 import { call } from "./jobs.ts";
-import { checkOptions, RUN_OPTIONS, SPAWN_OPTIONS } from "./options.ts";
+import { checkOptions, RUN_OPTIONS, type RunOptions, SPAWN_OPTIONS, type SpawnOptions } from "./options.ts";
 import type { Rules } from "./rules.ts";
-import { GRACE_MS, onAbort, unlessAborted, within } from "./signals.ts";
-import { isOutage, type Job, JobError, type Outcome } from "./types.ts";
-import type { Context, RunOptions, SpawnOptions, Work } from "./work.ts";
+import { ANSWER_WITHIN_MS, onAbort, unlessAborted, within } from "./signals.ts";
+import type { Job, Outcome } from "./types.ts";
+import type { Context, Work } from "./work.ts";
 
 /** Work that ends sooner than this needs no job. */
 const QUICK_MS = 200;
@@ -63,17 +64,18 @@ export async function run<T, P>(
 
   const answer = await attend(scope, execution, options, async () => {
     if (needsJob) {
-      if (await execution.register()) startSoon(scope, execution, work, GRACE_MS);
+      if (await execution.register()) startSoon(scope, execution, work, ANSWER_WITHIN_MS);
     } else if (options.background) {
-      const mayRun = await within(GRACE_MS, execution.register()).catch((error: unknown) => {
+      // The daemon is optional here. If it cannot be reached, the work runs in the foreground.
+      const mayRun = await within(ANSWER_WITHIN_MS, execution.register()).catch((error: unknown) => {
         if (!isOutage(error)) throw error;
         scope.daemon.report(error);
         return true;
       });
-      if (mayRun) startSoon(scope, execution, work, GRACE_MS);
+      if (mayRun) startSoon(scope, execution, work, ANSWER_WITHIN_MS);
     } else {
       timer = setTimeout(() => void execution.registerLate(), QUICK_MS);
-      void execution.perform(() => work(makeContext(scope, execution)), GRACE_MS);
+      void execution.perform(() => work(makeContext(scope, execution)), ANSWER_WITHIN_MS);
     }
   });
   clearTimeout(timer);
@@ -92,7 +94,7 @@ function valueOf<T, P>({ outcome, returned, failure }: Answer<T>, options: RunOp
   return options.placeholder ? options.placeholder(outcome) : (outcome.text as P);
 }
 
-/** Calls `begin`, and heeds the caller's signals until it has its answer. */
+/** Calls `begin`, and listens to the caller's signals until the caller has its answer. */
 async function attend<T>(
   scope: Scope,
   execution: Execution<T>,
@@ -125,9 +127,9 @@ function makeContext<T>(scope: Scope, execution: Execution<T>): Context {
   const { outbox, lease } = execution;
   const { signal } = execution.stop;
   const nested = (): Scope => ({ ...scope, parent: () => execution.requireJob(), outer: signal });
-  // Stopping a job stops those nested in it, and their replies can come before its own news. The work
-  // would then take a cancelled call for a result, and go on.
-  const heedStop = async <O extends { job: Job }>(told: O): Promise<O> => {
+  // Stopping a job also stops its nested jobs, whose replies can arrive before the news of its own stop. The
+  // work would take such a reply for a result and go on. So after a nested job fails, ask about our own job.
+  const throwIfStopped = async <O extends { job: Job }>(told: O): Promise<O> => {
     if (told.job.state === "succeeded") return told;
     await lease.refresh();
     signal.throwIfAborted();
@@ -160,12 +162,12 @@ function makeContext<T>(scope: Scope, execution: Execution<T>): Context {
     },
     call(tool, input, options = {}) {
       const either = options.signal ? AbortSignal.any([signal, options.signal]) : signal;
-      return call(nested(), tool, input, { ...options, signal: either }).then(heedStop);
+      return call(nested(), tool, input, { ...options, signal: either }).then(throwIfStopped);
     },
-    spawn: (tool, work, options = {}) => spawn(nested(), tool, work, options).then(heedStop),
+    spawn: (tool, work, options = {}) => spawn(nested(), tool, work, options).then(throwIfStopped),
     run: (tool, work, options = {}) =>
       run(nested(), tool, work, options).catch(async (error: unknown) => {
-        if (error instanceof JobError) await heedStop(error);
+        if (error instanceof JobError) await throwIfStopped(error);
         throw error;
       }),
   };

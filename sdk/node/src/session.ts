@@ -2,25 +2,24 @@
 
 import { json } from "./daemon.ts";
 import type { Request } from "./http.ts";
+import { call, cancel, detach, list, report, restart, wait } from "./jobs.ts";
+import { readLog } from "./logs.ts";
+import { type Batch, claimPending, readNotices } from "./notices.ts";
 import {
-  call,
-  cancel,
-  detach,
-  list,
+  type CallOptions,
+  checkOptions,
   type LogOptions,
-  readLog,
-  report,
-  restart,
+  type NoticeOptions,
   type RestartOptions,
-  wait,
+  type RunOptions,
+  type SpawnOptions,
+  WAIT_OPTIONS,
   type WaitOptions,
-} from "./jobs.ts";
-import { type Batch, claimPending, type NoticeOptions, readNotices } from "./notices.ts";
-import { checkOptions, WAIT_OPTIONS } from "./options.ts";
+} from "./options.ts";
 import { run, type Scope, spawn } from "./run.ts";
-import { type Stream, stream } from "./signals.ts";
+import { type Stream, stream } from "./stream.ts";
 import type { Job, LinePage, Outcome, Report, Search } from "./types.ts";
-import type { CallOptions, RunOptions, SpawnOptions, Work } from "./work.ts";
+import type { Work } from "./work.ts";
 import { wrap, type WrapOptions } from "./wrap.ts";
 
 /** Wherever a method takes a `job`, that is its id or its name. */
@@ -64,13 +63,13 @@ export class Session {
     return wrap(this, tool, fn, options);
   }
 
-  /** Waits for a job to end. No notice then tells that ending. */
+  /** Waits for a job to end. No notice then reports that ending. */
   async wait(job: string, options: WaitOptions = {}): Promise<Outcome> {
     checkOptions(options, WAIT_OPTIONS);
     return wait(this.#scope.daemon, this.id, job, options);
   }
 
-  /** Stops a job, and gives it once it has ended. No notice then tells that ending. */
+  /** Stops a job, and gives it once it has ended. No notice then reports that ending. */
   async cancel(job: string): Promise<Report> {
     const { id } = await cancel(this.#scope.daemon, this.id, job);
     return this.report(id);
@@ -98,12 +97,12 @@ export class Session {
     return this.#fetch("POST", ["interrupt"]);
   }
 
-  /** A job as it stands, with its output. */
+  /** The job, with the end of its output and its result. */
   report(job: string): Promise<Report> {
     return report(this.#scope.daemon, this.id, job);
   }
 
-  /** The unfinished jobs, or with `all` every one. The newest comes first. */
+  /** The unfinished jobs and unacknowledged endings, or with `all` every job. The newest comes first. */
   jobs({ all = false } = {}): Promise<Job[]> {
     return list(this.#scope.daemon, this.id, all);
   }
@@ -126,17 +125,11 @@ export class Session {
     { keys, eof = false }: { keys?: readonly string[]; eof?: boolean } = {},
   ): Promise<void> {
     const path = ["jobs", job, "input"];
-    await json(
-      await this.#scope.daemon.send({
-        method: "POST",
-        path,
-        query: { session: this.id },
-        body: { text, keys, eof },
-      }),
-    );
+    const request: Request = { method: "POST", path, query: { session: this.id }, body: { text, keys, eof } };
+    await json(await this.#scope.daemon.send(request));
   }
 
-  /** Each batch of notices that is worth a turn. Acknowledge a batch once you have stored or shown it. */
+  /** Yields a batch whenever a notice should start a turn. Acknowledge it once you have stored or shown it. */
   notices(options: NoticeOptions = {}): Stream<Batch> {
     return stream((signal) => readNotices(this.#scope.daemon, this.id, options, signal), options.signal);
   }
@@ -151,7 +144,7 @@ export class Session {
     return this.#scope.daemon.ack(this.id, notices);
   }
 
-  /** Makes `other` a name for the same conversation, for good. */
+  /** Makes the session `other` a second name for this conversation, for good. */
   async link(other: string): Promise<void> {
     await this.#fetch("POST", ["links"], { session: other });
   }

@@ -1,9 +1,9 @@
 // Helpers for AbortSignal and for promises.
 
-import { OutlastError } from "./types.ts";
+import { OutlastError } from "./errors.ts";
 
-/** The longest that a daemon which does not answer may hold up a call that can do without it. */
-export const GRACE_MS = 10_000;
+/** How long a call that can do without the daemon waits for one that does not answer. */
+export const ANSWER_WITHIN_MS = 10_000;
 
 export function deferred<T>(): { promise: Promise<T>; resolve(value: T): void } {
   let resolve!: (value: T) => void;
@@ -25,7 +25,7 @@ const listenersOf = new WeakMap<AbortSignal, Set<() => void>>();
 
 /**
  * Calls `listener` when the signal is aborted, or now if it has been. Gives a function that undoes this.
- * All share one real listener, since Node warns of a leak at the eleventh.
+ * The listeners of one signal share one event listener, since Node warns of a leak when there are over ten.
  */
 export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
   if (signal?.aborted) listener();
@@ -45,44 +45,4 @@ export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal | unde
     const forget = onAbort(signal, () => reject(signal?.reason));
     promise.then(resolve, reject).finally(forget);
   });
-}
-
-/** Values that are fetched as they are asked for. Leaving a `for await` loop closes it. */
-export interface Stream<T> extends AsyncIterableIterator<T, void> {
-  /** Closes it. A `next()` that is waiting then gives the end. */
-  return(): Promise<IteratorResult<T, void>>;
-}
-
-/** A generator's own `return()` would queue behind a `next()` that waits, so this aborts that first. */
-export function stream<T>(
-  generate: (signal: AbortSignal) => AsyncGenerator<T, void>,
-  outer: AbortSignal | undefined,
-): Stream<T> {
-  const closing = new AbortController();
-  const generator = generate(closing.signal);
-  const close = () => {
-    closing.abort();
-    return generator.return();
-  };
-  const forget = onAbort(outer, () => void close());
-  return {
-    async next() {
-      try {
-        const next = await generator.next();
-        if (next.done) forget();
-        return next;
-      } catch (error) {
-        forget();
-        if (closing.signal.aborted) return { done: true, value: undefined };
-        throw error;
-      }
-    },
-    return() {
-      forget();
-      return close();
-    },
-    [Symbol.asyncIterator]() {
-      return this;
-    },
-  };
 }

@@ -7,8 +7,8 @@
 import type * as net from "node:net";
 import { type MessagePort, Worker } from "node:worker_threads";
 
+import { messageOf, OutlastError } from "./errors.ts";
 import { addressOf } from "./pipe.ts";
-import { messageOf, OutlastError } from "./types.ts";
 
 /** Asks the thread to make one registration, and then to keep one renewal open. */
 export interface Order {
@@ -92,7 +92,7 @@ const SOURCE = `Promise.all([import("node:worker_threads"), import("node:net"), 
 
 type Listener = (received: Received | OutlastError) => void;
 
-/** The main thread's end. The thread starts with the first order, and keeps the process alive only for one. */
+/** The main thread's end. The first order starts the thread, and only open orders keep the process alive. */
 export class LeaseThread {
   #worker: Worker | undefined;
   #listeners = new Map<number, Listener>();

@@ -1,7 +1,8 @@
 // Making an existing tool function into one that moves to the background.
 
+import type { RunOptions } from "./options.ts";
 import { contextOf } from "./run.ts";
-import type { Context, RunOptions } from "./work.ts";
+import type { Context } from "./work.ts";
 
 /** The properties under which frameworks pass a signal. */
 const SIGNAL_PROPERTIES = ["abortSignal", "signal"];
@@ -20,7 +21,8 @@ function findSignal<A extends unknown[]>(args: A): Slot<A> {
     if (typeof arg !== "object" || arg === null || Object.getPrototypeOf(arg) !== Object.prototype) continue;
     for (const name of SIGNAL_PROPERTIES) {
       const signal: unknown = Reflect.get(arg, name);
-      // The first argument is the model's input, where a property that is left undefined means something else.
+      // A framework may pass `abortSignal: undefined`, and the job's signal then goes there. That does not
+      // hold for the first argument, which is the model's input.
       if (signal instanceof AbortSignal || (index > 0 && signal === undefined && name in arg)) {
         return { signal, replace: (ours) => args.with(index, { ...arg, [name]: ours }) as A };
       }

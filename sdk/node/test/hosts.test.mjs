@@ -185,6 +185,7 @@ scenario("a wait can run out, and a pending batch is held until it is released",
 scenario("an unknown option is an error, and nothing runs", async ({ session }) => {
   await assert.rejects(session.wrap("draw", () => "ran", { timout: 5 })(), /no option `timout`/);
   await assert.rejects(session.wait("draw", { timeoutMs: 5 }), /no option `timeoutMs`/);
+  await assert.rejects(session.wait("draw", { timeout: "5s" }), /timeout must be milliseconds here/);
 });
 
 scenario("a repeated key throws if the first job did not succeed", async ({ session }) => {

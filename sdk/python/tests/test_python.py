@@ -315,7 +315,7 @@ async def test_a_pending_batch_is_held_until_it_is_released(world, client, sessi
 
 
 async def test_a_wait_can_end_when_the_job_is_ready(session):
-    server = {"command": "echo listening; sleep 1000", "ready": "listening"}
+    server = {"command": "echo listening; sleep 1000", "ready_pattern": "listening"}
     await session.call("shell", server, background=True, name="server")
     outcome = await session.wait("server", ready=True)
     assert (outcome.job["ready"], outcome.finished) == (True, False)

@@ -1,11 +1,15 @@
-"""Requests that launch a job or carry its ending: call, restart, wait and cancel."""
+"""The requests about jobs that take several steps: call, wait, cancel, restart and list."""
 
 import asyncio
 import concurrent.futures
 import contextlib
+import functools
+import json
+import os
 import secrets
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from . import wire
@@ -24,15 +28,15 @@ async def call(daemon: Daemon, session: str, body: dict[str, Any]) -> Outcome:
     request = post(
         "sessions", session, "calls", body=body | {"caller": system.caller()}, stream=True
     )
-    # A cancellation must not cut the launch short, or there could be a job with no known id.
+    # The launch goes on if the caller is cancelled, since cancelling the job needs its id.
     launch = daemon.io.start(daemon.persist(lambda: _launch(daemon, request)))
     try:
         job, reply = await join(launch)
-        held = await _settle(daemon, session, request, job, reply)
+        held = await _await_answer(daemon, session, request, job, reply)
     except asyncio.CancelledError:
         daemon.io.chore(_abandon(daemon, session, launch))
         raise
-    return outcome_of(held.hand_on())
+    return outcome_of(held.settle())
 
 
 async def _launch(daemon: Daemon, request: Request) -> tuple[wire.Job, Reply]:
@@ -40,7 +44,9 @@ async def _launch(daemon: Daemon, request: Request) -> tuple[wire.Job, Reply]:
     return await frame(reply, "launched"), reply
 
 
-async def _settle(daemon: Daemon, session: str, call: Request, job: wire.Job, reply: Reply) -> Held:
+async def _await_answer(
+    daemon: Daemon, session: str, call: Request, job: wire.Job, reply: Reply
+) -> Held:
     retry = Retry(daemon.home)
     while True:
         try:
@@ -51,8 +57,8 @@ async def _settle(daemon: Daemon, session: str, call: Request, job: wire.Job, re
 
 
 async def _rejoin(daemon: Daemon, call: Request, job: wire.Job) -> Reply:
-    # The key brings the same job back to the foreground. In a store that has never seen the job,
-    # the key would run it a second time.
+    # Repeating the call with its key brings the same job back to the foreground. If the state
+    # directory was replaced, the repeat would run the tool again, so first check for the job.
     await daemon.once(get("jobs", job["id"]))
     return await daemon.open(call)
 
@@ -86,7 +92,7 @@ async def wait(
 
 async def cancel(daemon: Daemon, session: str, job: str) -> wire.Cancelled:
     held = await hold(daemon, session, post("jobs", job, "cancel", session=session, stream=True))
-    cancelled: wire.Cancelled = held.hand_on()
+    cancelled: wire.Cancelled = held.settle()
     return cancelled
 
 
@@ -100,7 +106,24 @@ async def restart(
         "retry_key": secrets.token_hex(16),
         "caller": system.caller(),
     }
-    # A name passes to the new job, so a retry must use the id.
+    # The new job takes over the old one's name, so a retry by name would restart the new job.
     old = await daemon.fetch(get("jobs", job, session=session))
     new: wire.Job = await daemon.fetch(post("jobs", old["id"], "restart", body=body))
     return new
+
+
+async def list_jobs(
+    daemon: Daemon, session: str | None, all: bool, project: str | os.PathLike[str] | None
+) -> list[wire.Job]:
+    root = None if project is None else str(Path(project).absolute())
+
+    async def page(after: str | None) -> tuple[list[wire.Job], str | None]:
+        request = get("jobs", session=session, all=all, project=root, after=after)
+        with contextlib.closing(await daemon.open(request)) as reply:
+            return json.loads(await reply.rest()), reply.headers.get("outlast-next")
+
+    jobs, after = await daemon.persist(functools.partial(page, None))
+    while after is not None:
+        more, after = await daemon.persist(functools.partial(page, after))
+        jobs += more
+    return jobs

@@ -1,4 +1,9 @@
-"""Streamed answers, which withhold notices for as long as their connection is open."""
+"""Streamed answers, and their claims on notices.
+
+When an answer reports a job's ending, the daemon holds that job's notice back for as long as the
+answer's connection is open. Acknowledging removes the notice. If the connection closes first, the
+session gets the notice after all.
+"""
 
 import json
 from dataclasses import dataclass
@@ -10,7 +15,7 @@ from ._errors import Error, lost
 
 @dataclass
 class Held:
-    """An answer, and the claim on the notices that it makes needless."""
+    """An answer whose connection is still open, and the ids of the notices that it holds back."""
 
     value: Any
     withheld: list[str]
@@ -19,7 +24,7 @@ class Held:
     reply: Reply
 
     async def ack(self) -> None:
-        # The connection closes only afterwards, or the notices would be offered in between.
+        # Acknowledge before closing. Otherwise another reader could get the notices in between.
         try:
             if self.withheld:
                 acks = post("sessions", self.session, "acks", body={"ids": self.withheld})
@@ -27,16 +32,17 @@ class Held:
         finally:
             self.release()
 
-    def hand_on(self) -> Any:
+    def settle(self) -> Any:
         """Gives the answer, and acknowledges in the background.
 
-        Nothing is awaited, so no cancellation can come between the two and lose the ending.
+        It awaits nothing, so a cancellation cannot leave a notice acknowledged whose answer the
+        caller never got.
         """
         self.daemon.io.chore(self.ack())
         return self.value
 
     def release(self) -> None:
-        """Lets the claim lapse."""
+        """Closes the connection, so that unacknowledged notices are offered again."""
         self.reply.close()
 
 
@@ -52,8 +58,8 @@ async def hold(
 
 
 async def answer(daemon: Daemon, session: str, reply: Reply) -> Held:
-    told = await frame(reply, "answer")
-    return Held(told["value"], told["withheld"], daemon, session, reply)
+    parsed = await frame(reply, "answer")
+    return Held(parsed["value"], parsed["withheld"], daemon, session, reply)
 
 
 async def frame(reply: Reply, kind: str) -> Any:

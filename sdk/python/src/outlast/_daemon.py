@@ -28,7 +28,7 @@ FOR_EVER = math.inf
 WORKED = 2.0
 # The `wait` of a request that is repeated until something happens.
 LONG_POLL = "1h"
-# Never used. Without one, httpx would load the system's certificates for each connection.
+# There is no TLS. But if it got no context, httpx would load the system's certificates each time.
 NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
@@ -88,7 +88,7 @@ class Daemon:
             return json.loads(await reply.rest())
 
     async def fetch(self, request: Request, patience: float | None = None) -> Any:
-        """The same across restarts, for a request that is safe to repeat."""
+        """Like `once`, but it tries again after a restart. The request must be safe to repeat."""
         return await self.persist(lambda: self.once(request), patience)
 
     async def persist(
@@ -105,8 +105,8 @@ class Daemon:
 class Retry:
     """The attempts at one request.
 
-    With a `patience`, it also waits for a daemon that is not running and cannot be started.
-    Without, it waits only for one that it has seen go away.
+    With no `patience`, it waits only for a daemon that it has seen go away. With one, it also waits
+    that many seconds for a daemon that is not running. With `FOR_EVER`, a failed start is retried.
     """
 
     def __init__(self, home: Home, patience: float | None = None) -> None:
@@ -126,12 +126,10 @@ class Retry:
         now = time.monotonic()
         if now - self._attempt_began > WORKED:
             self._outage_began = now
+        waits_for_a_start = error.code == "cannot_start" and self._patience == FOR_EVER
         if error.code in ("lost", "shut_down"):
             self._patience = self._patience or PATIENCE
-        elif error.code != "no_daemon" and (error.code, self._patience) != (
-            "cannot_start",
-            FOR_EVER,
-        ):
+        elif error.code != "no_daemon" and not waits_for_a_start:
             raise error
         outage = now - self._outage_began
         if self._patience is None or outage > self._patience:
@@ -143,7 +141,7 @@ class Retry:
 
 
 class Reply:
-    """A reply that is being read. It has a connection of its own, since a claim lasts as long."""
+    """A reply that is being read. Each has its own connection, since closing one ends a claim."""
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
@@ -204,7 +202,7 @@ class Reply:
         return await self.take(len(self._buffer))
 
     def close(self) -> None:
-        """It does not wait, so it also works in a task that is being cancelled."""
+        """Closes the connection without waiting, so a task that is being cancelled can do it."""
         self._daemon.io.chore(self.hang_up())
 
     async def hang_up(self) -> None:

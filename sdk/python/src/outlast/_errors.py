@@ -1,4 +1,4 @@
-"""What goes wrong."""
+"""The SDK's error, and its log."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""The program's own values, as the daemon is told them."""
+"""Turns the work's arguments, value and error into JSON for the daemon."""
 
 import asyncio
 import dataclasses
@@ -48,7 +48,7 @@ def _plain_result(value: Any) -> object:
 
 
 def argument(value: object) -> Any:
-    """An argument as JSON. Of an object such as a framework's context, only the type is told."""
+    """An argument as JSON. Any other object, which may hold secrets, shows only as its type."""
     try:
         return json.loads(json.dumps(value, allow_nan=False, default=_plain_argument))
     except (TypeError, ValueError, RuntimeError):

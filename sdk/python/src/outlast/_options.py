@@ -10,7 +10,8 @@ Duration: TypeAlias = float | timedelta | str
 """Seconds, a `timedelta`, or text such as `"2m"`. Zero turns a clock off."""
 
 DURATIONS = ("background_after", "timeout", "idle_timeout", "lease")
-# The units that the daemon reads. Quick work starts before it is asked, so we check them.
+# The units that the daemon reads. Quick work starts before the daemon sees its options, so the SDK
+# checks them itself.
 UNIT = (
     "nanos|nsec|ns|usec|us|µs|millis|msec|ms|seconds?|secs?|s|minutes?|mins?|m|hours?|hrs?|h"
     "|days?|d|weeks?|wks?|w|months?|M|years?|yrs?|y"
@@ -19,7 +20,7 @@ DURATION = re.compile(rf"\s*(0\s*|([0-9]+(\.[0-9]+)?\s*({UNIT})\s*)+)")
 
 
 class Policy(TypedDict, total=False):
-    """What is left out comes from the daemon's config."""
+    """An option that is left out comes from the daemon's config."""
 
     background: bool
     """Start in the background."""
@@ -42,7 +43,7 @@ class CallOptions(Policy, total=False):
 
 class WorkPolicy(Policy, total=False):
     allow_background: bool
-    """`False` bars it from the background."""
+    """With `False`, the work always stays in the foreground."""
     lease: Duration | None
     """How long the job lasts once this process is gone."""
 
@@ -55,10 +56,10 @@ class SpawnOptions(CallOptions, WorkPolicy, total=False):
 
 
 class WrapOptions(WorkPolicy, total=False):
-    """A function in place of a text is given each call's arguments."""
+    """`title`, `key` and `call_id` may be functions, which get each call's arguments."""
 
     tool: str
-    """The name in the config and in lists. Left out: the function's."""
+    """The name in the config and in lists. The default is the function's name."""
     title: str | Callable[..., str] | None
     key: str | Callable[..., str | None] | None
     call_id: str | Callable[..., str | None] | None
@@ -82,5 +83,5 @@ def duration(length: Duration, option: str = "a duration") -> str:
     seconds = length.total_seconds() if isinstance(length, timedelta) else length
     if not 0 <= seconds < math.inf:
         raise ValueError(f"{option} must be finite and not negative, but is {length}")
-    # Upwards, since zero would turn the clock off.
+    # Round up, since zero would turn the clock off.
     return f"{math.ceil(seconds * 1000)}ms"

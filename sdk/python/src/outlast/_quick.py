@@ -1,4 +1,4 @@
-"""What lets quick work do without a job: the config's rules, and one timer for all of it."""
+"""Lets quick work run without a job, and gives it one if it proves slow."""
 
 import contextlib
 import dataclasses
@@ -73,10 +73,10 @@ class Rules:
 
 
 class Timer:
-    """Calls back on the I/O thread, so a blocked loop does not hold it up.
+    """Calls each callback after `QUICK` seconds, on the I/O thread, which no work can block.
 
-    Waking that thread for each call would cost more than all the rest. It is woken only when it has
-    nothing to wait for, so at most once in `QUICK` seconds.
+    Waking that thread for each call would cost more than the rest of a quick call. So one timer
+    serves all calls, and the thread is woken only if that timer is not set.
     """
 
     def __init__(self, daemon: Daemon) -> None:

@@ -1,10 +1,8 @@
-"""The client's own thread, and threads for blocking work. None keeps the program from exiting."""
+"""The client's I/O thread, and ways to pass results between it and the callers' loops."""
 
 import asyncio
 import concurrent.futures
-import contextlib
 import contextvars
-import queue
 import sys
 import threading
 import time
@@ -15,8 +13,6 @@ from ._errors import Error, closed, log
 
 T = TypeVar("T")
 
-# How many seconds a thread for blocking work waits for more.
-IDLE = 10
 # How many seconds a closing client gives its last endings and acknowledgements.
 LAST_CHORES = 5
 
@@ -46,7 +42,7 @@ class IoThread:
         """Starts `steps` on this thread."""
         with self._lock:
             if not self._is_closed:
-                # In an empty context, or the task would keep the caller's variables alive.
+                # A copy of the caller's context would keep its context variables alive.
                 return contextvars.Context().run(asyncio.run_coroutine_threadsafe, steps, self.loop)
         steps.close()
         refused: concurrent.futures.Future[T] = concurrent.futures.Future()
@@ -90,7 +86,7 @@ class IoThread:
         async def wind_up() -> None:
             others = asyncio.all_tasks() - {asyncio.current_task()}
             while others:
-                # Again and again, since a library may swallow a cancellation while it cleans up.
+                # Cancel repeatedly, since a library may swallow a cancellation while it cleans up.
                 for task in others:
                     task.cancel()
                 _, others = await asyncio.wait(others, timeout=0.1)
@@ -111,17 +107,13 @@ def _log_failure(chore: concurrent.futures.Future[Any]) -> None:
 
 async def join(future: concurrent.futures.Future[T]) -> T:
     """Awaits what the I/O thread does. That goes on if the caller is cancelled."""
-    await _done(future)
+    loop = asyncio.get_running_loop()
+    done: asyncio.Future[None] = loop.create_future()
+    future.add_done_callback(lambda _: post_to(loop, resolve, done, None))
+    await done
     if future.cancelled():
         raise closed()
     return future.result()
-
-
-def _done(future: concurrent.futures.Future[Any]) -> asyncio.Future[None]:
-    loop = asyncio.get_running_loop()
-    done = loop.create_future()
-    future.add_done_callback(lambda _: post_to(loop, resolve, done, None))
-    return done
 
 
 def post_to(
@@ -138,54 +130,3 @@ def post_to(
 def resolve(future: asyncio.Future[T], value: T) -> None:
     if not future.done():
         future.set_result(value)
-
-
-# The inboxes of the threads that wait for blocking work.
-_idle: list[queue.SimpleQueue[Callable[[], Callable[[], object]]]] = []
-
-
-async def in_thread(function: Callable[[], T]) -> T:
-    """Unlike `asyncio.to_thread`, it never runs out of threads, nor holds up an exit."""
-    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-    done: asyncio.Future[T | _Raised] = loop.create_future()
-
-    def work() -> Callable[[], object]:
-        ending: T | _Raised
-        try:
-            ending = context.run(function)
-        except BaseException as error:
-            ending = _Raised(error)
-        return lambda: post_to(loop, resolve, done, ending)
-
-    try:
-        inbox = _idle.pop()
-    except IndexError:
-        inbox = queue.SimpleQueue()
-        threading.Thread(target=_work_off, args=[inbox], name="outlast-work", daemon=True).start()
-    inbox.put(work)
-    ending = await done
-    if isinstance(ending, _Raised):
-        raise ending.error
-    return ending
-
-
-class _Raised:
-    def __init__(self, error: BaseException) -> None:
-        self.error = error
-
-
-def _work_off(inbox: queue.SimpleQueue[Callable[[], Callable[[], object]]]) -> None:
-    while True:
-        try:
-            work = inbox.get(timeout=IDLE)
-        except queue.Empty:
-            # If the inbox is not listed, a caller has just taken it and work is on its way.
-            with contextlib.suppress(ValueError):
-                _idle.remove(inbox)
-                return
-            continue
-        report = work()
-        # Before the caller hears, so that its next call finds this thread free.
-        _idle.append(inbox)
-        report()
-        del work, report

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import httpx
 
+from ._blocking import in_thread
 from ._errors import Error, lost
-from ._threads import in_thread
 
 assert sys.platform != "win32"
 
@@ -55,7 +55,7 @@ async def start(
                 raise Error("cannot_start", f"the daemon is still starting; see {log}")
             await asyncio.sleep(0.005)
         complaint = await _spawn(find_program(), directory, env, lock)
-        # Even after a complaint: this daemon may have lost the directory to another.
+        # If our daemon complained that another has the directory, that other one will do.
         if _listens(path):
             return
     finally:
@@ -68,7 +68,7 @@ async def start(
 async def _spawn(program: str, directory: Path, env: dict[str, str], lock: int) -> str:
     """Gives what the daemon complained of, if anything."""
     try:
-        # Its stdin is the start lock, which so stays held if this process dies first.
+        # The start lock is the daemon's stdin, so it stays held even if this process dies first.
         daemon = subprocess.Popen(
             [program, "serve", "--detach", "--dir", directory],
             env=env,
@@ -160,7 +160,8 @@ def _os_text(raw: bytes) -> str | dict[str, list[int]]:
 def _umask() -> int:
     with contextlib.suppress(OSError, IndexError):
         return int(Path("/proc/self/status").read_bytes().split(b"\nUmask:")[1].split()[0], 8)
-    # The only portable way to read it is to set it. For that instant, it errs on the private side.
+    # The only portable way to read the mask is to set it. A file that another thread creates in
+    # that instant is then private.
     mask = os.umask(0o077)
     os.umask(mask)
     return mask

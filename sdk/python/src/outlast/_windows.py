@@ -17,8 +17,8 @@ from typing import Any
 import httpcore
 import httpx
 
+from ._blocking import in_thread
 from ._errors import Error
-from ._threads import in_thread
 
 assert sys.platform == "win32"
 
@@ -32,7 +32,7 @@ def state_home() -> Path:
 
 
 def make_private(directory: Path) -> None:
-    """Leaves that to the daemon. Most versions of Python cannot set a new directory's rights."""
+    """Does nothing. The daemon creates the directory, since most Pythons cannot set its rights."""
 
 
 def socket_of(directory: Path) -> Path:
@@ -74,7 +74,7 @@ def transport(path: Path, tls: ssl.SSLContext) -> httpx.AsyncHTTPTransport:
 
 
 def _read(path: str, sharing: int) -> bytes:
-    """Unlike `open`, this can share a file that its writer will have deleted on closing it."""
+    """Unlike `open`, this can read a file that is marked to be deleted when its writer exits."""
     file = _winapi.CreateFile(path, _winapi.GENERIC_READ, sharing, 0, _winapi.OPEN_EXISTING, 0, 0)
     try:
         return _winapi.ReadFile(file, 256)[0]
@@ -92,7 +92,7 @@ def _pipe_named_in(path: str) -> str:
         name = _read(path, SHARE_READ | SHARE_WRITE | SHARE_DELETE).decode(errors="replace")
         if name.startswith("\\\\.\\pipe\\"):
             return name
-    # A power cut leaves the file behind, and another user could then take the name in it.
+    # A file that no daemon holds is left from a power cut. Another user may own its pipe by now.
     raise ConnectionRefusedError(f"no daemon holds {path}")
 
 
@@ -106,9 +106,8 @@ class _Pipes(httpcore.AsyncNetworkBackend):
         protocol = asyncio.StreamReaderProtocol(reader)
         try:
             # This tries again for as long as the pipe is busy.
-            pipe: Any = (await loop.create_pipe_connection(lambda: protocol, _pipe_named_in(path)))[
-                0
-            ]
+            pipe: Any
+            pipe, _ = await loop.create_pipe_connection(lambda: protocol, _pipe_named_in(path))
         except OSError as why:
             raise httpcore.ConnectError(why) from why
         return _Pipe(reader, asyncio.StreamWriter(pipe, protocol, reader, loop))

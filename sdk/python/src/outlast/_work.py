@@ -11,13 +11,13 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any
 
 from . import _calls
+from ._blocking import in_thread
 from ._daemon import Daemon
 from ._json import argument
 from ._options import CallOptions, SpawnOptions, fields
 from ._outcome import Outcome
 from ._quick import QuickWork
-from ._run import Run
-from ._threads import in_thread
+from ._run import Answer, Run
 from ._typing import Unpack
 
 _current: contextvars.ContextVar[Context | None] = contextvars.ContextVar("outlast", default=None)
@@ -31,7 +31,7 @@ def context() -> Context:
 
 
 class Context:
-    """What running work can do with its job. The plain methods work on any thread."""
+    """What running work can do with its job. Methods that are not async work on any thread."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -40,11 +40,11 @@ class Context:
         self, message: str | None = None, *, done: float | None = None, total: float | None = None
     ) -> None:
         """Says how far the work has come."""
-        self._run.news.set_progress(message, done, total)
+        self._run.outbox.set_progress(message, done, total)
 
     def write(self, text: str) -> None:
         """Adds to the job's output."""
-        self._run.news.write(text)
+        self._run.outbox.write(text)
 
     @property
     def is_stop_requested(self) -> bool:
@@ -59,11 +59,11 @@ class Context:
     @contextlib.contextmanager
     def pause(self) -> Iterator[None]:
         """Stops the job's clocks inside a `with` block, while the work itself asks a person."""
-        self._run.news.pause(1)
+        self._run.outbox.count_pause(1)
         try:
             yield
         finally:
-            self._run.news.pause(-1)
+            self._run.outbox.count_pause(-1)
 
     async def ask(self, prompt: str, schema: object = None) -> Any:
         """Asks a person. The answer is `"allow"`, `"deny"` or a value, which you must check."""
@@ -81,7 +81,7 @@ class Context:
     async def spawn(
         self, tool: str, work: Callable[[Context], Any], **options: Unpack[SpawnOptions]
     ) -> Outcome:
-        """Spawns nested work."""
+        """As `Session.spawn`, nested in this job."""
         return await spawn(self._run.daemon, self._run.session, tool, work, options, self._run)
 
 
@@ -96,11 +96,11 @@ async def spawn(
     body = {"tool": tool, **fields(options, SpawnOptions)}
     run = Run(daemon, session, lambda: body, parent)
     steps = _steps(run, functools.partial(work, Context(run)), _is_async(work))
-    _, word = await run.perform(steps, register_first=True)
-    if isinstance(word, BaseException):
-        raise word
-    assert word is not None
-    return word
+    answer = await run.perform(steps, register_first=True)
+    if answer.failure is not None:
+        raise answer.failure
+    assert answer.outcome is not None
+    return answer.outcome
 
 
 def wrap(
@@ -127,24 +127,31 @@ def wrap(
         if not register_first:
             quick.add(run)
         try:
-            ending, word = await run.perform(steps, register_first)
+            answer = await run.perform(steps, register_first)
         finally:
             quick.remove(run)
-        # The caller was not cancelled, so a stop reaches it as text and not as a cancellation.
-        if isinstance(word, Outcome) and (ending is None or ending.is_cancelled):
-            return word.text
-        if ending is None:
-            assert isinstance(word, BaseException)
-            raise word
-        if ending.error is not None:
-            raise ending.error
-        return ending.value
+        return _value_of(answer)
 
     return wrapped
 
 
+def _value_of(answer: Answer) -> Any:
+    """What a wrapped function returns or raises."""
+    ending, outcome, failure = answer
+    # If the work was stopped, its caller gets text. A `CancelledError` would make the caller
+    # believe that its own task had been cancelled.
+    if outcome is not None and (ending is None or ending.is_cancelled):
+        return outcome.text
+    if ending is None:
+        assert failure is not None
+        raise failure
+    if ending.error is not None:
+        raise ending.error
+    return ending.value
+
+
 def _enclosing_run(daemon: Daemon, session: str) -> Run | None:
-    """Wrapped work that calls another wrapped function wants its result, never a placeholder."""
+    """The work that makes this call, if any. A call nested in it never gives a placeholder."""
     run = current._run if (current := _current.get()) else None
     is_ours = run and run.ending is None and (run.daemon, run.session) == (daemon, session)
     return run if is_ours else None
@@ -159,13 +166,14 @@ def _steps(run: Run, function: Callable[[], Any], is_async: bool) -> Callable[[]
         try:
             value = await in_thread(function)
         except asyncio.CancelledError:
-            run.is_stop_requested = True  # For the thread to see, if its loop is being shut down.
+            # The loop is shutting down, and this flag is the only way to tell the thread.
+            run.is_stop_requested = True
             raise
         finally:
             run.is_blocking = False
         if not inspect.isawaitable(value):
             return value
-        # It was a plain function that gives a coroutine, such as a lambda.
+        # A plain function, such as a lambda, has returned a coroutine.
         if run.is_stop_requested and (task := asyncio.current_task()):
             task.cancel()
         return await value
