@@ -21,14 +21,17 @@ const program =
   );
 const child = spawn(program, process.argv.slice(2), { stdio: "inherit" });
 
-// A terminal sends Ctrl-C to the program too, which would take a copy for a second press. On Windows
-// every signal comes from the console, and passing one on would kill the program outright.
+// Signals are passed on, with two exceptions. A terminal sends Ctrl-C to the program itself, which would
+// count our copy as a second press. On Windows, every signal comes from the console, and passing one on
+// would kill the program outright.
 const isWindows = process.platform === "win32";
 const hasTerminal = [0, 1, 2].some(isatty);
 const fromKeys = hasTerminal ? ["SIGINT", "SIGQUIT"] : [];
 const signals = isWindows ? ["SIGINT", "SIGBREAK"] : ["SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP"];
 for (const signal of signals) {
-  process.on(signal, () => isWindows || fromKeys.includes(signal) || child.kill(signal));
+  process.on(signal, () => {
+    if (!isWindows && !fromKeys.includes(signal)) child.kill(signal);
+  });
 }
 
 // `run` and `wait` answer Ctrl-Z by exiting, and other verbs by stopping. Node is not told that a child

@@ -39,16 +39,16 @@ def fill_main(folder: Path, sdk: dict, out: Path) -> dict:
 
 
 def platforms_in(out: Path, version: str) -> dict[str, str]:
-    """A dependency on each platform's tarball there. `npm ci` would fail on one that is missing.
+    """Dependencies on the platform tarballs in `out`. One that is missing would fail `npm ci`.
 
-    It names the file and not a version, so that npm never asks a registry for the package.
+    Each names a file and not a version, so that npm never asks a registry for the package.
     """
     tarballs = {it.npm_name: f"{it.npm_name}-{version}.tgz" for it in TARGETS.values()}
     return {name: f"file:{file}" for name, file in tarballs.items() if (out / file).exists()}
 
 
 def compile_sdk(folder: Path, sdk: dict) -> None:
-    """With only the compiler: the SDK's other tools for development are large."""
+    """Installs only the compiler and runs it. The SDK's other development tools are large."""
     compiler = tools.CARGO_TARGET / "packages-node"
     compiler.mkdir(parents=True, exist_ok=True)
     pinned = [f"{name}@{sdk['devDependencies'][name]}" for name in ["typescript", "@types/node"]]

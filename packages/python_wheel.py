@@ -20,7 +20,7 @@ def build(target: Target, programs: Path | None, stage: Path, out: Path) -> Path
     env = os.environ | {
         "PATH": f"{installed}{os.pathsep}{os.environ['PATH']}",
         "CARGO_TARGET_DIR": str(tools.CARGO_TARGET),
-        # Or the programs would need a Visual C++ runtime, which Windows does not come with.
+        # Without this, the programs would need a Visual C++ runtime, which Windows lacks.
         "CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS": "-C target-feature=+crt-static",
     }
     options = ["--release", "--locked", "--target", target.triple, "--out", stage / "out"]
@@ -48,7 +48,7 @@ def write_project(stage: Path) -> None:
     shutil.copy(SDK / "README.md", stage)
     tools.copy_licences(stage)
     _, start, metadata = (SDK / "pyproject.toml").read_text("utf-8").partition("[project]\n")
-    # A string of JSON is one of TOML too.
+    # A JSON string is also a valid TOML string.
     manifest = json.dumps(str(PROJECT / "Cargo.toml"), ensure_ascii=False)
     head = (HERE / "maturin.toml").read_text("utf-8").replace('"__MANIFEST__"', manifest)
     (stage / "pyproject.toml").write_text(f"{head}\n{start}{metadata}", "utf-8")
@@ -63,7 +63,7 @@ def prepare_to_compile(target: Target) -> None:
 
 
 def cargo_that_gives(programs: Path, stage: Path) -> dict[str, str]:
-    """Variables under which maturin packs these programs. It has no option for that."""
+    """Variables that make maturin pack these programs, since it has no option to skip Cargo."""
     script = HERE / "prebuilt_cargo.py"
     if os.name == "nt":
         script = stage / "cargo.cmd"

@@ -87,7 +87,7 @@ function supervise(
     const progress = (update: Tool.Metadata) =>
       Effect.suspend(() => {
         job.progress(progressText(update));
-        // To opencode, progress after a call's result is a fatal mistake.
+        // opencode treats progress that comes after a call's result as a fatal error.
         return isAnswered || !call.progress ? Effect.void : call.progress(update);
       });
     return proceed({ ...call, progress }).pipe(
@@ -101,7 +101,7 @@ function supervise(
     project.foreground++;
     try {
       return await sessionFor(sessionID, project.owner).run(name, work, {
-        // Only a slow call needs its title.
+        // A getter, so that a quick call, which never becomes a job, does not pay for its title.
         get title() {
           return titleOf(name, input);
         },
@@ -159,7 +159,7 @@ function superviseNested(
   );
 }
 
-/** Fails the job, and carries what opencode made of the call to a turn that still waits for it. */
+/** Thrown to fail the job. It holds opencode's own result, for a turn that is still waiting for the call. */
 class Failed extends Error {
   readonly exit: Exit.Exit<Tool.Result, Tool.Error>;
 
@@ -188,7 +188,7 @@ function asJob(
         new Promise((resolve, reject) => {
           fiber = Effect.runForkWith(services)(perform(job), { signal: job.signal });
           fiber.addObserver((exit) => {
-            // To opencode, a script that throws is a call that succeeded.
+            // opencode reports a script that threw as a success, with `error` in its metadata.
             const hasSucceeded = Exit.isSuccess(exit) && !(tool === SCRIPT && exit.value.metadata?.error);
             if (hasSucceeded) resolve(exit.value);
             else reject(new Failed(exit));

@@ -27,7 +27,7 @@ export class Courier {
 
   /** Follows each session from the moment that it has a background job or a notice. */
   async run(): Promise<void> {
-    // Only a daemon can tell what ended while none ran.
+    // Start a daemon, which finds the jobs that ended while none was running.
     await outlast.status().catch(report);
     await watch(
       {
@@ -53,7 +53,10 @@ export class Courier {
   async #catchUp(client: Client): Promise<void> {
     const jobs = await client.jobs();
     for (const job of jobs) this.#onJob(job);
-    for (const session of new Set([...jobs.map((job) => job.session), ...(await client.sessionsWithNotices())])) {
+    for (const session of new Set([
+      ...jobs.map((job) => job.session),
+      ...(await client.sessionsWithNotices()),
+    ])) {
       const sessionID = opencodeID(session);
       if (sessionID && (!this.#hasStarted || this.#project.sessions.has(sessionID))) this.follow(sessionID);
     }
@@ -115,7 +118,7 @@ export class Courier {
   }
 }
 
-/** opencode drops a message whose id it has had, so a crash before the acknowledgement shows nothing twice. */
+/** opencode drops a message with a known id. So a notice that comes again after a crash is shown only once. */
 function messageID(notice: Notice): string {
   return `msg_${notice.id}`;
 }

@@ -50,7 +50,7 @@ export interface Watcher {
   onEvent(event: Event): void;
 }
 
-/** Passes on the events of whichever daemon runs. It starts none, so that `outlast stop` holds. */
+/** Passes on the events of whichever daemon runs. It starts none, which would undo `outlast stop`. */
 export async function watch(watcher: Watcher, signal: AbortSignal): Promise<void> {
   while (!signal.aborted) {
     const client = connect({ directory: DIR, autostart: false, onError: () => {} });

@@ -56,13 +56,16 @@ async function serve(ctx: PromisePlugin.Context, project: Project): Promise<() =
     const session = await ctx.session.get({ sessionID }).catch(report);
     if (session?.parentID) project.subagents.add(sessionID);
   });
-  for (const task of [courier.run(), heedEvents(ctx, project, stopped.signal)]) {
+  for (const task of [courier.run(), followEvents(ctx, project, stopped.signal)]) {
     task.catch((error: unknown) => stopped.signal.aborted || report(error));
   }
   return () => stopped.abort();
 }
 
-/** It waits for a call, since a message at any other time would cost the model a request of its own. */
+/**
+ * Warns once if a private service was not found. The warning goes with a tool call, since at any other time it
+ * would cost a request to the model.
+ */
 function sayWhatIsMissing(ctx: Plugin.Context, project: Project) {
   return ctx.tool.hook("execute.before", ({ sessionID }) => {
     if ((project.tools && project.jobs) || project.hasWarned) return Effect.void;
@@ -74,7 +77,11 @@ function sayWhatIsMissing(ctx: Plugin.Context, project: Project) {
   });
 }
 
-async function heedEvents(ctx: PromisePlugin.Context, project: Project, signal: AbortSignal): Promise<void> {
+async function followEvents(
+  ctx: PromisePlugin.Context,
+  project: Project,
+  signal: AbortSignal,
+): Promise<void> {
   for await (const event of ctx.event.subscribe({ signal })) {
     switch (event.type) {
       case "permission.asked":

@@ -81,7 +81,7 @@ export function jobsTool(ctx: Plugin.Context, project: Project): Info {
     options: { codemode: false },
     async execute(input: Input, { sessionID, signal }) {
       const { jobs } = project;
-      // The daemon's tool has actions that run what opencode's rules have not seen.
+      // The daemon's tool has more actions, such as `send`, which would bypass opencode's permission rules.
       if (!ACTIONS.includes(input.action))
         throw new Error(`\`action\` must be one of ${ACTIONS.join(", ")}.`);
       if (input.action === "list") return list(jobs, sessionID, input.all);

@@ -24,11 +24,11 @@ export interface Project extends Services {
   /** The sessions that have had a turn here. Another opencode may be running the others. */
   sessions: Set<string>;
   /**
-   * Those of them that are subagents. No clock moves their calls: a subagent that got a placeholder would end
-   * its turn, and its parent would take that for its answer.
+   * Those of them that are subagents. Their calls never move to the background by themselves, because a
+   * subagent that got a placeholder would end its turn, and its parent would take that for its answer.
    */
   subagents: Set<string>;
-  /** The endings that opencode has been given and has yet to show a model: each job's id, and its message's. */
+  /** The endings that opencode has been given but no model has seen yet, as a message's id by its job's id. */
   unseen: Map<string, string>;
   isClosing: boolean;
   /** Whether the user has been told that a private service is missing. */
@@ -55,7 +55,7 @@ export function projectFor(key: object): Project {
   return project;
 }
 
-/** Gives up the moved calls of a project that is closing. opencode keeps it open for those that a turn awaits. */
+/** Stops a closing project's background calls, once no turn is waiting for a foreground one. */
 export function closeIfIdle(project: Project): void {
   if (project.isClosing && project.foreground === 0) project.owner.close();
 }

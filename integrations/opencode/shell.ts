@@ -19,7 +19,7 @@ import type { Project } from "./project.ts";
 import { Replaced, StandIn } from "./restart.ts";
 import { textOf } from "./results.ts";
 
-/** How long a daemon may take to answer, and a shim that was told to leave to finish its launch. */
+/** How long to wait for a daemon to answer, or for a shim that is being stopped to finish its launch. */
 const PATIENCE_MS = 5_000;
 /** opencode starts a command's clock a little before the plugin learns of the start. */
 const TIMEOUT_MARGIN_MS = 1_000;
@@ -39,10 +39,10 @@ interface ShellCall {
   shellID?: string;
   /** opencode's limit on the call, in milliseconds. Zero is none. */
   timeout: number;
-  /** Until when Outlast may free the turn. Zero before the shim has started, and once the tool has returned. */
+  /** Until when Outlast may move the call. It is zero before the shim starts and after the tool returns. */
   movableUntil: number;
-  /** Settles when the tool has returned: with the exit code that the model saw, or that it wants no notice. */
-  told: PromiseWithResolvers<number | "stopped" | undefined>;
+  /** Resolves when the tool has returned: to the exit code that the model saw, or to "stopped". */
+  seen: PromiseWithResolvers<number | "stopped" | undefined>;
 }
 
 // A call outlives the plugin that made it, and even its project, so the whole process shares these.
@@ -133,15 +133,15 @@ function runAsJob(
     standIn: replaced ? new StandIn(replaced, name) : undefined,
     timeout: 0,
     movableUntil: 0,
-    told: Promise.withResolvers(),
+    seen: Promise.withResolvers(),
   };
   calls.set(name, call);
   let unmute: (() => void) | undefined;
   const progress = (update: Tool.Metadata) => {
     if (call.isShimmed && !call.shellID && typeof update.shellID === "string") {
       call.shellID = update.shellID;
-      // At its timeout opencode ends the shim, which leaves the job in the background for an instant. Taking
-      // that for a move would save the command from its timeout.
+      // At the timeout, opencode ends the shim, and the job is in the background until we cancel it. If we
+      // took that for a move, the command would escape its timeout. So moves stop counting just before then.
       call.movableUntil = call.timeout > 0 ? performance.now() + call.timeout - TIMEOUT_MARGIN_MS : Infinity;
       unmute = muteShell(jobs, update.shellID);
     }
@@ -164,7 +164,7 @@ function runAsJob(
       return announce(call, result, exited);
     }),
     Effect.ensuring(
-      Effect.sync(() => void call.told.promise.then(() => call.standIn?.remove()).catch(report)),
+      Effect.sync(() => void call.seen.promise.then(() => call.standIn?.remove()).catch(report)),
     ),
   );
 }
@@ -176,13 +176,14 @@ function isMoved(result: Tool.Result): boolean {
 /** Notes what the model has learnt from the call itself, and stops the job if the call was stopped. */
 function settle(call: ShellCall, exit: Exit.Exit<Tool.Result, Tool.Error>): void {
   call.movableUntil = 0;
-  // The shim gets the same TERM for these two as for a reload or a quit, so it only leaves.
+  // After a timeout or an interrupt the job must stop. The shim cannot do that: it gets the same TERM as for a
+  // reload or a quit, which the job must outlive.
   const isStopped = Exit.isSuccess(exit)
     ? exit.value.metadata?.timeout === true
     : Cause.hasInterrupts(exit.cause);
-  if (isStopped && call.isShimmed) return call.told.resolve(stop(call));
+  if (isStopped && call.isShimmed) return call.seen.resolve(stop(call));
   if (!call.shellID) calls.delete(call.name);
-  call.told.resolve(Exit.isSuccess(exit) ? exit.value.metadata?.exit : undefined);
+  call.seen.resolve(Exit.isSuccess(exit) ? exit.value.metadata?.exit : undefined);
 }
 
 async function stop(call: ShellCall): Promise<"stopped" | undefined> {
@@ -226,7 +227,7 @@ function announce(call: ShellCall, placeholder: Tool.Result, exited: Promise<str
   });
 }
 
-/** Not at once, since the notice may have been read just before it was acknowledged. */
+/** Drops a call's record after a minute. `isNeedless` may still need it for a notice that was just read. */
 function forget(name: string): void {
   setTimeout(() => calls.delete(name), 60_000).unref();
 }
@@ -235,15 +236,15 @@ function forget(name: string): void {
 export async function isNeedless(notice: Notice): Promise<boolean> {
   const call = calls.get(notice.call_id ?? "");
   if (!call || notice.kind !== "completed") return false;
-  const told = await call.told.promise;
-  return told === "stopped" || (told !== undefined && (!LEFT_EARLY.has(told) || told === notice.exit_code));
+  const seen = await call.seen.promise;
+  return seen === "stopped" || (seen !== undefined && (!LEFT_EARLY.has(seen) || seen === notice.exit_code));
 }
 
-/** Frees the turn of a command that Outlast has moved, by `background_after` or `outlast detach`. */
+/** If `background_after` or `outlast detach` has moved a job, moves opencode's call too, freeing the turn. */
 export function onJobChange(job: Job, mayMove: boolean): void {
   const call = calls.get(job.call_id ?? "");
   if (!call) return;
-  if (isFinal(job.state)) void call.told.promise.then(() => forget(call.name));
+  if (isFinal(job.state)) void call.seen.promise.then(() => forget(call.name));
   else if (mayMove && job.background && call.shellID && performance.now() < call.movableUntil)
     moveShell(call.jobs, call.shellID);
 }
@@ -252,7 +253,7 @@ export function onJobChange(job: Job, mayMove: boolean): void {
 export async function onShellKilled(shellID: string): Promise<void> {
   const call = [...calls.values()].find((each) => each.shellID === shellID);
   // A call that was interrupted stops its job itself.
-  if (!call || (await call.told.promise) === "stopped") return;
+  if (!call || (await call.seen.promise) === "stopped") return;
   const job = await findJob(call, sleep(PATIENCE_MS));
   if (job && !isFinal(job.state)) await cancelForUser(job);
 }

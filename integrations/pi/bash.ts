@@ -1,4 +1,4 @@
-// pi's own bash tool, with each command run as a job. pi still shows, cuts and words the output.
+// pi's own bash tool, with each command run as a job. pi still displays, shortens and describes the output.
 
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -23,11 +23,11 @@ sleep or append \`&\`: go on with other work, or end your turn and the notice wi
 const IN_PRINT_MODE = `Set \`background\` for servers and watchers, and you get a job id. Nothing wakes you once \
 your turn has ended, so wait for any result that you need with the \`jobs\` tool.`;
 
-/** The daemon's refusals that say that it is out of order, and that nothing ran. */
+/** These codes mean that the daemon is broken and that nothing ran. pi then runs the command itself. */
 const OUT_OF_ORDER = new Set(["storage", "system", "unknown_tool"]);
 
-/** Carries a result in Outlast's words, such as the placeholder, out through pi's tool. */
-class Told extends Error {}
+/** Thrown through pi's tool to replace its result with Outlast's text, such as a placeholder. */
+class OutlastResult extends Error {}
 
 export function takeOverBash(pi: ExtensionAPI, ctx: ExtensionContext, link: Link): void {
   // Another extension's bash may run in a sandbox or on another machine, so it is left alone.
@@ -57,7 +57,8 @@ export function takeOverBash(pi: ExtensionAPI, ctx: ExtensionContext, link: Link
     constrainedSampling: own.constrainedSampling,
     defaultActive: pi.getActiveTools().includes("bash"),
     async execute(callId, input, signal, onUpdate, toolContext) {
-      // Print mode would exit without a moved command's result, and a script that calls bash needs it.
+      // A command must stay in the foreground in print mode, which would exit without its result, and when a
+      // script calls it. The id of a script's call ends in `/N`.
       const mayMove = ctx.hasUI && !/\/\d+$/.test(callId);
       const detach = new AbortController();
       const options = {
@@ -76,7 +77,7 @@ export function takeOverBash(pi: ExtensionAPI, ctx: ExtensionContext, link: Link
       try {
         return await tool.execute(callId, input, signal, onUpdate, toolContext);
       } catch (error) {
-        if (!(error instanceof Told)) throw error;
+        if (!(error instanceof OutlastResult)) throw error;
         return { content: [{ type: "text", text: error.message }], details: undefined };
       } finally {
         foreground.delete(detach);
@@ -122,13 +123,13 @@ function asJob(
       });
       try {
         const { job, text, finished } = await Promise.race([outcome, givenUp(signal, over.signal)]);
-        if (!finished || options.background) throw new Told(text);
+        if (!finished || options.background) throw new OutlastResult(text);
         const exitCode = job.signal === null ? job.exit_code : 128 + job.signal;
         const ranItsCourse = job.state === "succeeded" || job.state === "failed";
         if (ranItsCourse && exitCode !== null && (await copied)) return { exitCode };
-        throw job.state === "succeeded" ? new Told(text) : new Error(text);
+        throw job.state === "succeeded" ? new OutlastResult(text) : new Error(text);
       } catch (error) {
-        // pi knows an Esc by this word.
+        // pi recognises an Esc by this exact message.
         if (signal?.aborted) throw new Error("aborted", { cause: error });
         if (copied || !(error instanceof OutlastError && OUT_OF_ORDER.has(error.code))) throw error;
         link.warn(error);

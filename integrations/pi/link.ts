@@ -1,4 +1,4 @@
-// One conversation's way to the daemon, and the `jobs` tool that the daemon provides.
+// One conversation's connection to the daemon, and the `jobs` tool that the daemon provides.
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 

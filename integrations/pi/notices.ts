@@ -1,4 +1,5 @@
-// Puts each notice into the conversation once. One starts a turn if pi is idle, and joins the run if not.
+// Puts each notice into the conversation once. If pi is idle, a notice starts a turn. Otherwise it is added to
+// the run that is under way.
 //
 // A notice's id is saved with its message, and the notice is acknowledged only after the model's reply.
 // So after a crash the conversation itself shows which notices it has, and whether they were answered.
@@ -62,7 +63,7 @@ export function deliverNotices(pi: ExtensionAPI, ctx: ExtensionContext, link: Li
     }
   }
 
-  /** Claims whatever has come. A notice is never left in pi's queue, where an Esc would drop it. */
+  /** Takes the pending notices for the caller to add now. In pi's own queue, an Esc would drop them. */
   async function claim() {
     await settle();
     const batch = await link.attempt((signal) => link.session.pending({ signal }));
@@ -76,11 +77,12 @@ export function deliverNotices(pi: ExtensionAPI, ctx: ExtensionContext, link: Li
     const batches = link.session.notices({ signal });
     for (let next; !(next = await batches.next()).done;) {
       const batch = next.value;
-      // No event tells that a compaction or a branch's summary is over.
+      // This polls, because pi has no event for the end of a compaction or of a branch's summary.
       while (!ctx.isIdle()) await sleep(100, undefined, { signal });
       const start = news(batch) ?? reminder(batch);
       if (start) {
-        // From here on `settle` ends the claim, so the coming run must not close the iterator.
+        // The coming run aborts `waiting`, which would close the iterator and release this batch too early.
+        // `settle` releases it instead.
         waiting = undefined;
         held.push(batch);
         return pi.sendMessage(start, { triggerTurn: true });
