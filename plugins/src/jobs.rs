@@ -109,7 +109,7 @@ async fn run(input: Input, cx: Context) -> Result<ToolResult, BoxError> {
     }
 }
 
-/// To a model, another session's job does not exist.
+/// Finds a job by id or name. The job of an unrelated session is reported as not found.
 async fn find(cx: &Context, reference: &str) -> Result<JobHandle, BoxError> {
     let session = cx.session();
     let job = session.runtime().job_handle(session.resolve(reference).await?).await?;

@@ -1,4 +1,4 @@
-//! What a project is.
+//! Finds the project that a directory belongs to.
 
 use std::path::Path;
 

@@ -1,5 +1,6 @@
-//! A model that must fill in every field writes `""` or `0` for those that it has no use for. The
-//! built-in tools read such a field with one of these, where that value could mean nothing else.
+//! A model that must fill in every field writes `""` or `0` for those that it has no use for. These
+//! deserializers read such a value as an absent field. The built-in tools use them wherever the
+//! value could mean nothing else.
 
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use serde::{
 };
 use serde_json::Value;
 
-/// For a field in which neither empty text, zero nor `false` is a value.
+/// Reads empty text, zero and `false` as absent.
 pub(crate) fn if_empty<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     field: D,
 ) -> Result<Option<T>, D::Error> {
@@ -22,7 +23,7 @@ pub(crate) fn if_empty<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     }
 }
 
-/// For a duration, where zero is a value, and a word for nothing is not.
+/// Reads empty text and words such as "none" as absent. Zero is a real duration.
 pub(crate) fn duration<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Duration>, D::Error> {
     match Value::deserialize(field)? {
         value if value != 0 && (is_empty(&value) || is_word_for_nothing(&value)) => Ok(None),

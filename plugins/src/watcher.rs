@@ -1,4 +1,5 @@
-//! What the session is told while the job goes on: that it is ready, matched or stalled.
+//! Makes the notices of a job that is still running: it is ready, has matched a pattern, or has
+//! stalled.
 //!
 //! Notices are numbered and kept, so each host that connects gets them all and drops the repeats.
 
@@ -18,11 +19,11 @@ const PORT_PERIOD: Duration = Duration::from_millis(100);
 /// The most notices of one kind that a job posts.
 const MAX_OF_A_KIND: usize = 50;
 const LINES_SHOWN: usize = 10;
-/// Lines that come together are told together.
+/// Lines that match within this time go into one notice.
 const GATHER: Duration = Duration::from_millis(200);
 
-/// Something in the output that the session should be told while the job goes on. Keepers send and
-/// store it, so its fields only grow.
+/// A notice about a job that is still running. Keepers send and store it, so fields may only be
+/// added.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct InterimNotice {
     pub(crate) number: u32,
@@ -57,8 +58,8 @@ fn is_open(port: u16) -> bool {
     })
 }
 
-/// A probe of a closed port is now and then given that very port as its own, and TCP then connects
-/// it to itself.
+/// When a closed port is probed, the kernel now and then picks that same port as the probe's
+/// source. TCP then connects the probe to itself.
 fn is_own_echo(stream: &TcpStream) -> bool {
     stream.local_addr().is_ok_and(|local| stream.peer_addr().is_ok_and(|peer| peer == local))
 }
@@ -72,7 +73,8 @@ pub(crate) struct Watcher {
     ready_port: Option<(u16, Instant)>,
     watch: Option<Regex>,
     line: Vec<u8>,
-    /// The first of the matching lines not yet told, how many there are, and when they are due.
+    /// The matching lines that are not yet in a notice: the first few, their count, and when the
+    /// notice is due.
     matched: Option<(Vec<String>, u64, Instant)>,
     quiet_until: Option<Instant>,
 }
@@ -162,7 +164,8 @@ impl Watcher {
         }
     }
 
-    /// When the matched lines are told. The last notice is saved for the job's end.
+    /// When the next notice of matched lines is due. The last notice allowed is saved for the job's
+    /// end.
     fn matches_due(&self) -> Option<Instant> {
         self.matched
             .as_ref()
@@ -190,7 +193,7 @@ impl Watcher {
         }
     }
 
-    /// Tells what is left, and looks no further.
+    /// Puts the remaining matches in a notice, and stops watching.
     pub(crate) fn finish(&mut self, now: Instant) {
         self.end_line(now);
         self.tell_matches();

@@ -16,37 +16,38 @@ pub const KEEPER_NAME: &str = "outlast-keeper";
 pub const DAEMON_NAME: &str = "outlast-daemon";
 /// The first argument of a program that is started to keep jobs.
 pub(crate) const KEEPER_FLAG: &str = "--outlast-keeper";
-/// Holds the job's id in each of its processes. It shows which are the job's once they have no parent.
+/// The variable that holds the job's id in each of its processes. It identifies them once they are
+/// orphans.
 pub const JOB_VARIABLE: &str = "OUTLAST_JOB";
 
-/// What not every system can do.
+/// The features that only some systems have.
 #[derive(Debug, Clone, Copy)]
 pub struct Abilities {
-    /// A client can start its job's keeper, and hand that its own connections.
+    /// A client can start its job's keeper, and hand its own connections to that keeper.
     pub lend_keepers: bool,
     /// A job's processes can outlive its keeper.
     pub leave_orphans: bool,
     /// A directory can be renamed while files in it are open.
     pub rename_what_is_open: bool,
-    /// `sh` and an ssh that shares connections can be counted on.
+    /// `sh` is available, and so is an ssh that can share connections.
     pub count_on_sh: bool,
 }
 
-/// Two numbers that tell a file from all others. A move keeps them, and a copy does not.
+/// Two numbers that identify a file. A move keeps them, and a copy does not.
 pub type Identity = (u64, u64);
 
-/// What a process can be told.
+/// A signal that Outlast sends to a process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Order {
-    /// To end, in its own time.
+    /// Ask it to exit.
     Terminate,
-    /// To end at once.
+    /// End it at once.
     Kill,
-    /// To go on, if something has stopped it.
+    /// Resume it, if it has been stopped.
     Continue,
 }
 
-/// What this process can be told by its terminal, or by another.
+/// A signal that this process can get from its terminal or from another process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Signal {
     /// Ctrl-C.
@@ -72,11 +73,11 @@ pub enum Out {
     Stderr,
 }
 
-/// A caller's limits, where they differ from those that a keeper inherits from its host. Keepers read
-/// this, so it only grows.
+/// A caller's limits, where they differ from those that a keeper inherits from its host. Keepers of
+/// other versions read this, so fields may only be added.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Limits {
-    /// Its priority, as `nice` counts that.
+    /// Its priority, as a `nice` value.
     pub nice: Option<i32>,
     /// The processors that it may use.
     pub cpus: Option<Vec<usize>>,
@@ -132,7 +133,7 @@ pub enum Streams {
     Terminal(u16, u16),
 }
 
-/// A job that has started, and the keeper's ends of its streams. None of those blocks.
+/// A job that has started, and the keeper's ends of its streams, which are non-blocking.
 pub struct Started {
     /// Its processes.
     pub tree: Tree,
@@ -151,12 +152,12 @@ pub struct Started {
 pub struct NotStarted {
     /// The exit code that a shell would give for that.
     pub code: Option<i32>,
-    /// In words.
+    /// The reason, for the user.
     pub why: String,
 }
 
 impl NotStarted {
-    /// For the failure of a step before the start.
+    /// Turns the error of a step before the start into "cannot ACTION: ERROR".
     pub fn while_trying(action: impl Display) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self { code: None, why: format!("cannot {action}: {cause}") }
     }

@@ -9,13 +9,14 @@ use crate::{DAEMON_NAME, KEEPER_NAME, processes};
 pub struct Process {
     /// Its id.
     pub pid: i32,
-    /// Its parent's.
+    /// Its parent's id.
     pub parent: i32,
     /// Its process group.
     pub group: i32,
     /// Its session.
     pub session: i32,
-    /// When it started, in a unit of the system's own. With its id, this tells it from all others.
+    /// When it started, in the system's own unit. Together with the id, this identifies the
+    /// process.
     pub started: u64,
     /// Whether a signal has stopped it.
     pub is_stopped: bool,
@@ -32,17 +33,18 @@ impl Process {
         processes::environment(self.pid).iter().find_map(value)
     }
 
-    /// Whether its id still names it, and no later process.
+    /// Whether it still exists, and its id has not been reused.
     pub fn exists(&self) -> bool {
         processes::inspect(self.pid).is_some_and(|now| now.started == self.started)
     }
 
-    /// Whether it is named as keepers and the nursery are.
+    /// Whether it has the name that keepers and nurseries have.
     pub fn is_keeper(&self) -> bool {
         self.name == KEEPER_NAME
     }
 
-    /// A daemon that a job happened to start serves others too, and its keepers hold their jobs.
+    /// Whether it is a daemon, a keeper or this process. Stopping a job spares these, because a
+    /// daemon that the job happened to start serves other jobs too.
     pub fn is_outlast(&self) -> bool {
         [DAEMON_NAME, KEEPER_NAME].contains(&self.name.as_str())
             || self.pid as u32 == std::process::id()
@@ -69,13 +71,14 @@ impl ProcessTable {
         Self { processes, children }
     }
 
-    /// All that can be seen.
+    /// Reads all the processes that can be seen.
     pub fn read() -> Self {
         Self::of(processes::all_pids().into_iter().filter_map(processes::inspect))
     }
 
-    /// At least these processes and their descendants. It reads no others if the kernel can help it: a
-    /// thousand keepers that each read every process would take minutes to stop.
+    /// Reads these processes and their descendants. It reads all processes only if the kernel does
+    /// not list children: a thousand keepers that each read every process would take minutes to
+    /// stop.
     pub fn below(roots: &[i32]) -> Self {
         let mut found: Vec<_> = roots.iter().copied().filter_map(processes::inspect).collect();
         let (mut seen, mut parents) =
@@ -91,7 +94,7 @@ impl ProcessTable {
         Self::of(found)
     }
 
-    /// In no order.
+    /// The processes, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = &Process> {
         self.processes.values()
     }
@@ -109,7 +112,7 @@ impl ProcessTable {
 
     /// A process's parent, and so on upwards.
     pub fn ancestors<'a>(&'a self, process: &Process) -> impl Iterator<Item = &'a Process> {
-        // The table is not read in one instant, so a reused id could close a circle.
+        // The table is not read in one instant, so a reused id could form a cycle.
         std::iter::successors(self.get(process.parent), |it| self.get(it.parent))
             .take(self.processes.len())
     }

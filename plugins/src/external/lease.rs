@@ -1,4 +1,4 @@
-//! One owner's hold on its job.
+//! The lease through which an owner keeps its job alive and reports on it.
 
 use std::{
     pin::pin,
@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 use super::{Terms, check_owner_ended, questions::Questions};
 
-/// A timer that is this late shows that the machine, or this process, stood still.
+/// If a timer fires this late, the machine or this process was suspended.
 const STANDSTILL: Duration = Duration::from_millis(250);
 
 /// One owner's hold on its job.
@@ -26,7 +26,7 @@ pub struct Lease {
     terms: Terms,
     /// How many renewals are open. Each change starts the period again.
     renewals: watch::Sender<usize>,
-    /// What the owner has said of the ending.
+    /// The ending that the owner has reported.
     said: watch::Sender<Option<Ending>>,
     questions: Questions,
     state: Mutex<State>,
@@ -34,7 +34,7 @@ pub struct Lease {
 
 #[derive(Default)]
 struct State {
-    /// The owner is also the job's caller. This handle stands for it between its requests.
+    /// The owner is also the job's caller. This handle keeps the call open between its requests.
     caller: Option<JobHandle>,
     /// What a waiting renewal last told the owner.
     told: News,
@@ -83,13 +83,13 @@ impl Lease {
         }
     }
 
-    /// Lets go of the caller's handle, so that an ending which no reply tells becomes a notice.
+    /// Drops the caller's handle, so that an ending which no reply has delivered becomes a notice.
     pub(super) fn close(&self) {
         *self.state.lock() = State { is_closed: true, ..State::default() };
         self.questions.withdraw_all();
     }
 
-    /// What the owner says, or else the lapse.
+    /// Waits for the ending that the owner reports, or for the lease to lapse.
     pub(super) async fn ending(&self) -> Ending {
         let mut said = self.said.subscribe();
         tokio::select! {
@@ -120,14 +120,14 @@ impl Lease {
         }
     }
 
-    /// Begins a renewal. The lease does not lapse until a period after that is dropped.
+    /// Begins a renewal. The lease cannot lapse until one period after the result is dropped.
     pub async fn renew(self: Arc<Self>) -> Result<Renewing, Error> {
         self.renewals.send_modify(|open| *open += 1);
         let lease = Open(self);
         let known = lease.0.state.lock().caller.clone();
         let job = match known {
             Some(job) => job,
-            // After a restart. A foreground call comes back to the foreground.
+            // The runtime has restarted. Rejoining puts a foreground call back in the foreground.
             None => {
                 let session = lease.0.cx.session();
                 let job = session.runtime().job_handle(lease.0.cx.id()).await?.rejoin().await?;
@@ -162,7 +162,7 @@ impl Renewing {
     }
 
     /// Adds to the job's output. `offset` is where `output` begins in all that the owner has
-    /// written. With it, a repeat adds nothing twice.
+    /// written. If it is given, a repeated request adds nothing twice.
     pub fn write(&self, output: &[u8], offset: Option<u64>) -> Result<(), Error> {
         let mut state = self.lease.0.state.lock();
         let offset = offset.unwrap_or(state.written);
@@ -227,7 +227,8 @@ impl Renewing {
         }
     }
 
-    /// The job as it stands. It is a conflict if it has ended without the owner's word.
+    /// Returns the job's current state. It is a conflict if the job ended without its owner
+    /// reporting that.
     pub async fn job(&self) -> Result<Job, Error> {
         self.lease.0.cx.flush().await;
         let job = self.job.job();
@@ -239,8 +240,9 @@ impl Renewing {
         Ending::stopped(self.lease.0.cx.stop_cause().unwrap_or(StopCause::Cancel))
     }
 
-    /// Ends the job, and resolves once that is on disk. The first ending counts. For a foreground
-    /// call, the receipt withholds the notice that its owner is about to make needless.
+    /// Ends the job, and resolves once that is on disk. Only the first ending counts. For a
+    /// foreground call, the receipt holds the notice back while the owner delivers the result
+    /// itself.
     pub async fn end(self, mut ending: Ending) -> Result<(Outcome, Receipt), Error> {
         // A job shows as stopping while its stop is being written to disk, and the work is given the
         // cause only afterwards. An owner that stops in between would turn a timeout into a cancel.

@@ -25,25 +25,26 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 
 const KIND: &str = "external";
-/// In the job's directory. It keeps the token for a request that comes after the ending.
+/// A file in the job's directory. It keeps the token, to check a request that comes after the
+/// ending.
 const TOKEN_FILE: &str = "token";
 
 /// The leases of one runtime. Register a clone with `Builder::recoverer`.
 #[derive(Clone, Default)]
 pub struct External {
     leases: Arc<Mutex<HashMap<JobId, Arc<Lease>>>>,
-    /// The recovered jobs whose leases are about to be listed.
+    /// The recovered jobs whose leases are about to be added to `leases`.
     resuming: watch::Sender<HashSet<JobId>>,
 }
 
-/// What an owner and the runtime have agreed on.
+/// The token and the period of a lease.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Terms {
     token: String,
     period: Duration,
 }
 
-/// What a token leads to.
+/// The state of the job that a token belongs to.
 pub enum Tenure {
     /// The job goes on.
     Held(Arc<Lease>),
@@ -68,9 +69,10 @@ impl Terms {
 }
 
 impl External {
-    /// Makes a job of an owner's work, and waits until that may run. `options` sets the call's.
+    /// Makes a job of an owner's work, and waits until the work may run. `options` adjusts the
+    /// call.
     ///
-    /// It gives `false` if the owner must not run the work: a person has denied it, or its key
+    /// It returns `false` if the owner must not run the work: a person has denied it, or its key
     /// belongs to a job with another token, or the job has ended.
     pub async fn register(
         &self,
@@ -99,7 +101,7 @@ impl External {
         Ok((job, lease.is_some()))
     }
 
-    /// Finds an owner's job. It is a conflict if the job has ended without the owner's word.
+    /// Finds an owner's job. It is a conflict if the job ended without its owner reporting that.
     pub async fn tenure(&self, runtime: &Runtime, id: JobId, token: &str) -> Result<Tenure, Error> {
         let wrong_token = || Error::Denied(format!("that is not the token of {id}"));
         if let Some(lease) = self.lease(id).await {
@@ -112,7 +114,7 @@ impl External {
             _ => return Err(wrong_token()),
         }
         if job.job().error.is_some() && !job.job().state.is_final() {
-            // Recovery has yet to take the job up.
+            // The job has not been recovered yet.
             return Err(Error::ShutDown);
         }
         check_owner_ended(&job.ended().await?.job).map(|()| Tenure::Ended(job))
@@ -128,7 +130,8 @@ impl External {
         self.leases.lock().get(&id).cloned()
     }
 
-    /// `announce` is called once the lease is listed, and says whether the owner can learn of that.
+    /// Builds the job's work. It calls `announce` once the lease is in `leases`, and `announce`
+    /// returns whether the owner is still there to be given the job.
     fn work(
         &self,
         spec: Spec,
@@ -160,7 +163,7 @@ impl External {
     }
 }
 
-/// Refuses an owner whose finished job was given up on.
+/// Fails if the runtime gave up on the job's owner and ended the job itself.
 fn check_owner_ended(job: &Job) -> Result<(), Error> {
     match job.state == JobState::Interrupted || job.stop_confirmed == Some(false) {
         true => Err(Error::Conflict(format!("the lease is over: {} {}", job.id, job.summary()))),

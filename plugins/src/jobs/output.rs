@@ -22,7 +22,7 @@ pub(super) async fn latest(job: &JobHandle, lines: Option<usize>) -> Result<Tool
             report.job.whereabouts()
         );
     }
-    // A script, for one, both logs and gives something back.
+    // Some jobs, such as scripts, have both a log and a result.
     let has_more = report.job.command.is_none()
         && report.job.log_path.is_some()
         && report.result.take().is_some_and(|result| result.text != whole_output);
@@ -70,7 +70,7 @@ pub(super) async fn search(
     Ok(if search.last { result } else { result.with_metadata(json!({"outlast/lines": numbers})) })
 }
 
-/// Leaves the first lines that fit, or else the last.
+/// Cuts the page to [`PAGE_BYTES`]. It keeps the first lines, or with `keeps_last` the last ones.
 fn shorten(page: &mut LinePage, keeps_last: bool) {
     let mut bytes: usize = page.lines.iter().map(|line| line.text.len()).sum();
     while bytes > PAGE_BYTES {

@@ -1,4 +1,4 @@
-//! What a server sends unasked, taken to the job that it is about.
+//! Routes a server's own requests and notifications to the job that they are about.
 
 #![expect(
     deprecated,
@@ -31,7 +31,8 @@ use super::{Endpoint, McpServer};
 #[derive(Clone, Default)]
 pub(super) struct Client {
     calls: Arc<Mutex<Vec<Call>>>,
-    /// Held from before a request is sent until it is in `calls`: the server can be quicker.
+    /// Held from before a request is sent until it is in `calls`. Otherwise the server's first
+    /// progress report could arrive before its call is listed.
     sending: Arc<tokio::sync::Mutex<()>>,
     pub(super) tools_changed: Arc<Notify>,
     root: Option<Root>,
@@ -97,8 +98,9 @@ impl Client {
         Ok((sent, Route(self, request)))
     }
 
-    /// The job that a server's own request is about. Only HTTP tells. Over stdio it is taken to be
-    /// the newest call, unless that could put the question to another session.
+    /// Finds the job that a server's own request is about. Over HTTP, the stream identifies the
+    /// call. Over stdio we assume the newest call, but only if all open calls belong to one
+    /// session, so that no question reaches the wrong session.
     async fn asker(&self, origin: Option<&InboundStreamOrigin>) -> Option<Context> {
         let _sent = self.sending.lock().await;
         let calls = self.calls.lock();

@@ -26,9 +26,10 @@ use super::{
     stdio::Lines,
 };
 
-/// How long a stopped job spends on telling the server. It is less than a graceful stop allows.
+/// How long a stopped job may spend on telling the server. It is less than a graceful stop allows.
 pub(super) const TELLING: Duration = Duration::from_secs(2);
-/// How long after a call its task is expected. A graceful stop allows a little more.
+/// If a job is stopped just after its call was sent, the server has this long to name the task that
+/// the call became. A graceful stop allows a little more.
 const TASK_DUE: Duration = Duration::from_secs(2);
 /// How long a failed call waits to learn whether its connection is still good.
 const EXAMINING: Duration = Duration::from_secs(1);
@@ -37,8 +38,8 @@ pub(super) struct Connection {
     pub(super) server: McpServer,
     pub(super) peer: Peer<RoleClient>,
     pub(super) client: Client,
-    /// Resolves with the reason once the connection takes no more calls, and its process is gone.
-    /// Over HTTP, the calls that are under way go on.
+    /// Resolves with the reason once the connection takes no more calls and the server's process,
+    /// if any, is gone. Over HTTP, calls that are under way continue.
     pub(super) closed: Shared<BoxFuture<'static, String>>,
     health: Health,
     close: Option<RunningServiceCancellationToken>,
@@ -135,8 +136,9 @@ impl Connection {
         self.peer.is_transport_closed() || self.health.loss().is_some()
     }
 
-    /// Sends one `tools/call`. If the job is stopped first, tells the server and gives `None`,
-    /// or gives the task that the call has just become.
+    /// Sends one `tools/call`. If the job is stopped before the reply, this cancels the request and
+    /// returns `None`. If the call has just become a task, it returns that task for the caller to
+    /// stop.
     pub(super) async fn call(
         &self,
         params: CallToolRequestParams,
@@ -164,8 +166,9 @@ impl Connection {
         Ok(None)
     }
 
-    /// Puts an error in words, which for a server that died are its last ones. If the error shows
-    /// that the connection is no longer good, it is closed before the next call can take it.
+    /// Turns an error into a message for the user, with the end of stderr if the server died. If
+    /// the error shows that the connection is lost, the connection is closed before another call
+    /// can use it.
     pub(super) async fn check<T>(&self, outcome: Result<T, ServiceError>) -> Result<T, BoxError> {
         let error = match outcome {
             Ok(value) => return Ok(value),

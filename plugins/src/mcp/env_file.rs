@@ -5,7 +5,7 @@ use std::{ffi::OsString, fs, io};
 use super::Program;
 
 impl Program {
-    /// Of two with one name, the later counts.
+    /// The variables to set, in order. If two have the same name, the later one wins.
     pub(super) fn variables(&self) -> io::Result<Vec<(OsString, OsString)>> {
         let Some((path, place)) = &self.env_file else { return Ok(self.env.clone()) };
         let path = self.cwd.clone().unwrap_or_default().join(path);

@@ -1,7 +1,7 @@
 //! Failures of a connection, in plain words.
 //!
-//! A transport ends a request that will get no answer by answering it itself, with a [`Fault`] in
-//! the form of a JSON-RPC error. That ends the one request, and leaves its neighbours alone.
+//! If a request will get no answer, the transport answers it with a [`Fault`] in the form of a
+//! JSON-RPC error. That fails the one request, and leaves the others on the connection alone.
 
 use std::{error::Error, fmt};
 
@@ -19,11 +19,11 @@ const NOT_MCP: &str = "Check that it is an MCP server, and update it";
 /// What a fault says about the server. The numbers are error codes, far from any that MCP uses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
-    /// It is down or out of reach, which may pass.
+    /// The server is down or out of reach, perhaps only for a while.
     Outage = -2_000_000_001,
-    /// It is there, and asks for fewer requests.
+    /// The server asks for fewer requests.
     Busy = -2_000_000_002,
-    /// It turned the request down, or what it said is not MCP.
+    /// The server refused the request, or its reply is not MCP.
     Refusal = -2_000_000_003,
 }
 
@@ -121,7 +121,7 @@ fn describe_transport(error: &(dyn Error + 'static)) -> String {
 }
 
 fn misshapen(method: &str, path: &str, error: &serde_json::Error) -> String {
-    // What follows names the Rust type that was wanted.
+    // The part after ", expected" names a Rust type, which means nothing to the user.
     let error = error.to_string();
     let mistake = error.split(", expected").next().unwrap_or_default();
     let mistake = if mistake.contains("enum") { "an unknown form" } else { mistake };

@@ -1,7 +1,8 @@
 //! Whether a connection is still good.
 //!
-//! One failed HTTP request does not tell: a gateway may have stumbled, and the session can hold
-//! state that a new one would lack. So a failure raises a doubt, and a harmless request settles it.
+//! One failed HTTP request does not show that the connection is lost: a gateway may have failed
+//! just once, and the session can hold state that a new one would lack. So a failure only raises a
+//! doubt, and a harmless request then checks the connection.
 
 use std::convert::Infallible;
 
@@ -20,10 +21,12 @@ pub(super) struct Health {
 }
 
 impl Health {
+    /// Asks for the connection to be checked.
     pub(super) fn doubt(&self) {
         self.doubts.send_replace(());
     }
 
+    /// Marks the connection as lost. The first cause is kept.
     pub(super) fn lose(&self, cause: String) {
         self.loss.send_modify(|loss| *loss = loss.take().or(Some(cause)));
     }
@@ -33,6 +36,7 @@ impl Health {
         self.loss.borrow().clone()
     }
 
+    /// Resolves with the cause once the connection is lost.
     pub(super) async fn lost(&self) -> String {
         let mut loss = self.loss.subscribe();
         let loss = loss.wait_for(Option::is_some).await;
@@ -49,6 +53,7 @@ impl Health {
         }
     }
 
+    /// Checks the connection each time that a doubt is raised.
     pub(super) async fn settle_doubts(&self, peer: &Peer<RoleClient>) -> Infallible {
         let mut doubts = self.doubts.subscribe();
         loop {

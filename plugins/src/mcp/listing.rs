@@ -11,7 +11,7 @@ use super::{
     names,
 };
 
-/// A server can give a new cursor for ever.
+/// A limit is needed because a faulty server can return a new cursor on every page.
 const MAX_PAGES: usize = 1000;
 const MAX_INSTRUCTIONS: usize = 32 << 10;
 const HINTS: [&str; 4] = ["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"];
@@ -42,7 +42,7 @@ pub(super) async fn fetch(connection: &Connection) -> Result<Vec<(String, ToolIn
     Ok(tools)
 }
 
-/// The entries of every page, up to one whose cursor has been followed already.
+/// Fetches the entries of every page. It stops at a cursor that it has followed before.
 async fn entries(connection: &Connection) -> Result<Vec<Value>, BoxError> {
     let (mut entries, mut cursor, mut followed) = (Vec::new(), None, HashSet::new());
     while followed.len() < MAX_PAGES {

@@ -1,8 +1,8 @@
-//! What a server wrote, as messages that rmcp is sure to take.
+//! Turns what a server wrote into messages that rmcp can parse.
 //!
 //! rmcp drops what it cannot parse, which would leave a request waiting on one side or the other.
-//! So whatever plainly means a message is put in the standard form here, and an answer that cannot
-//! be read becomes an error of the request that it was for.
+//! So a message with a small flaw is rewritten in the standard form here, and an answer that cannot
+//! be read becomes an error for the request that it answers.
 
 use std::sync::LazyLock;
 
@@ -16,7 +16,7 @@ use super::fault::{Fault, Kind};
 
 /// The longest message, in bytes.
 pub(super) const LONGEST: usize = 64 << 20;
-/// What every message has in it.
+/// Text that every JSON-RPC message contains.
 const MARK: &str = r#""jsonrpc""#;
 
 pub(super) enum Incoming {
@@ -27,7 +27,7 @@ pub(super) enum Incoming {
     Orphan(Fault),
 }
 
-/// The messages in a line, an event or a body. Anything else in it is passed over.
+/// Finds the messages in a line, an event or a body, and ignores any other text.
 pub(super) fn read(raw: &[u8]) -> Vec<Incoming> {
     let text = text::repair_json(raw);
     let error = match parse(&text) {
@@ -37,8 +37,9 @@ pub(super) fn read(raw: &[u8]) -> Vec<Incoming> {
     if !text.contains(MARK) {
         return Vec::new();
     }
-    // A banner with no newline runs into the next message. Only an answer is taken from there,
-    // because a server that logs to stdout also quotes our own requests.
+    // A banner that has no newline runs into the next message, so try again from the first `{`.
+    // Only answers are accepted from there, because a server that logs to stdout also quotes our
+    // own requests.
     let object = text.find('{').map_or("", |start| &text[start..]);
     if let Ok(mut messages) = parse(object)
         && !object.is_empty()
@@ -51,7 +52,7 @@ pub(super) fn read(raw: &[u8]) -> Vec<Incoming> {
     broken(&text, Kind::Refusal.because(words)).into_iter().collect()
 }
 
-/// What stands for a message of over [`LONGEST`] bytes, given its start and its end.
+/// Handles a message of over [`LONGEST`] bytes, of which `ends` holds the start and the end.
 pub(super) fn too_long(ends: &[u8]) -> Option<Incoming> {
     broken(&String::from_utf8_lossy(ends), too_long_fault())
 }
@@ -85,7 +86,8 @@ fn parse(text: &str) -> serde_json::Result<Vec<Incoming>> {
 
 fn standardise(value: Value) -> Option<Incoming> {
     let Value::Object(mut fields) = value else { return None };
-    // A structured log line can have an `id` and an `error` too, but it has more than that.
+    // Some answers lack `jsonrpc`. A structured log line can have an `id` and an `error` too, but
+    // it also has other fields.
     let is_bare_answer = fields.contains_key("id")
         && fields.len() > 1
         && fields.keys().all(|key| matches!(&**key, "id" | "result" | "error"));
@@ -136,7 +138,8 @@ fn our_id(id: RequestId) -> RequestId {
     id.to_string().parse().map_or(id, RequestId::Number)
 }
 
-/// A request or a notification. Without parameters that cannot be read, it is still answered.
+/// Builds a request or a notification. Parameters that cannot be read are left out, so that the
+/// request still gets an answer.
 fn unasked(id: Option<&RequestId>, method: &Value, params: Option<Value>) -> Incoming {
     let mut message = json!({"jsonrpc": "2.0", "method": method.as_str().unwrap_or_default()});
     if let Some(id) = id {
@@ -150,7 +153,8 @@ fn unasked(id: Option<&RequestId>, method: &Value, params: Option<Value>) -> Inc
 
 fn standard_result(mut result: Map<String, Value>) -> Map<String, Value> {
     result.retain(|_, value| !value.is_null());
-    // With this field, rmcp can take a result whose content it does not know for an empty one.
+    // If this field is set and rmcp does not know the type of the content, rmcp can read the result
+    // as an empty one.
     if result.contains_key("content") && result.get("resultType").is_some_and(|is| is == "complete")
     {
         result.remove("resultType");
@@ -171,6 +175,7 @@ fn standard_error(error: Value) -> Value {
     standard
 }
 
+/// Fails the request `id` with `fault`.
 fn ending(id: Option<RequestId>, fault: Fault) -> Incoming {
     match id.map(our_id) {
         Some(id) => Incoming::Answer(id.clone(), fault.answer(&id)),
@@ -178,8 +183,8 @@ fn ending(id: Option<RequestId>, fault: Fault) -> Incoming {
     }
 }
 
-/// What stands for a message that is not JSON. Its `id` and `method` are looked for among the
-/// plain fields at its two ends, where no nested one can be taken for them.
+/// Makes what it can of a message that is not valid JSON. It looks for `id` and `method` only among
+/// the plain fields at the two ends, so that a nested field is not mistaken for them.
 fn broken(text: &str, fault: Fault) -> Option<Incoming> {
     static ENDS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let field = r#"\s*"(?:jsonrpc|id|method)"\s*:\s*(?:"[^"\\]*"|[0-9]+)\s*"#;

@@ -41,7 +41,8 @@ pub struct McpServer {
     only_tools: Option<Vec<String>>,
     without_tools: Vec<String>,
     declared: Policy,
-    /// Why an option that it was given does not apply to it.
+    /// Set if the server was given an option of the other transport. Its start fails with this
+    /// message.
     misfit: Option<&'static str>,
 }
 
@@ -61,7 +62,7 @@ struct Program {
     cwd: Option<PathBuf>,
     is_env_cleared: bool,
     is_per_project: bool,
-    /// The directory that it is offered as its root.
+    /// The directory that the server is offered as its MCP root.
     root: Option<PathBuf>,
 }
 
@@ -108,13 +109,14 @@ impl McpServer {
         self
     }
 
-    /// Declares the clocks of its tools. A tool's config beats them.
+    /// Declares the clocks of the server's tools. A tool's own config overrides them.
     pub fn declare(self, declared: Policy) -> Self {
         Self { declared, ..self }
     }
 
-    /// Adds the variables of a `.env` file, which is read at each start of a stdio server. A relative
-    /// path starts from the server's directory. Variables that are added later beat the file's.
+    /// Adds the variables of a `.env` file, which is read at each start of a stdio server. A
+    /// relative path starts from the server's directory. Variables that are added later override
+    /// the file's.
     pub fn env_file(self, path: impl Into<PathBuf>) -> Self {
         self.with_program(|it| it.env_file = Some((path.into().into(), it.env.len())))
     }
@@ -129,8 +131,9 @@ impl McpServer {
         self.with_program(|program| program.env.push((name.into(), value.into())))
     }
 
-    /// Lets a stdio server inherit no variable. It has only those of [`env`](Self::env), whether they
-    /// are added before or after, and its command is looked up on their `PATH`.
+    /// Starts a stdio server with no inherited variables. It has only those of [`env`](Self::env),
+    /// whether they are added before or after this call, and its command is looked up on their
+    /// `PATH`.
     pub fn env_clear(self) -> Self {
         self.with_program(|program| program.is_env_cleared = true)
     }

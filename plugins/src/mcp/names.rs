@@ -4,12 +4,12 @@ use sha2::{Digest as _, Sha256};
 
 /// The longest name that model APIs take.
 const LONGEST: usize = 64;
-/// A name that is made up leaves room for a host's own prefix, such as `mcp__outlast__`.
+/// The longest name that we generate. It leaves room for a host's prefix, such as `mcp__outlast__`.
 const LONGEST_MADE: usize = 50;
 /// How much of a server's name stays when the two names must be shortened.
 const SERVER_PART: usize = 16;
 
-/// `SERVER_TOOL`, whatever is in it.
+/// `SERVER_TOOL`, even if that is too long or has characters that model APIs refuse.
 pub(super) fn own(server: &str, tool: &str) -> String {
     format!("{server}_{tool}")
 }
@@ -27,7 +27,7 @@ fn is_allowed(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }
 
-/// As much of the two names as fits, and this many digits of their hash.
+/// Generates a name from as much of the two names as fits, and `digits` digits of their hash.
 fn made(server: &str, tool: &str, digits: usize) -> String {
     let allowed = |name: &str| name.replace(|it| !is_allowed(it), "_");
     let hash = format!("{:x}", Sha256::digest(format!("{server}\0{tool}")));

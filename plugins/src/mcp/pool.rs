@@ -15,27 +15,27 @@ use super::{
     project,
 };
 
-/// How long after an instance's first start a list of tools waits for it. Some hosts give up on the
-/// whole list after ten seconds.
+/// A request for the tool list waits for a new instance until this long after its first start. Some
+/// hosts give up on the whole list after ten seconds.
 const LIST_WAITS: Duration = Duration::from_secs(8);
-/// A call that has waited no longer for an earlier attempt to fail gets an attempt of its own.
+/// If a call joins a connection attempt that fails within this time, the call gets a new attempt.
 const SHORT_WAIT: Duration = Duration::from_secs(2);
 
 pub(super) struct Pool {
     pub(super) server: McpServer,
-    /// The project of callers that have none: an empty directory.
+    /// The empty directory that serves as the project of callers that have none.
     pub(super) no_project: PathBuf,
-    /// By project. A server that does not depend on one has only `None`.
+    /// The instances by project. A server that is shared by all projects has only the key `None`.
     instances: Mutex<HashMap<Option<PathBuf>, Arc<Instance>>>,
     added: mpsc::UnboundedSender<Added>,
 }
 
-/// A new instance, and the means to say how it stands.
+/// A new instance, and the sender through which `upkeep` publishes its state.
 pub(super) type Added = (Arc<Instance>, watch::Sender<State>);
 
 pub(super) struct Instance {
     pub(super) project: Option<PathBuf>,
-    /// As it is run for that project.
+    /// The server's settings, with the project filled in.
     pub(super) server: McpServer,
     /// Cuts short the pause before the next attempt.
     pub(super) wanted: Notify,
@@ -54,7 +54,7 @@ pub(super) struct State {
 
 pub(super) struct Failure {
     pub(super) message: String,
-    /// When the attempt began that it put an end to.
+    /// When the failed attempt began.
     pub(super) attempt: Instant,
 }
 
@@ -93,7 +93,8 @@ impl Pool {
         lease.0.usage.send_modify(|usage| usage.was_called = true);
         let connection = match lease.0.connection(asked).await {
             Some(connection) => connection?,
-            // The generation has closed since the call was accepted, and the call still counts.
+            // The generation closed after the call was accepted. The call must still run, so it
+            // opens a connection of its own.
             None => {
                 let server = &lease.0.server;
                 let opened = timeout(server.start_timeout, Connection::open(server)).await;
@@ -142,7 +143,8 @@ impl Pool {
         instance
     }
 
-    /// Takes an instance out, unless a call has come for it, or it is the last and one must stay.
+    /// Removes an instance and returns `true`, unless a call is using it, or it is the last one and
+    /// `must_one_stay` is set.
     pub(super) fn retire(&self, instance: &Instance, must_one_stay: bool) -> bool {
         let mut instances = self.instances.lock();
         let stays = instance.usage.borrow().leases > 0 || (must_one_stay && instances.len() == 1);
@@ -160,8 +162,8 @@ impl Pool {
 }
 
 impl Instance {
-    /// The connection, or why an attempt to make it has failed since `asked`. It is `None` if nobody
-    /// makes attempts any more.
+    /// Waits for a connection, or for the error of an attempt that failed after `asked`. Returns
+    /// `None` if the generation has closed, so that no more attempts are made.
     async fn connection(&self, asked: Instant) -> Option<Result<Arc<Connection>, String>> {
         let (mut states, mut has_joined) = (self.state.clone(), false);
         loop {
@@ -174,7 +176,7 @@ impl Instance {
                     (Some(live), _) if !live.is_closed() => {
                         return Some(Ok(live.clone()));
                     }
-                    // It has just died, and the upkeep is about to say so.
+                    // The connection has just closed, and `upkeep` is about to publish that.
                     (Some(_), _) => {}
                     (None, Some(failure)) => return Some(Err(failure.message.clone())),
                     (None, None) if state.is_starting => has_joined = true,

@@ -99,7 +99,7 @@ pub(super) fn explain(program: &Program, error: &io::Error) -> String {
     format!("cannot run {command:?}{}: {why}", place.unwrap_or_default())
 }
 
-/// Sees the server and its group to their end, and describes that.
+/// Waits for the server to exit, stops it if it is overdue, ends its group, and describes the exit.
 async fn attend(
     mut server: Child,
     group: Group,
@@ -118,7 +118,8 @@ async fn attend(
         _ = server.wait() => {}
         () = overdue => {
             group.tell(Order::Terminate);
-            // A launcher can die at once. The server behind it holds stderr until it is done.
+            // A launcher such as `npx` can die at once while the real server is still shutting
+            // down. That server holds stderr open until it is done, so wait for that too.
             let _ = timeout(GRACE, join(server.wait(), &mut reading)).await;
             let _ = server.start_kill();
         }

@@ -12,7 +12,8 @@ use super::{Endpoint, McpServer, Program};
 
 const PLACEHOLDER: &[u8] = b"${projectDir}";
 
-/// The caller's project. `/` is none: it is where a program stands that has no place of its own.
+/// The caller's project. `/` does not count, because a program that was started with no directory
+/// of its own runs there.
 pub(super) fn of(caller: &Caller) -> Option<PathBuf> {
     let cwd = caller.cwd.as_ref().filter(|cwd| cwd.is_absolute())?;
     let cwd = files::canonical(cwd).unwrap_or_else(|_| cwd.clone());
@@ -52,8 +53,9 @@ impl Program {
             Some(cwd) => project.join(fill(cwd.as_os_str(), project)),
             None => project.into(),
         };
-        // A server takes roots in place of the directories that its command ends with. So one that
-        // was given others is offered none: it would lose those, and gain the whole project.
+        // A server that is offered roots uses them in place of the directories at the end of its
+        // command. So if the command names other directories, no root is offered: the server would
+        // lose those, and gain access to the whole project.
         let named = self.args.iter().rev().filter(|arg| !arg.is_empty());
         let mut named =
             named.map_while(|arg| files::canonical(cwd.join(arg)).ok().filter(|it| it.is_dir()));

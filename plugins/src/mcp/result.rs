@@ -1,4 +1,4 @@
-//! A server's result as a job's ending.
+//! Turns a server's result into a job's ending.
 
 use outlast_actors::{Attachment, BoxError, Ending, ToolResult, parse_input, text};
 use serde::Deserialize;
@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::{McpServer, connection::failure};
 
-/// The fields of a block that a file has no place for. They go in the result's metadata.
+/// The fields of a content block that [`Attachment`] lacks. They go in the result's metadata.
 const DETAILS: [&str; 5] = ["title", "description", "size", "annotations", "icons"];
 
 #[derive(Deserialize)]

@@ -1,14 +1,14 @@
-//! A tool's input schema, made fit to pass on. Hosts and model APIs refuse a whole list of tools
-//! for one schema that is not valid, or not an object's.
+//! Repairs a tool's input schema. Hosts and model APIs refuse a whole list of tools if one schema
+//! is invalid or does not describe an object.
 
 use jsonschema::Validator;
 use serde_json::{Map, Value, json};
 
-/// A schema with more mistakes than this is given up on.
+/// A schema with more mistakes than this is replaced by one that accepts any object.
 const MAX_REPAIRS: usize = 100;
 
-/// The schema to offer, and the check of an input. Where what the server meant is in doubt there is
-/// no check, and the server is left to judge.
+/// Returns the schema to offer, and a validator for inputs. If the schema needed a repair, there is
+/// no validator, and the server checks the input itself.
 pub(super) fn adapt(given: Value) -> (Value, Option<Validator>) {
     let anything = || (json!({"type": "object"}), None);
     let Value::Object(mut fields) = given else { return anything() };

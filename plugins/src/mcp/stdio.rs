@@ -1,5 +1,5 @@
-//! Messages as lines. rmcp's own transport skips a line that it cannot read, which would leave the
-//! call that it answered waiting.
+//! The stdio transport, with one message on each line. rmcp's own transport skips a line that it
+//! cannot read, which would leave the call that the line answered waiting.
 
 use std::{
     collections::VecDeque,
@@ -36,16 +36,16 @@ use super::{
     process::{Exit, Process},
 };
 
-/// How soon an answer with no id must come to be taken for that of the last message, and how long
-/// a request then has to get a proper one.
+/// If an answer with no id comes this soon after a request, it is assumed to be for that request.
+/// The request then has this long again to get a proper answer before it fails.
 const PROMPT: Duration = Duration::from_secs(1);
-/// How long a request has to get a proper answer when it was not the first to be blamed.
+/// If the suspected request gets a proper answer, the next suspect has this long before it fails.
 const SECOND_GUESS: Duration = Duration::from_secs(5);
-/// How long a silent server with nothing else to do may leave a request unread.
+/// If a server leaves our oldest request unread and writes nothing for this long, it is stopped.
 const DEAF: Duration = Duration::from_secs(15);
-/// How long after closing a stream a server has to exit, for the exit to be the whole story.
+/// If a server exits this soon after closing a stream, only the exit is reported.
 const EXITING: Duration = Duration::from_millis(500);
-/// How often the waiting requests are looked over.
+/// How often the waiting requests are checked.
 const ROUND: Duration = Duration::from_millis(250);
 /// How much is kept of each end of a line that is too long.
 const END: usize = 256;
@@ -54,9 +54,9 @@ const END: usize = 256;
 struct Waiting {
     id: RequestId,
     sent: Instant,
-    /// Where it ends in the server's input.
+    /// The offset in the server's input at which this request ends.
     end: u64,
-    /// When it fails, and why, if an answer with no id may have been its own.
+    /// Set if an answer with no id may have been for this request: when it fails, and with what.
     doom: Option<(Instant, Fault)>,
 }
 
@@ -71,9 +71,9 @@ pub(super) struct Lines {
     /// The oldest is first.
     waiting: Vec<Waiting>,
     last_sent: Instant,
-    /// When the server last wrote, read, or had a reason not to.
+    /// When the server last wrote or read, or had no need to read.
     last_active: Instant,
-    /// How much of its input the server had read at the last round.
+    /// How many bytes of its input the server had read at the last check.
     taken: u64,
     next_round: Instant,
     is_past_handshake: bool,
@@ -135,8 +135,8 @@ impl Lines {
         }
     }
 
-    /// Finds the requests that an answer with no id may be for. One that comes promptly is taken
-    /// to be about what we have just sent, which spares the long calls that were sent before.
+    /// Marks the requests that an answer with no id may be for. If it came promptly, only the
+    /// newest request is marked, which spares the long calls that were sent earlier.
     fn blame(&mut self, fault: &Fault) {
         tracing::warn!(%fault, "an MCP server's answer names no request");
         let doom = Some((Instant::now() + PROMPT, fault.clone()));
@@ -148,8 +148,8 @@ impl Lines {
         }
     }
 
-    /// Takes an answered request off the list, and tells whether it was there. If it had the
-    /// blame for an answer with no id, that passes to a request that was sent together with it.
+    /// Removes an answered request, and returns whether it was waiting. If it was marked by
+    /// [`blame`](Self::blame), the mark passes to a request that was sent just before it.
     fn settle(&mut self, id: &RequestId) -> bool {
         let Some(at) = self.waiting.iter().position(|request| request.id == *id) else {
             return false;
@@ -162,7 +162,8 @@ impl Lines {
         true
     }
 
-    /// Fails the requests whose time has come, and tells whether the server has stopped reading.
+    /// Fails the marked requests that are overdue, and returns whether the server has stopped
+    /// reading.
     fn make_round(&mut self) -> bool {
         let now = Instant::now();
         self.next_round = now + ROUND;
@@ -211,7 +212,8 @@ impl Transport<RoleClient> for Lines {
                     self.waiting.retain(|request| Some(&request.id) != id.as_ref());
                 }
                 _ => {
-                    // What still waits is a `server/discover` that the server passed over.
+                    // The handshake is over. A request that still waits is a `server/discover` that
+                    // the server ignored.
                     if !std::mem::replace(&mut self.is_past_handshake, true) {
                         self.waiting.clear();
                     }
@@ -276,12 +278,13 @@ impl Transport<RoleClient> for Lines {
     }
 }
 
-/// A server's stdin. A task of its own writes to it, so a server that does not read blocks nobody.
+/// A server's stdin. A separate task writes to it, so a server that does not read blocks nobody.
 struct Input {
     /// Closes when the server closes its end.
     queue: mpsc::UnboundedSender<Vec<u8>>,
-    /// How many bytes were ever put in the queue, and how many of them in the pipe.
+    /// How many bytes were ever put in the queue.
     queued: u64,
+    /// How many of those have been written to the pipe.
     written: Arc<AtomicU64>,
     backlog: Backlog,
 }

@@ -1,4 +1,4 @@
-//! A server's tool as one of ours, and the course of one call.
+//! Wraps a server's tool as an Outlast tool, and runs its calls.
 
 use std::sync::Arc;
 

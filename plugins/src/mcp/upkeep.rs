@@ -19,7 +19,8 @@ use super::{
 
 /// How long listing the tools again may take.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
-/// How long a project's instance stays if it has only listed its tools, and so has no state to lose.
+/// If a project's instance has only listed its tools, it has no state to lose and stops after this
+/// long.
 const UNCALLED: Duration = Duration::from_secs(60);
 const NEXT_STEP: &str = "It is tried again by itself, and at the next call. If its settings are \
                          wrong, correct them and run `outlast reload`.";
@@ -70,7 +71,8 @@ pub(super) fn start(server: McpServer, scope: &Scope) {
         async move { pool.fetch_tools(demand).await }
     });
     scope.on_close(async move {
-        // An idle server is seen out, so that its successor finds its ports and locks free.
+        // Wait for an idle server to exit, so that the next generation finds its ports and locks
+        // free.
         if let Some(pool) = Arc::into_inner(pool) {
             pool.see_out().await;
         }
@@ -78,7 +80,8 @@ pub(super) fn start(server: McpServer, scope: &Scope) {
 }
 
 impl Upkeep {
-    /// Connects an instance, again and again, until it is idle.
+    /// Keeps an instance connected, and reconnects it after each failure, until it is retired as
+    /// idle.
     async fn keep(self: Arc<Self>, instance: Arc<Instance>, state: watch::Sender<State>) {
         let mut backoff = Backoff::default();
         loop {
@@ -123,7 +126,7 @@ impl Upkeep {
         let Instance { server, project, .. } = instance;
         if project.as_ref() == Some(&self.pool.no_project) && self.scope.runtime().owns_directory()
         {
-            // If this fails, so does the start, which names the directory.
+            // If this fails, the server's start fails too, with an error that names the directory.
             drop(std::fs::create_dir(&self.pool.no_project));
         }
         let mut step = "answer the handshake";
@@ -154,7 +157,7 @@ impl Upkeep {
         format!("{error}\n{place}{NEXT_STEP}")
     }
 
-    /// Shows an instance's trouble, or that it has none.
+    /// Sets or clears the trouble that the plugin's status shows for an instance.
     fn report(&self, instance: &Instance, trouble: Option<&str>) {
         let mut troubles = self.troubles.lock();
         let before = match trouble {
@@ -167,7 +170,7 @@ impl Upkeep {
         self.scope.set_troubles(troubles.values().cloned());
     }
 
-    /// Resolves once a project's instance has been idle for long enough, and no call can find it.
+    /// Resolves once a project's instance has been idle for long enough and has left the pool.
     async fn retire_when_idle(&self, instance: &Instance) {
         if instance.project.is_none() {
             return std::future::pending().await;

@@ -33,7 +33,7 @@ const OUR_FILES: [&str; 14] = [
     "scrollback.log",
 ];
 
-/// The path with no `.` in it, or why it cannot be fetched.
+/// Returns the path without its `.` components, or the reason that it cannot be fetched.
 pub(super) fn check(path: &str) -> Result<String, String> {
     let refuse = |why: &str| Err(format!("cannot fetch {path:?}: {why}"));
     let Some(plain) =
@@ -56,7 +56,8 @@ fn inward(path: &Path) -> Option<PathBuf> {
     steps.map(|step| matches!(step, Component::Normal(_)).then_some(step)).collect()
 }
 
-/// Says what came of it. An error means that the machine could not be reached.
+/// Fetches one path, and describes the outcome. An error means that the machine could not be
+/// reached.
 pub(super) async fn bring(link: &Link, cx: &Context, path: &str) -> Result<String, String> {
     let (ssh, _turn) = link.transfer().await?;
     let (shell, directory) = (link.open_shell(&ssh).await?, cx.directory());

@@ -1,4 +1,4 @@
-//! Submitting one staged job, and following it to an ending that was seen.
+//! Follows one remote job until its ending is known.
 
 use std::{
     sync::Arc,
@@ -19,14 +19,15 @@ use super::{
     sight::{Claim, Sight},
 };
 
-/// The pause between looks grows with the job's silence, within these.
+/// The pause between looks grows with the job's silence, between these two limits.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// How long a stop waits for the far side before its asker is told that there is no answer.
+/// If the far side does not answer a stop within this time, the job is shown as out of reach.
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
-/// How long past its grace a wrapper has to carry out a stop, before the engine is made to.
+/// If the wrapper has not stopped the job this long after its grace, the engine is told to end it.
 const FORCE_AFTER: Duration = Duration::from_secs(10);
-/// A wrapper beats every five seconds. One that nobody vouches for is lost after this long without.
+/// A wrapper writes a heartbeat every five seconds. If the engine does not know the job, and the
+/// heartbeat has not changed for this long, the job is lost.
 const SILENCE: Duration = Duration::from_secs(15);
 
 pub(super) struct Follower {
@@ -35,14 +36,14 @@ pub(super) struct Follower {
     ticket: Ticket,
     pub(super) site: Arc<Site>,
     engine: &'static dyn Engine,
-    /// What the engine said before this is not about this job.
+    /// When the job was submitted. An older survey of the engine says nothing about it.
     submitted: Instant,
-    /// Why the submit failed. That is no proof that the job will not run.
+    /// Why the submit failed, if it did. The job may run all the same.
     refusal: Option<Ending>,
     has_begun: bool,
-    /// Whether an earlier host saw it print.
+    /// Whether an earlier host saw any output from the job.
     had_output: bool,
-    /// The wrapper's last beat, and since when that has been seen.
+    /// The wrapper's last heartbeat, and when we first saw that value.
     beat: Option<(String, Instant)>,
     /// When a stop that has been passed on is overdue.
     force_at: Option<Instant>,
@@ -68,7 +69,7 @@ impl Follower {
 
     pub(super) async fn submit_and_follow(mut self) -> Ending {
         if let Err(mut ending) = self.prepare_to_submit().await {
-            // That removes its variables' values from the far side.
+            // Voiding the job removes the values of its variables from the far side.
             let (link, request) = (self.site.link.clone(), format!("void {}", self.cx.id()));
             tokio::spawn(async move { link.ask(Script::new(request)).await.map(drop) });
             ending.never_ran = true;
@@ -84,7 +85,7 @@ impl Follower {
         self.refusal = refusal
             .map(|why| Ending::failed(format!("cannot start it on {}: {why}", address.name)));
         self.submitted = Instant::now();
-        // Otherwise the launch is answered after a first look.
+        // If the start was not confirmed, the caller gets its answer after the first look.
         if is_confirmed {
             self.engine.scheduler().inspect(|&scheduler| self.cx.waits_elsewhere(scheduler));
             self.cx.started();
@@ -140,7 +141,8 @@ impl Follower {
     async fn until_it_ends(&mut self, mirror: &mut Mirror) -> Ending {
         let (job, mut heard, mut pause) = (self.cx.id(), Instant::now(), SHORTEST_PAUSE);
         loop {
-            // The engine's word comes first. If that says the job is over, the files are then final.
+            // Read the engine's state before the job's files. If the engine says that the job is
+            // over, the files that are read afterwards are final.
             let (standing, stop) =
                 (self.site.survey.standing(job, self.submitted), self.cx.stop_cause());
             let order = self.order(standing.as_ref(), stop);
@@ -180,7 +182,7 @@ impl Follower {
                     }
                     self.force_if_overdue(stop);
                 }
-                // Taking a remote out of the config is the way to give up on its machine.
+                // A user gives up on a machine by removing its remote from the config.
                 Err(_) if let Some(cause) = stop.filter(|_| self.is_forsaken()) => {
                     return Ending::abandoned(cause);
                 }
@@ -193,11 +195,13 @@ impl Follower {
         }
     }
 
-    /// A job that its engine has refused or does not have is made void, which proves that it never ran.
+    /// Chooses what to do to the job before the next look. If the engine refused the job or does
+    /// not have it, the job is made void. If that succeeds, the job never ran and never will.
     fn order(&self, standing: Option<&Standing>, stop: Option<StopCause>) -> Option<Order> {
         match standing {
             _ if stop.is_some() => Some(Order::Stop),
-            // On a node that has only fallen silent, it would run on.
+            // The engine may have given up on a node that is only silent, where the job would run
+            // on.
             Some(Standing::Stopped(_)) => Some(Order::Stop),
             _ if self.has_begun => None,
             Some(Standing::Absent(_)) => Some(Order::Void),
@@ -212,7 +216,8 @@ impl Follower {
         self.cx.started();
     }
 
-    /// The job's ending, if this sight shows one. All of its log that the sight shows is here.
+    /// Returns the job's ending, if the snapshot shows one. Call it only once all the output that
+    /// the snapshot lists has been mirrored.
     fn judge(
         &mut self,
         sight: Sight,
@@ -229,7 +234,7 @@ impl Follower {
             (Claim::Gone, _) => {
                 Some(lost(format!("its directory on {name} is gone, and it may still be running")))
             }
-            // A claim that was taken is gone, as after a power cut.
+            // The job did start, but its claim has vanished, as can happen after a power cut.
             (Claim::Void | Claim::Free, _) if self.has_begun || self.had_output => {
                 Some(lost(format!("{name} has lost its files")))
             }
@@ -272,7 +277,8 @@ impl Follower {
         standing: Option<Standing>,
         remarks: &str,
     ) -> Ending {
-        // It may still be in the scheduler's queue, where it would only find its claim gone.
+        // The job may still be in the scheduler's queue, where it would wait only to find its claim
+        // void.
         self.force();
         let mut ending =
             match (stop.map(Ending::stopped).or(self.refusal.take()).or(by_engine), standing) {
@@ -306,8 +312,8 @@ impl Follower {
         });
     }
 
-    /// Brings back what was asked for, and says what came of that. Only a stop makes it give up on
-    /// a machine that cannot be reached.
+    /// Fetches the files that were asked for, and describes the outcome. If the machine cannot be
+    /// reached, it keeps trying until the job is cancelled.
     async fn fetch(&self) -> Option<String> {
         let mut lines = Vec::new();
         for path in &self.ticket.fetch {
@@ -329,7 +335,8 @@ impl Follower {
         (!lines.is_empty()).then(|| lines.join(" "))
     }
 
-    /// Awaits the far side. Whoever waits for a stop meanwhile is told if there is no answer.
+    /// Awaits a request. If the job is asked to stop meanwhile and the far side stays silent, the
+    /// job is shown as out of reach, so that whoever waits for the stop gets an answer.
     async fn patiently<T>(&self, request: impl Future<Output = T>) -> T {
         let overdue = async {
             self.cx.stop_requested().await;
@@ -347,6 +354,7 @@ impl Follower {
         self.cx.started();
     }
 
+    /// Whether the job's remote has been removed from the config.
     fn is_forsaken(&self) -> bool {
         self.remotes.find(&self.ticket.address.name).is_err()
     }

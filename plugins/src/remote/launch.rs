@@ -1,7 +1,8 @@
-//! From a checked command to a submitted job.
+//! Takes a remote job from a checked command to its submission.
 //!
-//! The job's files are staged first, which runs nothing. The marker then says that it is being
-//! submitted, and only then is it. No later host submits a job whose marker says so.
+//! The job's files are staged first, which runs nothing. Next the marker records that the job is
+//! being submitted, and only then is it submitted. A later host never submits a job whose marker
+//! says that.
 
 use std::{ffi::OsString, fs, path::PathBuf, time::Duration};
 
@@ -13,8 +14,8 @@ use super::{
 };
 
 pub(super) const VERSION: u32 = 1;
-/// A launch that takes longer than this is answered meanwhile, so that it can be seen and cancelled.
-/// It is longer than ssh and sbatch take to fail.
+/// If a launch takes longer than this, the caller gets the job anyway, so that it can be seen and
+/// cancelled. It is longer than ssh and sbatch take to fail.
 const LAUNCH_PATIENCE: Duration = Duration::from_secs(12);
 
 /// A command for another machine.
@@ -171,7 +172,7 @@ impl Launch {
         sent.map_err(|why| format!("cannot send the working tree to {name}: {why}"))
     }
 
-    /// What the wrapper reads.
+    /// The file `settings`, which the wrapper reads.
     fn settings(&self, cx: &Context) -> Script {
         let hundredths = |period: Option<Duration>| {
             period.unwrap_or_default().as_millis().div_ceil(10).min(1 << 40)
@@ -197,7 +198,7 @@ impl Launch {
         }
     }
 
-    /// What the wrapper's child becomes.
+    /// The file `command`, which the wrapper's child runs to become the job.
     fn command(&self, cx: &Context) -> Script {
         let mut script = Script::new(match &self.request.command {
             Command::Script(_) => "set -- \"$(command -v bash || command -v sh)\" -c\nexport",

@@ -20,7 +20,8 @@ const MAX_TRANSFERS: usize = 4;
 
 pub(super) struct Link {
     pub(super) place: Place,
-    /// The SSH agent of the latest caller. A daemon outlives the login that started it.
+    /// The SSH agent of the latest caller. The daemon's own may be gone, since a daemon outlives
+    /// the login that started it.
     pub(super) agent: Mutex<Option<OsString>>,
     lead: tokio::sync::Mutex<Lead>,
     slow: tokio::sync::Mutex<Option<FarShell>>,
@@ -31,7 +32,7 @@ pub(super) struct Link {
 #[derive(Default)]
 struct Lead {
     open: Option<(FarShell, Arc<Ssh>)>,
-    /// The last login that failed. Those who were waiting for it share its fate.
+    /// The last login that failed. Requests that were waiting for it fail with the same error.
     failure: Option<(Instant, String)>,
 }
 
@@ -76,7 +77,7 @@ impl Link {
         .await
     }
 
-    /// Waits for a turn to move files, and gives the way to the far side.
+    /// Waits for a turn to move files, and returns the connection to use.
     pub(super) async fn transfer(&self) -> Result<(Arc<Ssh>, SemaphorePermit<'_>), String> {
         let asked = Instant::now();
         let turn = self.transfers.acquire().await.map_err(|closed| closed.to_string())?;
@@ -96,6 +97,8 @@ impl Link {
         }
     }
 
+    /// Returns the connection, and logs in if there is none. A login that failed after `asked` is
+    /// not repeated.
     async fn ssh_since(&self, asked: Instant) -> Result<Arc<Ssh>, String> {
         let mut lead = self.lead.lock().await;
         lead.open.take_if(|(shell, _)| shell.has_exited());
@@ -126,7 +129,8 @@ impl Link {
     }
 }
 
-/// A request that was dropped halfway would leave its answer for the next one.
+/// Runs a request in a task of its own. If it were dropped halfway, the next request would read its
+/// answer.
 async fn to_its_end(
     request: impl Future<Output = Result<Answer, String>> + Send + 'static,
 ) -> Result<Answer, String> {

@@ -20,7 +20,7 @@ pub(super) struct Mirror {
     posted: usize,
 }
 
-/// What the next host needs, to tell each matching line once.
+/// What the next host needs in order to report each matching line only once.
 #[derive(Default, Serialize, Deserialize)]
 struct Saved {
     notices: Vec<InterimNotice>,
@@ -45,7 +45,7 @@ impl Mirror {
         Ok(Self { cx: cx.clone(), log, watcher, told_up_to, posted: 0 })
     }
 
-    /// How much of the output is here, or was dropped.
+    /// The offset up to which the output has been mirrored or dropped.
     pub(super) fn end(&self) -> u64 {
         self.log.end()
     }
@@ -64,7 +64,7 @@ impl Mirror {
         written
     }
 
-    /// Posts the notices that are due. At the job's end all are.
+    /// Posts the notices that are due. With `is_last`, the job has ended and all of them are due.
     pub(super) async fn post(&mut self, is_last: bool) {
         match is_last {
             true => self.watcher.finish(Instant::now()),
@@ -77,7 +77,8 @@ impl Mirror {
             return;
         }
         let saved = Saved { notices: self.watcher.notices.clone(), told_up_to: self.told_up_to };
-        // Without it the next host numbers the notices afresh, and the runtime drops the repeats.
+        // If this write fails, the next host numbers the notices afresh, and the runtime drops the
+        // repeats.
         let _ = serde_json::to_vec(&saved).map(|bytes| fs::write(path(&self.cx), bytes));
         for InterimNotice { number, kind, detail } in saved.notices.into_iter().skip(self.posted) {
             if self.cx.notify(number, kind, detail).await.is_err() {

@@ -1,8 +1,9 @@
 //! Shell jobs on other machines: over SSH, and through Slurm.
 //!
-//! Outlast need not be installed there. A small sh wrapper takes the job's one claim, caps its log, runs
-//! its clocks and records its ending. The host mirrors the log and reads that record, over one
-//! connection of the system's `ssh`. A machine that cannot be reached ends no job.
+//! Outlast need not be installed there. A small sh wrapper ensures that the job runs only once,
+//! caps its log, runs its clocks and records its ending. The host mirrors the log and reads that
+//! record, over one connection of the system's `ssh`. If a machine cannot be reached, its jobs go
+//! on.
 //!
 //! Give the same [`Remotes`] to `Builder::recoverer` and to [`Shell::remotes`](crate::shell::Shell::remotes).
 //! The `shell` tool's `on` then names one of them.
@@ -96,7 +97,8 @@ impl Remotes {
         })
     }
 
-    /// Options for ssh that were mended since the launch count, if the place is otherwise the same.
+    /// The place of a job that was launched earlier. If the remote still has the same destination,
+    /// its current `ssh_args` are used, so that the user can correct them while the job runs.
     fn current(&self, Address { name, remote }: &Address) -> Place {
         let now = self.find(name).ok().map(|it| it.place).filter(|it| it.ssh == remote.place.ssh);
         let mut place = remote.place.clone();
@@ -113,8 +115,9 @@ impl Remotes {
         })
     }
 
-    /// Runs a request about a finished job, and blocks for what it prints. A job that never reached
-    /// its remote has nothing there, and one whose remote is gone and out of reach is given up.
+    /// Runs a request about a finished job, and blocks until it has the output. The output is empty
+    /// if the job never reached its remote, or if the remote is out of reach and no longer in the
+    /// config.
     fn ask_about(&self, job: &Job, directory: &Path, request: &str) -> Result<String, BoxError> {
         let address: Address = match fs::read(directory.join(ADDRESS_FILE)) {
             Err(missing) if missing.kind() == io::ErrorKind::NotFound => return Ok(String::new()),

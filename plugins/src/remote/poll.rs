@@ -1,7 +1,7 @@
-//! Looking at all the jobs of a place together.
+//! Polls all the jobs of a place together.
 //!
-//! Each job asks for its next look, and one task answers all that are due with one request for the
-//! facts and one for the new output.
+//! Each job asks for its next look. One task answers all the looks that are due, with one request
+//! for the jobs' states and one for their new output.
 
 use std::{
     sync::Arc,
@@ -18,13 +18,14 @@ use super::{link::Link, script::Script, settings::Place, sight::Sight, survey::S
 
 /// A look that is due this soon joins the one that is due now.
 const BATCHING: Duration = Duration::from_millis(500);
-/// The most output that one round brings, and the least that a job's share of it is.
+/// The most output that one round fetches for all jobs together.
 const ROUND_BYTES: usize = 4 << 20;
+/// However many jobs there are, each may fetch this much in a round.
 const LEAST_SHARE: usize = 8 << 10;
 /// How long a connection stays open with no job to follow.
 const LINGER: Duration = Duration::from_secs(600);
 
-/// A place, with all that follows its jobs.
+/// A place, with the connection and the tasks that follow its jobs.
 pub(super) struct Site {
     pub(super) link: Arc<Link>,
     pub(super) survey: Arc<Survey>,
@@ -34,16 +35,16 @@ pub(super) struct Site {
 /// What is done to a job before it is looked at. Each is safe to repeat.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Order {
-    /// It may not start any more.
+    /// Prevent the job from starting.
     Void,
-    /// That, and if it runs it is to stop.
+    /// Prevent the job from starting, and stop it if it runs.
     Stop,
 }
 
 struct Look {
     job: JobId,
     order: Option<Order>,
-    /// Where in the output the job has got to.
+    /// How much of the job's output this machine already has.
     offset: u64,
     due: Instant,
     reply: oneshot::Sender<Result<Sight, String>>,
@@ -70,7 +71,7 @@ impl Site {
         let _ = self.looks.send(Look { job, order, offset, due: Instant::now() + pause, reply });
         match sight.await {
             Ok(sight) => sight,
-            // The runtime is going, and the job with it.
+            // The executor is shutting down, and will drop this job's task too.
             Err(_) => std::future::pending().await,
         }
     }
@@ -113,7 +114,7 @@ impl Site {
         }
     }
 
-    /// Gives a sight for each look, and how long it took to get the facts.
+    /// Returns a snapshot for each look, and how long the request for the states took.
     async fn look_at(&self, looks: &[Look]) -> Result<(Vec<Sight>, Duration), String> {
         let mut request = String::new();
         for Look { job, order, .. } in looks {

@@ -1,4 +1,4 @@
-//! Writing sh, in which users' text stays text.
+//! Builds sh scripts, and quotes users' text so that it is never run as code.
 
 /// A piece of POSIX sh. It is bytes, since arguments and paths need not be UTF-8.
 #[derive(Debug, Clone, Default)]

@@ -51,7 +51,7 @@ impl Remote {
         self
     }
 
-    /// Has jobs submitted to Slurm, with these options for `sbatch`.
+    /// Submits jobs to Slurm, with these options for `sbatch`.
     pub fn slurm(mut self, options: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.place.is_slurm = true;
         self.sbatch.extend(options.into_iter().map(Into::into));

@@ -1,7 +1,7 @@
 //! A shell on the far side that stays open, and answers one request after another.
 //!
-//! A request is one compound command, so one that is cut off in transit is a syntax error and runs
-//! nothing. An answer ends in a line with a random mark, which no job knows.
+//! A request is one compound command, so if it is cut off in transit, it is a syntax error and
+//! nothing runs. An answer ends in a line with a random mark, which no job's output can imitate.
 
 use std::{io, process::Stdio, time::Duration};
 
@@ -15,8 +15,9 @@ use tokio::{
 
 use super::{script::Script, settings::Place, ssh};
 
-/// How long the far side may be silent in a login, and in an answer.
+/// How long the far side may be silent during a login.
 const LOGIN_PATIENCE: Duration = Duration::from_secs(40);
+/// How long the far side may be silent during an answer.
 const PATIENCE: Duration = Duration::from_secs(120);
 const MAX_ANSWER: u64 = 256 << 20;
 
@@ -30,13 +31,14 @@ pub(super) struct FarShell {
 
 /// What a request printed, on stdout and stderr.
 pub(super) struct Answer {
-    /// There is always a first.
+    /// The output, split where the request printed a `part` mark. There is always at least one
+    /// part.
     pub(super) parts: Vec<Vec<u8>>,
     pub(super) is_success: bool,
 }
 
 impl Answer {
-    /// What it printed: as it is after a success, and as a message after a failure.
+    /// The first part of the output. If the request failed, it is the error, shortened to one line.
     pub(super) fn text(&self) -> Result<String, String> {
         let printed = String::from_utf8_lossy(&self.parts[0]);
         if self.is_success { Ok(printed.into()) } else { Err(text::one_line(&printed, 600)) }
@@ -71,13 +73,14 @@ impl FarShell {
         Ok(shell)
     }
 
-    /// Runs a request. After an error the shell is of no more use, and the request may have run.
+    /// Runs a request. After an error the shell cannot be used again, and the request may have run.
     pub(super) async fn ask(&mut self, request: &Script) -> Result<Answer, String> {
         let whole = Script::new("( ").code(&request.0).code("\n) </dev/null 2>&1");
         self.exchange(whole, PATIENCE).await
     }
 
-    /// Runs a last request, and copies its stdout to `file`. The inner error is that request's own.
+    /// Runs a last request, and copies its stdout to `file`. The outer error means that the
+    /// connection failed, and the inner one that the request did.
     pub(super) async fn pour(
         mut self,
         request: &Script,
@@ -129,7 +132,7 @@ impl FarShell {
             if !word.ends_with(b"\n") {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
-            // The line break before the mark is the mark's own.
+            // The line break before the mark was printed with the mark, and is not output.
             part.truncate(line_start.saturating_sub(1));
             parts.push(std::mem::take(&mut part));
             if is_last {

@@ -10,28 +10,29 @@ use outlast_actors::{Ending, JobId, Leftover, StopCause, Timestamp, text};
 /// The far side's clock counts whole seconds, so anything this recent counts as now.
 const JUST_NOW: u64 = 2;
 
-/// Who has taken a job's one claim.
+/// Who has taken a job's claim. The claim is a file that can be created only once, which ensures
+/// that the job runs at most once.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) enum Claim {
     #[default]
     Free,
-    /// Outlast has, so the job can never start.
+    /// Outlast has taken it, so the job can never start.
     Void,
-    /// A wrapper has, at this time.
+    /// A wrapper took it at this time, and ran the job.
     Run(Timestamp),
     /// The job's directory is gone.
     Gone,
 }
 
-/// One job's files.
+/// The state of one job's files.
 #[derive(Debug, Default)]
 pub(super) struct Sight {
     pub(super) claim: Claim,
     /// Whether its wrapper's process was seen.
     pub(super) is_alive: bool,
-    /// It changes every few seconds while the wrapper lives, on whichever machine.
+    /// The wrapper's heartbeat. It changes every few seconds while the wrapper lives, on any node.
     pub(super) beat: String,
-    /// What the engine wrote about it.
+    /// What the engine wrote about the job.
     pub(super) remarks: String,
     pub(super) record: Option<Record>,
     /// The offset and the length of each piece of its log.
@@ -62,7 +63,8 @@ impl Sight {
         sights
     }
 
-    /// The first piece of the log with anything from `offset` on: its own offset, and how far into it that is.
+    /// Finds the first piece of the log that has output at or after `offset`. Returns the offset of
+    /// the piece, and how many of its bytes to skip.
     pub(super) fn piece_from(&self, offset: u64) -> Option<(u64, u64)> {
         let later =
             self.pieces.iter().filter(|(start, length)| *length > 0 && start + length > offset);
@@ -104,7 +106,7 @@ fn note(sights: &mut HashMap<JobId, Sight>, line: &str, now: u64) -> Option<()> 
     Some(())
 }
 
-/// A time of the far side's, by this machine's clock. The two need not agree.
+/// Converts a time on the far side's clock to this machine's clock. The two need not agree.
 fn here(time: &str, far_now: u64) -> Timestamp {
     let age = time.parse().map_or(0, |then| far_now.saturating_sub(then));
     let age = Duration::from_secs(if age > JUST_NOW { age } else { 0 });
@@ -112,7 +114,8 @@ fn here(time: &str, far_now: u64) -> Timestamp {
 }
 
 impl Record {
-    /// `stop` is what was asked of the job, and `by_engine` how its engine ended it, if either.
+    /// `stop` is the stop that was requested, if any. `by_engine` is set if the engine ended the
+    /// job.
     pub(super) fn ending(self, stop: Option<StopCause>, by_engine: Option<Ending>) -> Ending {
         let number = |kind| self.how.strip_prefix(kind).and_then(|it| it.parse().ok());
         let (code, signal) = (number("code:"), number("signal:"));

@@ -7,7 +7,8 @@ use tokio::process::Command;
 
 use super::settings::Place;
 
-/// ssh takes the first value that it is given, so nothing can change these.
+/// Options that come before `ssh_args`. ssh uses the first value that it is given, so the user
+/// cannot change these.
 const BINDING: [&str; 7] = [
     "BatchMode=yes",
     "RequestTTY=no",
@@ -20,7 +21,8 @@ const BINDING: [&str; 7] = [
 /// These follow `ssh_args`, which can change them. Without keepalives a cut link goes unnoticed.
 const DEFAULTS: [&str; 3] = ["ConnectTimeout=10", "ServerAliveInterval=5", "ServerAliveCountMax=3"];
 
-/// What Slurm on this machine is left of the host's environment, since it passes that on to the job.
+/// The only variables of the host that a local Slurm gets, since it passes its environment on to
+/// the job.
 const LOCAL_VARIABLES: [&str; 6] = ["HOME", "PATH", "USER", "LOGNAME", "SHELL", "SLURM_CONF"];
 
 /// A way to run programs at a place, over one shared connection.
@@ -28,9 +30,9 @@ pub(super) struct Ssh {
     place: Place,
     /// The socket of the SSH agent, if not the host's own.
     agent: Option<OsString>,
-    /// Whether the user has a shared connection open, perhaps after a second factor.
+    /// Whether we use a shared connection that the user has opened, perhaps with a second factor.
     is_borrowed: bool,
-    /// For the socket of our own shared connection.
+    /// A directory for the socket of our own shared connection.
     pub(super) scratch: TempDir,
 }
 
@@ -47,8 +49,8 @@ impl Ssh {
         Ok(ssh)
     }
 
-    /// `ssh` with its arguments, up to the command. `None` for this machine. One that `leads` opens the
-    /// connection, which lasts as long as it does.
+    /// Returns `ssh` and its arguments, up to the command, or `None` if the place is this machine.
+    /// With `leads`, this ssh opens the shared connection, which lasts until it exits.
     pub(super) fn words(&self, leads: bool) -> Option<Vec<String>> {
         let destination = self.place.ssh.clone()?;
         let socket = format!("ControlPath={}/socket", self.scratch.path().display());
@@ -79,7 +81,7 @@ impl Ssh {
         ssh
     }
 
-    /// A program here that is ssh or runs it.
+    /// Prepares a local command for ssh, or for a program that runs ssh.
     pub(super) fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         outlast_system::daemon::set_apart(command.as_std_mut());
@@ -87,7 +89,7 @@ impl Ssh {
         // The ssh that reaches a jump host is not given our options, and would ask on the terminal.
         command.env("SSH_ASKPASS", "false").env("SSH_ASKPASS_REQUIRE", "force");
         command.envs(self.agent.iter().map(|socket| ("SSH_AUTH_SOCK", socket)));
-        // Most systems' ssh sends these along.
+        // Most systems' ssh forwards the locale, which the far side may not have.
         for (name, _) in env::vars_os() {
             if name == "LANG" || name.as_encoded_bytes().starts_with(b"LC_") {
                 command.env_remove(name);
@@ -97,7 +99,7 @@ impl Ssh {
     }
 }
 
-/// Why a login failed, and what to mend, from what ssh printed.
+/// Turns what ssh printed into the reason that a login failed, with advice.
 pub(super) fn explain(complaint: &str) -> String {
     const ADVICE: [(&str, &str); 7] = [
         ("Could not resolve", "The host name is unknown: check `ssh` and your ssh config"),

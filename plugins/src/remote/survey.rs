@@ -33,7 +33,8 @@ struct State {
     is_under_way: bool,
 }
 
-/// The pause after a survey, which grows with the time that nothing had happened by then.
+/// The pause after a survey. It grows with `calm`, the time since a job was last submitted or
+/// stopped.
 fn pause(calm: Duration) -> Duration {
     (calm / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
 }

@@ -39,13 +39,15 @@ impl Tree {
         self.root.components().chain(self.inner.components()).collect()
     }
 
-    /// Files that the latest copy there already has are copied from that. They are not linked, or one
-    /// job could change another's.
+    /// Sends the tree to the job's directory. Files that the latest copy there already has are
+    /// copied from that copy. They are not hard-linked, because one job could then change another's
+    /// files.
     pub(super) async fn send(&self, link: &Arc<Link>, job: JobId) -> Result<(), String> {
         let root = self.root.clone();
         let listing = tokio::task::spawn_blocking(move || list(&root, Path::new("")));
         let mut files = listing.await.map_err(|lost| lost.to_string())??;
-        // Its directory too, even if git ignores that. Of the root, rsync would send all the entries.
+        // Send the job's working directory even if git ignores it. The root is not listed, because
+        // rsync would then send all of its entries.
         files.extend(self.inner.file_name().map(|_| Path::new(".").join(&self.inner)));
 
         let mut project = DefaultHasher::new();
@@ -80,7 +82,8 @@ impl Tree {
     }
 }
 
-/// What rsync runs in place of ssh. It drops rsync's host name, and whatever the login prints.
+/// The script that rsync runs in place of ssh. It drops rsync's host name, and whatever the login
+/// prints.
 fn relay(ssh: Vec<String>) -> Script {
     Script::new("shift;").arguments(ssh).code(
         " \"echo; echo outlast-begins; $*\" |

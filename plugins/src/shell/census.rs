@@ -1,6 +1,6 @@
-//! A look at every process, shared by all who need one at the same time.
+//! A scan of all processes, shared by everyone who needs one at the same time.
 //!
-//! When hundreds of keepers die together, a look for each job would cost the square of their number.
+//! When hundreds of keepers die together, one scan for each job would take quadratic time.
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
@@ -20,7 +20,8 @@ pub(super) struct Census {
 }
 
 impl Census {
-    /// A census that began after this call did. Blocks.
+    /// Returns a census that began after this call did, so that it misses no earlier process.
+    /// Blocks.
     pub(super) fn take() -> Arc<Self> {
         let (asked, mut latest) = (Instant::now(), LATEST.lock());
         latest.take_if(|census| census.began < asked);
@@ -41,7 +42,7 @@ impl Census {
         Self { began, table, marked, unmarked }
     }
 
-    /// The process with this id, unless the id has passed to a later one.
+    /// The process with this id, unless the id has been reused by a later process.
     pub(super) fn get(&self, pid: i32, started: u64) -> Option<&Process> {
         self.table.get(pid).filter(|process| process.started == started)
     }
@@ -50,8 +51,8 @@ impl Census {
         self.table.iter().filter(move |process| process.started == started)
     }
 
-    /// The processes that carry this job's id. If the job started a daemon, that may have handed the
-    /// id on to its MCP servers, which serve others and are left out.
+    /// The processes that carry this job's id. If the job started an Outlast daemon, that daemon's
+    /// MCP servers may have inherited the id. They serve other jobs too, so they are left out.
     pub(super) fn marked_with(&self, job: JobId) -> Vec<&Process> {
         let pids = self.marked.get(&job).map_or(&[][..], Vec::as_slice);
         let is_its_daemon = |it: &Process| it.name == DAEMON_NAME && pids.contains(&it.pid);
@@ -66,7 +67,7 @@ impl Census {
     /// The processes that cleared their environment, but stayed in the session of a dead keeper and
     /// in the group of its job's main process.
     pub(super) fn left_in_group(&self, keeper: i32, main: i32, started: u64) -> Vec<&Process> {
-        // A later process with the keeper's id would lead a session that is not the job's.
+        // If the keeper's pid has been reused, the session with that id is no longer the job's.
         let is_reused = self.table.get(keeper).is_some_and(|it| it.started > started);
         let pids = self.unmarked.get(&(keeper, main)).filter(|_| !is_reused).into_iter().flatten();
         pids.filter_map(|&pid| self.table.get(pid))

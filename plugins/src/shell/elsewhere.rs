@@ -27,7 +27,8 @@ impl Shell {
             return Err("`ready_port` is not supported on a remote; use `ready_pattern`".into());
         }
         let command_line = exec.command_line();
-        // None of the caller's own variables, and only those that keep a job from buffering or prompting.
+        // The job gets none of the caller's variables, only ours that turn off buffering and
+        // prompts.
         let nothing = Caller::default().env(Vec::<(OsString, OsString)>::new());
         let ours = Environment::inherited(&nothing, &[], exec.stdin).variables;
         let request = Request {
@@ -53,7 +54,8 @@ impl Shell {
         let workdir = copied.or(exec.cwd).unwrap_or("~".into());
         let recipe = exec.recipe.map(|recipe| recipe.within(workdir.as_os_str()));
         Ok(Work::new(spec, async move |cx| {
-            // Without it the job runs all the same, and a restart says what is missing.
+            // If saving fails, the job still runs, and a later restart reports that its options are
+            // missing.
             let _ = recipe.map(|recipe| recipe.save(&cx.directory(), cx.clocks()));
             launch.run(cx).await
         }))

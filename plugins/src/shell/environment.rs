@@ -25,7 +25,7 @@ const NO_SCREENS: [(&str, &str); 8] = [
     ("GIT_SEQUENCE_EDITOR", "false"),
 ];
 
-/// One program's own pager or editor, which would come before those.
+/// Variables that set one program's own pager or editor. They would override [`NO_SCREENS`].
 const OWN_SCREENS: [&str; 13] = [
     "AWS_PAGER",
     "BAT_PAGER",
@@ -75,14 +75,15 @@ pub fn current_caller() -> Caller {
 #[derive(Default)]
 pub(super) struct Environment {
     pub(super) variables: BTreeMap<OsString, OsString>,
-    /// Those to set to the path of the job's terminal, once it has one.
+    /// The names of the variables to set to the path of the job's terminal, once it has one.
     pub(super) terminal_names: Vec<String>,
-    /// The caller's own pagers and editors, for a job that a person turns out to attend.
+    /// The caller's own pagers and editors. They are restored if a person's terminal shows the job.
     pub(super) if_attended: Vec<(String, Option<OsText>)>,
 }
 
 impl Environment {
-    /// The caller's, less the withheld names, set up to print at once and to fail fast.
+    /// The caller's variables without the withheld ones. Programs are set to print without
+    /// buffering, and to fail where they would open a pager, an editor or a prompt.
     pub(super) fn inherited(caller: &Caller, withheld: &[WildMatch], stdin: StdinMode) -> Self {
         let mut variables: BTreeMap<OsString, OsString> = match &caller.env {
             Some(pairs) => {
@@ -117,7 +118,7 @@ impl Environment {
         this
     }
 
-    /// What the caller says of its own terminal, or of its lack of one, is not true of the job's.
+    /// Replaces the variables that describe the caller's terminal, since the job has its own.
     fn describe_terminal(&mut self) {
         self.replace("COLUMNS", None);
         self.replace("LINES", None);
@@ -138,7 +139,7 @@ impl Environment {
         ["HOME", "USERPROFILE"].into_iter().find_map(|name| self.variables.get(OsStr::new(name)))
     }
 
-    /// Sets a variable for good.
+    /// Sets a variable, and cancels any later change that was planned for it.
     pub(super) fn set(&mut self, name: OsString, value: OsString) {
         self.terminal_names.retain(|other| name != other.as_str());
         self.if_attended.retain(|(other, _)| name != other.as_str());

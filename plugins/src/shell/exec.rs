@@ -30,7 +30,7 @@ const MAX_GRACE: Duration = Duration::from_hours(1);
 #[must_use]
 pub struct Exec {
     pub(super) argv: Vec<OsString>,
-    /// What the job is shown as, if not its arguments.
+    /// The script that the job is shown as. Without one, it is shown as its arguments.
     pub(super) script: Option<String>,
     pub(super) cwd: Option<PathBuf>,
     pub(super) env: Vec<(OsString, OsString)>,
@@ -48,7 +48,7 @@ pub struct Exec {
     pub(super) fetch: Vec<String>,
     /// How to launch it again, if it came from the tool.
     pub(super) recipe: Option<Recipe>,
-    /// Whether another job may have its ready port until it starts.
+    /// Whether this job replaces another, which may hold the ready port until this one starts.
     pub(super) is_successor: bool,
 }
 
@@ -131,12 +131,12 @@ impl Exec {
         Self { grace: Some(grace), ..self }
     }
 
-    /// Has it wait for a place in this [queue](Spec::queue).
+    /// Makes it wait for a place in this [queue](Spec::queue).
     pub fn queue(self, name: impl Into<String>) -> Self {
         Self { queue: Some(name.into()), ..self }
     }
 
-    /// Has it run only [after](Spec::after) this job has succeeded.
+    /// Runs it only [after](Spec::after) this job has succeeded.
     pub fn after(mut self, job: impl Into<String>) -> Self {
         self.after.push(job.into());
         self
@@ -249,14 +249,16 @@ impl Shell {
             pwd: env.variables.get(OsStr::new("PWD")).cloned().map(Into::into),
             ready_port: exec.ready_port.filter(|_| !starts_later),
         };
-        // A caller that lends a nursery has only just had its directory from the system.
+        // A caller that lends a nursery has just read its directory from the system, so the path is
+        // real and needs no lookup.
         let is_known = keeper.is_lent() && exec.cwd.is_none() && caller.cwd.is_some();
         let found = match survey.plain_findings().filter(|_| is_known) {
             Some(findings) => findings,
             None => keeper.survey(survey)?,
         };
         let cwd = OsString::from(found.directory);
-        // The caller's own spelling may go through a symbolic link, and is kept if it means the same.
+        // The caller's `PWD` may go through a symbolic link. It is kept if it leads to the same
+        // directory.
         if !found.is_pwd_right {
             env.set("PWD".into(), cwd.clone());
         }

@@ -23,14 +23,15 @@ const PROCESS: &str = "process.json";
 /// The file that the runtime names as the job's log.
 const LOG: &str = "output.log";
 
-/// The job's main process. A pid is reused, so it counts only with its start time and boot.
+/// The job's main process. Pids are reused, so the pid identifies it only together with its start
+/// time and the boot.
 #[derive(Serialize, Deserialize)]
 pub(super) struct MainProcess {
     pub(super) keeper: u32,
     pub(super) pid: i32,
     pub(super) started: Option<u64>,
     pub(super) boot: Option<String>,
-    /// The pid namespace that the ids are of.
+    /// The pid namespace that the ids belong to.
     #[serde(default)]
     pub(super) namespace: Option<u64>,
     /// The [identity](JobFiles::identity) of the directory that this was written in.
@@ -43,7 +44,7 @@ impl MainProcess {
         self.boot.as_ref().zip(processes::boot_id()).is_some_and(|(its, ours)| *its != ours)
     }
 
-    /// A keeper of the first release notes no namespace, and was in its host's.
+    /// A keeper of the first release records no namespace. It always ran in its host's.
     pub(super) fn is_of_this_namespace(&self) -> bool {
         self.namespace.is_none_or(|its| processes::pid_namespace() == Some(its))
     }
@@ -53,8 +54,8 @@ impl MainProcess {
 pub(super) struct JobFiles(pub(super) PathBuf);
 
 impl JobFiles {
-    /// Makes the directory and takes its lock. The keeper inherits that already held, so there is no
-    /// moment at which a keeper is alive and looks dead.
+    /// Makes the directory and takes its lock. The keeper inherits the lock already held, so there
+    /// is no moment at which a keeper is alive and looks dead.
     pub(super) fn create(&self) -> io::Result<File> {
         fs::create_dir_all(&self.0)?;
         crash_point!(DirectoryMade);
@@ -83,10 +84,11 @@ impl JobFiles {
         [SOCKET, LOG, PROCESS].iter().any(|name| self.0.join(name).try_exists().unwrap_or(true))
     }
 
-    /// Gives `true` if the job has not started and now never can.
+    /// Returns `true` if the job has not started and now never can.
     ///
-    /// A keeper starts nothing until it has made its socket. This takes that place, and
-    /// only one of the two can succeed. It fails if the directory is gone, which proves nothing.
+    /// A keeper starts nothing until it has made its socket. This puts a plain file at the socket's
+    /// path, so only one of the two can succeed. If the directory is gone, it returns `false`,
+    /// since that does not prove that the job never ran.
     pub(super) fn forbid_start(&self) -> bool {
         self.is_start_forbidden()
             || (!self.has_had_keeper() && transport::bar(&self.0.join(SOCKET)).is_ok())

@@ -39,7 +39,8 @@ pub(super) struct Follower {
     /// The job's time between TERM and KILL.
     grace: Duration,
     next_notice: u32,
-    /// Notices that a full disk refused. They go before any later one, or they would count as repeats.
+    /// Notices that could not be stored, as on a full disk. They must be posted before any later
+    /// one, or the runtime would drop them as repeats.
     unposted: VecDeque<InterimNotice>,
 }
 
@@ -93,7 +94,8 @@ impl Follower {
         self.ending(fate).await.unwrap_or(Ending::abandoned(cause))
     }
 
-    /// A lost connection, or a lack of descriptors, says nothing of the job: only its files do.
+    /// Reconnects until the job's fate is known. A failed connection does not show that the job has
+    /// ended, so the job's files decide that.
     async fn follow_keeper(&mut self, mut first: Option<AsyncStream>) -> Ending {
         let mut pause = Duration::from_millis(1);
         loop {
@@ -148,7 +150,8 @@ impl Follower {
                     match serde_json::from_str(&line) {
                         Ok(News::Holding) => {
                             (is_holding, self.was_holding) = (true, true);
-                            // A job that has been released meanwhile is about to start, or to fail to.
+                            // If the job has been released meanwhile, wait for the outcome of its
+                            // start.
                             if self.cx.is_held() {
                                 self.cx.started();
                             }

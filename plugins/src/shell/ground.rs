@@ -1,9 +1,9 @@
-//! Where a caller in another process stands, and how its job comes to run there.
+//! Runs a job in the sandbox, and with the limits, of a caller in another process.
 //!
-//! A process that the caller starts has the caller's mounts, sandbox, limits and priority with no
-//! further work. So Outlast's own clients start a nursery for each call, and lend it to the host. For
-//! any other caller the host compares that process with itself: it copies the limits, and refuses a
-//! caller whose sandbox is not its own.
+//! A process that the caller starts inherits the caller's mounts, sandbox, limits and priority. So
+//! Outlast's own clients start a nursery, the process that keepers are forked from, for each call,
+//! and lend it to the host. For any other caller, the host compares the caller's process with
+//! itself: it copies the limits, and refuses the call if the sandboxes differ.
 
 use std::io;
 
@@ -12,17 +12,18 @@ use outlast_system::{Limits, processes, transport::Stream};
 
 use super::Keeper;
 
-/// Where a caller stands. As an [extension](Caller::extension) of a `Caller`, it decides where the
-/// shell jobs of that call and of its nested calls run.
+/// A caller's sandbox and limits. As an [extension](Caller::extension) of a `Caller`, it decides
+/// where the shell jobs of that call and of its nested calls run.
 #[derive(Debug)]
 pub struct Ground(Kind);
 
 #[derive(Debug)]
 enum Kind {
+    /// The caller has lent a nursery that runs in its sandbox.
     Lent(Keeper),
-    /// In the host's own sandbox, with these limits that differ from the host's.
+    /// The caller is in the host's sandbox. These are its limits that differ from the host's.
     Shared(Limits),
-    /// Out of the host's reach, for this reason.
+    /// The caller is in another sandbox, which differs in this way.
     Apart(String),
 }
 
@@ -33,14 +34,14 @@ impl Ground {
         Keeper::lent(nursery, at_most_once).map(Kind::Lent).map(Self)
     }
 
-    /// The ground of this process, as far as it can be read from here. `None` is a process of a pid
-    /// namespace that this one cannot see into.
+    /// The ground of the process `pid`, as far as it can be read from here. `None` stands for a
+    /// process in a pid namespace that the host cannot see.
     pub fn of_process(pid: Option<i32>) -> Self {
         Self(processes::compare_with(pid).map_or_else(Kind::Apart, Kind::Shared))
     }
 }
 
-/// The keeper program for a job of this caller, and the limits that it must take on.
+/// Returns the keeper program for a job of this caller, and the limits that the job must be given.
 pub(super) fn choose<'a>(
     caller: &'a Caller,
     own: &'a Keeper,

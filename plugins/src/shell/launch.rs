@@ -42,7 +42,8 @@ pub(super) async fn run(
         let program = keeper.clone();
         let spawning = tokio::task::spawn_blocking(move || {
             let spawned = spawn(&program, &files, launch);
-            // Without it the job runs all the same, and a restart says what is missing.
+            // If saving fails, the job still runs, and a later restart reports that its options are
+            // missing.
             let _ = recipe.map(|recipe| recipe.save(&files.0, clocks));
             spawned
         })
@@ -58,7 +59,8 @@ pub(super) async fn run(
     };
     let ending = Follower::of_new_keeper(cx, grace).follow(connect).await;
     if ending.never_ran && ending.stop_confirmed.is_some() && !is_held {
-        // The launch hung until it was cancelled. If that was the nursery's fault, the next would too.
+        // The launch hung until it was cancelled. If the nursery is stuck, the next launch would
+        // hang too.
         keeper.retire_nursery();
     }
     Ok(ending)

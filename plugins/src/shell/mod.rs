@@ -99,7 +99,7 @@ impl Shell {
         Self { remotes, ..self }
     }
 
-    /// Has keepers search for a job's processes, as on macOS, and not adopt them.
+    /// Makes keepers search for a job's processes, as they do on macOS, and not adopt them.
     #[doc(hidden)]
     pub fn process_groups_only(self) -> Self {
         Self { groups_only: true, ..self }

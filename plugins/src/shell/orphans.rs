@@ -1,8 +1,9 @@
 //! Stopping a job's processes without its keeper's help.
 //!
-//! All that there is to go by is the job's record and a variable in its processes. Both also lead
-//! to the processes from a copy of the state directory, and a recorded id can be of another boot or
-//! another pid namespace. So nothing is signalled until the processes are known to be ours.
+//! The processes are found through the job's record and a variable in their environment. Neither is
+//! proof. A copy of the state directory leads to the original's processes, and a recorded pid can
+//! belong to another boot or another pid namespace. So nothing is signalled until the processes are
+//! known to be ours.
 
 use std::{
     thread,
@@ -29,7 +30,7 @@ pub(super) struct Stopped {
     pub(super) found_any: bool,
     /// The processes that are still there.
     pub(super) survivors: Vec<Leftover>,
-    /// Why they were left alone, or why there may be others.
+    /// Why the survivors were left alone, or why there may be others.
     caveat: Option<String>,
 }
 
@@ -97,14 +98,14 @@ pub(super) fn leftover(pid: u32, command: &str) -> Leftover {
     Leftover::new(pid, text::one_line(command, 120))
 }
 
-/// Signals those whose ids still name them.
+/// Signals each of these processes, unless its pid has been reused.
 pub(super) fn signal<'a>(which_ones: impl IntoIterator<Item = &'a Process>, which: Order) {
     for process in which_ones.into_iter().filter(|process| process.exists()) {
         processes::tell(process.pid, which);
     }
 }
 
-/// The living processes of the job. `known` were its members at the last look.
+/// The living processes of the job. `known` lists those that the last census found.
 fn members<'a>(
     census: &'a Census,
     job: JobId,
@@ -135,8 +136,9 @@ fn members<'a>(
     census.table.family(roots)
 }
 
-/// Whether the record was made in another directory. Keepers of the first release do not note their
-/// directory, but one that is alive shows that it holds some other lock of this job.
+/// Whether this state directory is a copy, which is so if the job's record was written in another
+/// directory. Keepers of the first release do not record their directory. For those, the sign of a
+/// copy is a living keeper that holds a lock file of this job other than ours.
 fn is_copy(
     census: &Census,
     files: &JobFiles,
@@ -153,7 +155,7 @@ fn is_copy(
         .any(|it| processes::has_path_open(it.pid, &format!("/{job}/lock")))
 }
 
-/// Words for a job of which nothing was found, if that does not prove it gone.
+/// A warning for a job of which no process was found, if its processes could be hidden from us.
 fn out_of_sight(main: MainProcess) -> Option<String> {
     let is_in_sight =
         !CAN.leave_orphans || main.started.is_some() && processes::can_see(main.namespace);

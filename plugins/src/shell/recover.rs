@@ -70,12 +70,14 @@ pub(super) enum Fate {
 /// Blocks: if the keeper is gone without a record, this stops what remains of the job.
 ///
 /// `may_be_unstarted` says that the job was launched since the machine started, and was not seen to
-/// run. A keeper's files are not synced, so after a restart of the machine their absence proves nothing.
+/// run. Only then do missing files prove that it never ran: a keeper does not sync its files, so a
+/// restart of the machine can lose them.
 pub(super) fn fate(files: &JobFiles, job: JobId, may_be_unstarted: bool) -> Fate {
     if files.is_start_forbidden() {
         return Fate::NeverStarted;
     }
-    // The lock first. A keeper records the ending before it lets go, so the record is then final.
+    // Check the lock first. A keeper records the ending before it releases the lock, so if the lock
+    // is free, the record is final.
     let why = match (files.keeper_lives(), files.exit()) {
         (_, Ok(Some(exit))) => return Fate::Ended(exit),
         (Ok(false), Ok(None)) if may_be_unstarted && files.forbid_start() => {
@@ -112,7 +114,7 @@ impl Recoverer for Shell {
             }
             Fate::NeverStarted => Recovery::Ended(Ending::never_started(NEVER_STARTED)),
             Fate::Lost(why) => Recovery::Lost(why),
-            // Following an ended job posts the notices that no host was there for.
+            // If the job has ended with notices that no host has posted, following it posts them.
             Fate::MayRun | Fate::Ended(_) => {
                 let spec = Follower::spec(Spec::new(KIND), takes_input, grace);
                 Recovery::Resume(Work::new(spec, async move |cx| {
@@ -140,7 +142,8 @@ impl Recoverer for Shell {
             Err(_) => return Ok(orphans::stop(&files, job.id, &[]).found_any),
         };
         keeper.set_read_timeout(Some(WAKE_PERIOD))?;
-        // The keeper exits, which closes this, when they are gone. It may be doing so already.
+        // The keeper exits when the leftovers are gone, which closes this connection. It may be
+        // exiting already, so a failed write is no error.
         let _ = keeper.write_all(&wire::line(&Request::Stop { cause: Cause::Cancel })?);
         let grace = Recipe::read(directory).ok().and_then(|it| it.grace()).unwrap_or(GRACE);
         let asked = Instant::now();

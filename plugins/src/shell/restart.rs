@@ -16,13 +16,13 @@ use crate::unset;
 
 const FILE: &str = "options.json";
 
-/// A job's input to the `shell` tool, with no variable's value in it.
+/// A job's input to the `shell` tool, without the values of its variables.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Recipe {
     input: Map<String, Value>,
-    /// The variables that were set to something else than its caller had.
+    /// The names of the variables that the job did not simply inherit from its caller.
     variables: Vec<String>,
-    /// Where it ran, exactly. The job's own record holds only text.
+    /// The exact directory that the job ran in. The job's record holds only a lossy UTF-8 form.
     #[serde(default)]
     directory: Option<OsText>,
 }
@@ -71,11 +71,12 @@ impl Recipe {
     }
 }
 
-/// A background call that stops `job`, as the session `by`, and runs its command again with the same
-/// directory, name and options. Make it in that job's session, with the new caller.
+/// Builds a background call that stops `job` and runs its command again, with the same directory,
+/// name and options. The stop is credited to the session `by`. Set the call's caller, and make the
+/// call in the session of `job`.
 ///
-/// It is a call of the `shell` tool like any other, so the same permission rules judge it. No variable's
-/// value is ever stored, so `env` must give those that the job was given.
+/// It is an ordinary call of the `shell` tool, so the usual permission rules apply. The values of
+/// variables are never stored, so `env` must supply each variable that the job was given.
 pub fn restart(job: &Job, by: SessionId, env: BTreeMap<String, OsText>) -> Result<Call, Error> {
     let refuse = |why: &str| Error::Conflict(format!("cannot restart {}: {why}", job.id));
     if job.command.is_none() {
@@ -93,7 +94,8 @@ pub fn restart(job: &Job, by: SessionId, env: BTreeMap<String, OsText>) -> Resul
             variables.join(", ")
         )));
     }
-    // What a job has waited for once, it need not wait for again.
+    // If the jobs in `after` have already succeeded for the old job, the new one does not wait for
+    // them.
     if !job.never_ran && job.waits_for.as_ref().is_none_or(|it| it.reason.is_some()) {
         input.remove("after");
     }

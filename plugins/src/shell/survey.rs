@@ -1,4 +1,4 @@
-//! What must be looked up before a launch, where the job is to run.
+//! The checks before a launch that must be made where the job will run.
 
 use std::{ffi::OsString, path::PathBuf};
 
@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::watcher;
 
-/// The questions. A lent nursery answers them for its caller, who may see other files and ports.
+/// What to look up. If the caller has lent a nursery, that does the lookup, since the caller may
+/// see other files and ports than the host.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Survey {
     pub(super) directory: OsText,
@@ -19,9 +20,9 @@ pub(super) struct Survey {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Findings {
-    /// With no symbolic link in it.
+    /// The job's directory, with symbolic links resolved.
     pub(super) directory: OsText,
-    /// Whether `PWD` is a way to spell that.
+    /// Whether the caller's `PWD` leads to that directory.
     pub(super) is_pwd_right: bool,
 }
 

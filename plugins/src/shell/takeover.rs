@@ -16,16 +16,16 @@ use super::{
     wire::{Cause, Exit},
 };
 
-/// How often the keeper is woken during that time, since it can be stopped again.
+/// How often a keeper is woken while a stop is pending, since it can be stopped again.
 pub(super) const WAKE_PERIOD: Duration = Duration::from_millis(250);
 
 /// How long a keeper has to carry out a stop, if its job has this `grace` between TERM and KILL. A
-/// working one has recorded an ending a second sooner, even if a process outlives KILL.
+/// healthy keeper records an ending at least a second sooner, even if a process outlives KILL.
 pub(super) fn keeper_patience(grace: Duration) -> Duration {
     grace + GRACE + Duration::from_secs(1)
 }
 
-/// When the runtime may give a stop up: well after the keeper's time, and the host's own after that.
+/// When the runtime may give up on a stop. It leaves time for the keeper, and then for a takeover.
 pub(super) fn stop_deadline(grace: Duration) -> Duration {
     keeper_patience(grace) + 4 * GRACE
 }
@@ -37,8 +37,8 @@ pub(super) fn wake_keeper(files: &JobFiles) {
     }
 }
 
-/// The processes that pass `wanted` and are surely this job's keeper, because they have its very lock
-/// file open. There is one at most, but for the moment in which the nursery forks it.
+/// The processes that pass `wanted` and are certainly this job's keeper, because they have its lock
+/// file open. There is at most one, except while the nursery is forking it.
 fn find_keeper(files: &JobFiles, wanted: fn(&Process) -> bool) -> Vec<Process> {
     if !files.keeper_lives().unwrap_or(false) {
         return Vec::new();
@@ -60,7 +60,8 @@ fn find_keeper(files: &JobFiles, wanted: fn(&Process) -> bool) -> Vec<Process> {
 /// `may_be_unstarted` says that the job was launched since the machine started, and was not seen to run.
 pub(super) fn end_job(files: &JobFiles, job: JobId, cause: Cause, may_be_unstarted: bool) -> Fate {
     let is_unstarted = may_be_unstarted && files.forbid_start();
-    // The keeper comes first. If it has exited just now, the record that is read next says why.
+    // Find the keeper before reading the exit record. If it has just exited, the record is then
+    // there.
     let keeper = find_keeper(files, |_| true);
     if is_unstarted {
         orphans::signal(&keeper, Order::Kill);

@@ -16,7 +16,7 @@ use super::{
 /// How long a keeper has to say hello, or to act on a timeout, before it is woken.
 const LATE: Duration = Duration::from_secs(2);
 
-/// Resolves when the job was asked to stop, and its keeper has had its time for that.
+/// Resolves when the job has been asked to stop, and its keeper has not stopped it in time.
 pub(super) async fn until_stop_is_overdue(
     cx: &Context,
     has_hello: &AtomicBool,

@@ -18,8 +18,8 @@ pub(super) use crate::watcher::InterimNotice;
 
 /// The version of these messages and of the files in a job's directory.
 pub(super) const VERSION: u32 = 1;
-/// The version of a launch that is held. A keeper of the first release refuses it, where it would
-/// have run the job at once.
+/// The version of a launch that is held. A keeper of the first release does not know `is_held` and
+/// would run the job at once, so this version makes it refuse the launch.
 pub(super) const HELD_VERSION: u32 = 2;
 
 const NEEDS_STDIN: &str = "It ended at once. If it was meant to keep running, start it with `stdin` \
@@ -192,7 +192,7 @@ pub(super) struct Exit {
     pub(super) may_need_stdin: bool,
 }
 
-/// Apart from [`Leftover`], so that no change to that can reach the file.
+/// A copy of [`Leftover`], so that a change to that type cannot change the file's format.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct LeftoverRecord {
     pid: u32,

@@ -15,7 +15,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::{Driver, NAME, Turn, TurnLock};
 
 const VERSION: u32 = 1;
-/// A subagent that crashes its host must not do so for ever.
+/// The most times that a subagent is resumed after a crash, in case it is what crashes the host.
 const MAX_ATTEMPTS: u32 = 10;
 
 /// The payload of a subagent's marker.
@@ -69,7 +69,8 @@ impl<D: Driver> Conversation<D> {
         }
     }
 
-    /// A job that had the lock takes it back before any that was queued behind it can.
+    /// Prepares a recovered job. If it had the lock, it takes that back before any job that was
+    /// queued behind it can.
     pub(super) fn recovered(self) -> Self {
         let held =
             self.task.has_begun.then(|| self.turn_lock.clone().try_lock_owned().ok()).flatten();
@@ -97,7 +98,8 @@ impl<D: Driver> Conversation<D> {
                     self.driver.interrupt(&self.child).await;
                 }
             };
-            // This comes before the lock passes on, since the runtime spares a session that another job uses.
+            // Cancel the child's jobs before the lock passes on, because the runtime spares a
+            // session that another job is using.
             if tokio::join!(child.cancel_all(), interrupt).0.is_err() {
                 ending.stop_confirmed = ending.stop_confirmed.map(|_| false);
             }
@@ -152,7 +154,8 @@ impl<D: Driver> Conversation<D> {
             notices = batch.to_vec();
             answer = self.driver.run_turn(turn(None, notices.clone())).await?;
         }
-        // A job that was cancelled or lost does not wake the child, whose answer may count on it.
+        // The notice of a cancelled or lost job does not wake the child, but the child's answer may
+        // depend on that job.
         let (unseen, receipt) = patiently(|| child.claim_pending()).await?;
         if !unseen.is_empty() {
             answer += "\n\n[The subagent answered before it saw this:]";

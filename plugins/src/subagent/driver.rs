@@ -28,7 +28,8 @@ pub trait Driver: Send + Sync + 'static {
 pub struct Turn {
     /// The child session.
     pub session: Session,
-    /// The subagent's job. Keep it with the prompt, to know that again after a restart.
+    /// The subagent's job. Store it with the prompt, so that you can recognise the prompt after a
+    /// restart.
     pub job: JobId,
     /// The parent's prompt, on a job's first turn.
     pub prompt: Option<String>,

@@ -27,12 +27,13 @@ impl Settings {
         termios::tcgetattr(io::stdin()).ok().map(Self)
     }
 
-    /// Whether another process has had this key arrive at once.
+    /// Whether another process has set this key to arrive at once.
     pub fn passes(&self, key: u8) -> bool {
         self.0.special_codes[SpecialCodeIndex::VEOL] == key
     }
 
-    /// These, with `key` arriving at once. With `each_key` all do, and none is echoed.
+    /// These settings, changed so that `key` arrives at once. With `each_key` all keys do, and none
+    /// is echoed.
     pub fn passing(&self, key: u8, each_key: bool) -> Self {
         let mut ours = self.0.clone();
         // As a second end of line, it arrives at once while line editing stays on.
@@ -45,7 +46,7 @@ impl Settings {
         Self(ours)
     }
 
-    /// These, with every key and every byte of output passing unchanged.
+    /// These settings, changed so that every key and every byte of output passes unchanged.
     pub fn raw(&self, key: u8) -> Self {
         let mut raw = self.0.clone();
         raw.make_raw();
@@ -57,7 +58,7 @@ impl Settings {
         Self(raw)
     }
 
-    /// Puts them in force.
+    /// Applies the settings to the terminal.
     pub fn apply(&self) -> io::Result<()> {
         Ok(termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.0)?)
     }
@@ -103,7 +104,7 @@ pub fn write_all(out: Out, mut bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Reads stdin in the same way.
+/// Reads stdin. It waits even if another process has made stdin non-blocking.
 pub fn read(buffer: &mut [u8]) -> io::Result<usize> {
     let source = stdio::stdin();
     loop {

@@ -21,10 +21,10 @@ use super::{
 };
 use crate::DAEMON_NAME;
 
-/// Starts a daemon without the `unset` variables. Gives its stderr, which does not block, and which it
-/// closes once it is ready.
+/// Starts a daemon without the `unset` variables. Returns the daemon's stderr, which is
+/// non-blocking. The daemon closes it once it is ready.
 ///
-/// Its stdin is the start lock, which so stays held if this process dies first.
+/// The daemon's stdin is the start lock, so the lock stays held even if this process dies first.
 pub fn start(
     program: &Path,
     arguments: &[OsString],
@@ -45,11 +45,10 @@ pub fn start(
     Ok(stderr)
 }
 
-/// Has stderr reach whoever [started](start) this process. Here it does from the first.
+/// Connects stderr to whoever [started](start) this process. On Unix it is connected already.
 pub fn greet_starter() {}
 
-/// Makes this process fit to host other people's jobs. Call it before any thread starts and any
-/// file is opened.
+/// Prepares this process to host jobs. Call it before any thread starts and any file is opened.
 ///
 /// It sheds inherited signal settings, raises the limit on open files, and marks the process so that
 /// cancelling a job that happened to start it spares it. With `detach` it also leaves its starter's
@@ -66,7 +65,8 @@ pub fn settle_in(detach: bool) -> io::Result<()> {
     own::raise_open_files();
     if detach {
         own::close_inherited();
-        // It fails only for a process that leads its own group, and so is apart already.
+        // It fails only if this process leads its own group, in which case it has left its
+        // starter's already.
         let _ = rustix::process::setsid();
         env::set_current_dir("/")?;
         if !is_portable() && matches!(own::fork()?, Forked::Parent) {
@@ -87,13 +87,14 @@ pub fn redirect_stderr(log: Option<File>) -> io::Result<()> {
     Ok(rustix::stdio::dup2_stderr(log.as_fd())?)
 }
 
-/// Keeps the keys of this process's terminal from reaching the command.
+/// Puts the command in its own process group, so that Ctrl-C on this terminal does not reach it.
 pub fn set_apart(command: &mut Command) -> &mut Command {
     command.process_group(0)
 }
 
-/// Has the command take this process's place, under this process's name. It returns only if that
-/// fails. One that `detaches` goes on in the background.
+/// Replaces this process with the command, and returns only if that fails. With `keeps_name`, the
+/// command gets this process's name. Whether it `detaches` into the background matters only on
+/// Windows.
 pub fn hand_over(command: &mut Command, keeps_name: bool, _detaches: bool) -> io::Error {
     if let Some(name) = env::args_os().next().filter(|_| keeps_name) {
         command.arg0(name);

@@ -18,7 +18,7 @@ pub struct SocketFile {
     inode: u64,
 }
 
-/// Where a server takes this user's connections.
+/// The server's listener, which only this user can connect to.
 pub struct Door(UnixListener);
 
 impl Door {

@@ -38,7 +38,7 @@ pub fn private_file() -> OpenOptions {
     options
 }
 
-/// The same, for a script.
+/// Like [`private_file`], but the file is executable.
 pub fn private_script() -> OpenOptions {
     let mut options = private_file();
     options.mode(0o700);
@@ -88,12 +88,12 @@ fn denied(why: String) -> io::Error {
     io::Error::new(io::ErrorKind::PermissionDenied, why)
 }
 
-/// That of the file at a path.
+/// The identity of the file at a path.
 pub fn identity(path: &Path) -> io::Result<Identity> {
     fs::metadata(path).map(|file| (file.dev(), file.ino()))
 }
 
-/// That of an open file.
+/// The identity of an open file.
 pub fn identity_of(file: &File) -> io::Result<Identity> {
     file.metadata().map(|file| (file.dev(), file.ino()))
 }
@@ -120,23 +120,23 @@ pub fn lock(file: &File) -> io::Result<()> {
     file.lock()
 }
 
-/// Takes it if it is free.
+/// Takes a file's lock if it is free.
 pub fn try_lock(file: &File) -> Result<(), TryLockError> {
     file.try_lock()
 }
 
-/// Takes a share in it, if nobody has the whole.
+/// Takes a shared lock, unless someone holds the exclusive one.
 pub fn try_lock_shared(file: &File) -> Result<(), TryLockError> {
     file.try_lock_shared()
 }
 
-/// Gives it up.
+/// Releases a file's lock.
 pub fn unlock(file: &File) {
     let _ = file.unlock();
 }
 
-/// What is locked while a directory's daemon starts. It is the directory itself, so it needs no room
-/// and no right to write.
+/// Opens the file that is locked while a directory's daemon starts. On Unix it is the directory
+/// itself, which needs neither disk space nor write permission.
 pub fn start_lock(directory: &Path) -> io::Result<File> {
     File::open(directory)
 }
@@ -148,7 +148,7 @@ pub fn create_held(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// Whether such a file is still held.
+/// Whether a file from [`create_held`] is still held.
 pub fn is_held(path: &Path) -> io::Result<bool> {
     match File::open(path)?.try_lock_shared() {
         Ok(()) => Ok(false),
@@ -157,22 +157,22 @@ pub fn is_held(path: &Path) -> io::Result<bool> {
     }
 }
 
-/// A directory that is found wherever it is moved.
+/// An open directory, which stays usable if it is moved.
 #[derive(Debug)]
 pub struct Directory(pub(super) OwnedFd);
 
 impl Directory {
-    /// The one that is at this path now.
+    /// Opens the directory at this path.
     pub fn open(path: &Path) -> io::Result<Self> {
         File::open(path).map(|directory| Self(directory.into()))
     }
 
-    /// Makes it this process's own.
+    /// Makes it this process's working directory.
     pub fn enter(&self) -> io::Result<()> {
         Ok(rustix::process::fchdir(&self.0)?)
     }
 
-    /// Opens a private file in it, to add to that.
+    /// Opens a private file in the directory for appending.
     pub fn append_to(&self, name: &str) -> io::Result<File> {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND | OFlags::CLOEXEC;
         Ok(openat(&self.0, name, flags, Mode::RUSR | Mode::WUSR)?.into())

@@ -29,17 +29,19 @@ pub struct Group {
 }
 
 impl Group {
-    /// Starts the command in a new group. Tell that nothing once the child has been waited for, since
-    /// its id may then be another's.
+    /// Starts the command in a new group. Do not signal the group after the child has been waited
+    /// for, since its id may have been reused.
     pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
         let child = command.process_group(0).spawn()?;
         Ok((Self { id: id_of(&child), guard: None }, child))
     }
 
-    /// Starts it in a group that never outlives this process, or [`end`](Self::end).
+    /// Starts the command in a group that is killed when this process exits, or at
+    /// [`end`](Self::end).
     pub fn spawn_tied(command: &mut Command) -> io::Result<(Self, Child)> {
-        // The guard leads the group, and kills it when its input closes. The kernel closes that even
-        // if we are killed, and the group takes in what a launcher such as npx starts.
+        // A guard process leads the group, and kills it when the guard's stdin closes. The kernel
+        // closes that even if we are killed. The group includes whatever a launcher such as npx
+        // starts.
         let mut guard = Command::new("/bin/sh");
         guard.args(["-c", "trap '' HUP INT TERM; read _; kill -s KILL 0"]).process_group(0);
         let guard =
@@ -49,7 +51,7 @@ impl Group {
         Ok((Self { id, guard: Some(guard) }, child))
     }
 
-    /// Tells all its processes.
+    /// Signals all the processes in the group.
     pub fn tell(&self, order: Order) {
         let _ = self.id.map(|group| kill_process_group(group, signal(order)));
     }
@@ -74,12 +76,12 @@ impl Backlog {
     /// A write of up to this many bytes lands whole.
     pub const PIECE: usize = libc::PIPE_BUF;
 
-    /// That of this pipe. It holds the pipe open.
+    /// Watches this pipe, and holds it open.
     pub fn of(stdin: &ChildStdin) -> io::Result<Self> {
         stdin.as_fd().try_clone_to_owned().map(Self)
     }
 
-    /// Zero where that cannot be told.
+    /// The number of unread bytes, or zero if the system cannot tell.
     pub fn bytes(&self) -> u64 {
         rustix::io::ioctl_fionread(&self.0).unwrap_or(0)
     }

@@ -28,7 +28,7 @@ pub type Pipe = File;
 /// The keeper's ends of stdout, stderr and stdin, and the terminal.
 type Ends = (Pipe, Option<Pipe>, Option<Pipe>, Option<Terminal>);
 
-/// Starts the job, whose exit then rings the wakeups. If it succeeds, the keeper is back at `home`.
+/// Starts the job, and returns to the directory `home`. The job's exit will ring the wakeups.
 pub fn start(job: Program, home: &Directory, _: &Wakeups) -> Result<Started, NotStarted> {
     let way = if !native::sees_own_processes() {
         Way::Group
@@ -108,17 +108,18 @@ fn take_foreground(command: &mut Command) {
     unsafe { command.pre_exec(claim) };
 }
 
-/// Has a pipe hold this much, if it can.
+/// Tries to make a pipe hold this many bytes.
 pub fn widen(pipe: &Pipe, bytes: usize) {
     native::widen_pipe(pipe, bytes);
 }
 
-/// Has the disk keep this much room past a file's end, if it can. Zero gives back what is unused.
+/// Tries to reserve this much disk space past a file's end. Zero frees what is reserved and unused.
 pub fn set_aside(file: &std::path::Path, bytes: u64) {
     let _ = File::options().write(true).open(file).and_then(|file| native::set_aside(&file, bytes));
 }
 
-/// Whether output that the job has written is still on its way to an empty pipe. Here none ever is.
+/// Whether the job has written output that has not reached the pipe yet. On Unix that never
+/// happens.
 pub fn is_arriving(_: &Pipe) -> bool {
     false
 }
@@ -142,7 +143,7 @@ impl Terminal {
         Ok((master, Self(slave.into()), name))
     }
 
-    /// The job is told of a change.
+    /// Sets the size. If it has changed, the job gets SIGWINCH.
     pub fn resize(&self, rows: u16, columns: u16) {
         let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
         let _ = termios::tcsetwinsize(&self.0, size);

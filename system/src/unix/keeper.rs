@@ -1,4 +1,4 @@
-//! Having keepers started, by a nursery of the host's own or by one that a client lends.
+//! Starts keepers, through the host's own nursery or through one that a client has lent.
 
 use std::{
     fs::File,
@@ -45,7 +45,8 @@ pub struct Asked {
     pub sent: usize,
 }
 
-/// A descriptor in transit keeps its lock, so the keeper counts as alive from here on.
+/// Sends the launch, and passes the descriptors to `send`. A descriptor in transit keeps its lock,
+/// so the keeper counts as alive from here on.
 fn ask(
     launch: &[u8],
     lock: &File,
@@ -59,16 +60,17 @@ fn ask(
     Ok(Asked { stream, sent })
 }
 
-/// A host's own source of keepers. Its process starts with the first of them, and exits with this.
+/// A host's own source of keepers. Its process starts with the first keeper, and exits when this is
+/// dropped.
 #[derive(Debug)]
 pub struct Nursery {
     program: PathBuf,
-    /// The way to it, and the host's authority when it was started.
+    /// The connection to its process, and the host's credentials when that process was started.
     running: Mutex<Option<(Stream, String)>>,
 }
 
 impl Nursery {
-    /// One that runs `program`.
+    /// A nursery that will run `program`.
     pub fn new(program: PathBuf) -> Self {
         Self { program, running: Mutex::default() }
     }
@@ -78,7 +80,7 @@ impl Nursery {
         &self.program
     }
 
-    /// Has a keeper started for the job with this held lock and this directory. Blocks.
+    /// Starts a keeper for the job with this held lock and this directory. Blocks.
     pub fn start_keeper(&self, launch: &[u8], lock: &File, directory: &Path) -> io::Result<Asked> {
         ask(launch, lock, directory, |descriptors| {
             let (mut running, authority) = (self.running.lock(), native::authority());
@@ -90,7 +92,8 @@ impl Nursery {
             let (ours, theirs) = Stream::pair()?;
             request(&ours, order::FORK, descriptors)?;
             let child = nursery::command(&self.program, theirs.into(), &[])?.spawn()?;
-            // It has its first request and will run that job, so a failure here must not say otherwise.
+            // The nursery has its first request and will run that job, so a failure here must not
+            // be reported as a failed launch.
             let _ =
                 thread::Builder::new().name("outlast-reaper".into()).spawn(move || tend(&child));
             *running = Some((ours, authority));
@@ -98,7 +101,8 @@ impl Nursery {
         })
     }
 
-    /// Has the next keeper come from a new process. The old one exits when it has served its requests.
+    /// Makes the next keeper come from a new process. The old one exits when it has served its
+    /// requests.
     pub fn retire(&self) {
         self.running.try_lock().and_then(|mut running| running.take());
     }
@@ -122,15 +126,16 @@ pub struct Lent {
 }
 
 impl Lent {
-    /// The one at the other end of `orders`. If the call launches a job `at_most_once`, the nursery
-    /// itself becomes its keeper.
+    /// The nursery at the other end of `orders`. If the call launches a job `at_most_once`, the
+    /// nursery itself becomes that job's keeper.
     pub fn new(orders: Stream, at_most_once: bool) -> io::Result<Self> {
         orders.set_nonblocking(false)?;
         orders.set_write_timeout(Some(PATIENCE))?;
         Ok(Self { orders: Some(orders).into(), at_most_once })
     }
 
-    /// A connection on which it answers one question. That blocks, but not for long.
+    /// Opens a connection on which the nursery answers one question. Reads and writes on it time
+    /// out.
     pub fn consult(&self) -> io::Result<Stream> {
         let (ours, theirs) = Stream::pair()?;
         ours.set_read_timeout(Some(PATIENCE))?;
@@ -159,8 +164,8 @@ impl Lent {
 /// Starts `program` as a nursery that takes its orders from a daemon on this connection. Its first keeper
 /// inherits `attached`.
 ///
-/// The process that this gives exits once the nursery has left this process's tree and session, which it
-/// does at once. An exit code other than 0 is the number of an error.
+/// The returned child exits as soon as the nursery has left this process's tree and session. If its
+/// exit code is not 0, that code is an `errno`.
 pub fn lend(program: &Path, orders: Stream, attached: &[Stream]) -> io::Result<Child> {
     orders.set_nonblocking(false)?;
     nursery::command(program, orders.into(), attached)?.arg(LENT).spawn()

@@ -9,7 +9,8 @@ use rustix::{
 
 use crate::{Limits, ResourceLimit};
 
-/// What a process cannot be given afterwards: its file in /proc, and the words for a difference.
+/// The parts of a sandbox, which a running process cannot be moved into. Each has its file in
+/// /proc, and the words that describe a difference.
 const SANDBOX: [(&str, &str); 5] = [
     ("ns/mnt", "other mounts"),
     ("root", "another root directory"),
@@ -20,7 +21,8 @@ const SANDBOX: [(&str, &str); 5] = [
 /// Linux numbers its resource limits from 0.
 const RESOURCES: u32 = 16;
 
-/// The limits of the process `pid` that differ from ours, or else how its sandbox does.
+/// Returns the limits of the process `pid` that differ from ours. If its sandbox differs, the error
+/// says how.
 pub fn compare_with(pid: Option<i32>) -> Result<Limits, String> {
     let pid = pid.and_then(Pid::from_raw).filter(|_| super::native::sees_own_processes());
     let pid = pid.ok_or("another pid namespace")?;
@@ -59,7 +61,8 @@ fn limits(pid: Pid) -> io::Result<Limits> {
     for resource in 0..RESOURCES {
         let (ours, theirs) =
             (resource_limit(0, resource)?, resource_limit(pid.as_raw_pid(), resource)?);
-        // A daemon raises its own soft limit on open files, and a caller says what its job's is.
+        // The soft limit on open files is not compared: the daemon raises its own, and the caller
+        // reports the job's separately.
         let is_same = ours.hard == theirs.hard
             && (ours.soft == theirs.soft || u64::from(resource) == libc::RLIMIT_NOFILE as u64);
         resources.extend((!is_same).then_some(theirs));

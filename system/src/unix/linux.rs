@@ -44,7 +44,7 @@ pub(super) fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }
 
-/// A refusal, or a file that is no pipe, only costs speed.
+/// Errors are ignored, since a narrow pipe is only slower.
 pub(super) fn widen_pipe(pipe: &File, bytes: usize) {
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
 }
@@ -54,11 +54,11 @@ pub(super) fn set_aside(file: &File, bytes: u64) -> io::Result<()> {
     if bytes > 0 && rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, length, bytes).is_ok() {
         return Ok(());
     }
-    // After a failure too, which may have taken the last of the disk's room.
+    // Free the reserved space. Do so after a failure too, which may have filled the disk.
     file.set_len(length)
 }
 
-/// What a child of this thread would inherit that decides what it may do, and how it makes files.
+/// The credentials, restrictions and umask that a child of this thread would inherit.
 pub(super) fn authority() -> String {
     let fields = ["Umask", "Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp"];
     let status = fs::read("/proc/thread-self/status").unwrap_or_default();
@@ -87,7 +87,7 @@ pub(super) fn await_exit(pid: Pid, limit: Option<Duration>) -> Option<bool> {
     rustix::io::retry_on_intr(watch).ok().map(|ready| ready > 0)
 }
 
-/// Tells one start of the machine from another.
+/// An id that changes each time the machine starts.
 pub fn boot_id() -> Option<String> {
     // Only a success is kept, since the read can fail for want of a descriptor.
     static BOOT_ID: OnceLock<String> = OnceLock::new();
@@ -98,10 +98,11 @@ pub fn boot_id() -> Option<String> {
     Some(BOOT_ID.get_or_init(|| id.trim().into()).clone())
 }
 
-/// Whether /proc is there, and of this process's own pid namespace. The ids in any other would send
-/// signals to the wrong processes.
+/// Whether /proc is mounted, and belongs to this process's pid namespace. With the pids of another
+/// namespace, we would signal the wrong processes.
 pub fn sees_own_processes() -> bool {
-    // The last id is the innermost namespace's, so a list of one means that /proc is of that.
+    // The list runs from the namespace of /proc to the process's own, so one id means that they are
+    // the same.
     inner_ids("self").is_some_and(|ids| ids.len() == 1)
 }
 
@@ -113,7 +114,7 @@ fn inner_ids(process: impl std::fmt::Display) -> Option<Vec<i32>> {
     ids.split_whitespace().map(|id| id.parse().ok()).collect()
 }
 
-/// This process's own.
+/// This process's pid namespace.
 pub fn pid_namespace() -> Option<u64> {
     fs::metadata("/proc/self/ns/pid").ok().map(|namespace| namespace.ino())
 }

@@ -50,7 +50,7 @@ pub(super) fn pinned(_: &Path) -> Option<PathBuf> {
     None
 }
 
-/// A process is known by its first argument instead.
+/// Does nothing. On macOS a process is recognised by its first argument.
 pub(super) fn set_name(_: &str) -> io::Result<()> {
     Ok(())
 }
@@ -81,7 +81,7 @@ pub(super) fn await_exit(_: Pid, _: Option<Duration>) -> Option<bool> {
     None
 }
 
-/// Tells one start of the machine from another.
+/// An id that changes each time the machine starts.
 pub fn boot_id() -> Option<String> {
     let (mut id, mut length) = ([0_u8; 64], 64);
     // SAFETY: the kernel writes at most `length` bytes to `id`.
@@ -99,7 +99,7 @@ pub fn sees_own_processes() -> bool {
     info(own).is_some() && unsafe { libc::proc_listallpids(ptr::null_mut(), 0) } > 0
 }
 
-/// There are none.
+/// Always `None`, because macOS has no pid namespaces.
 pub fn pid_namespace() -> Option<u64> {
     None
 }
@@ -131,7 +131,7 @@ pub fn peer_of(socket: &UnixStream) -> Option<i32> {
     (outcome == 0).then_some(pid)
 }
 
-/// Another process's sandbox and limits cannot be read, so it counts as standing where this one does.
+/// Reports no difference, because macOS does not let us read another process's sandbox or limits.
 pub fn compare_with(_: Option<i32>) -> Result<Limits, String> {
     Ok(Limits::default())
 }
@@ -166,7 +166,7 @@ pub(super) fn has_open(pid: i32, file: &Path) -> bool {
     pids(|buffer, size| list(buffer, size) / 4).contains(&pid)
 }
 
-/// Only keepers of the first release need this asked of them, and that ran on Linux alone.
+/// Always `false`. It is needed only for keepers of the first release, which ran on Linux alone.
 pub fn has_path_open(_: i32, _: &str) -> bool {
     false
 }
@@ -215,7 +215,7 @@ pub fn arguments(pid: i32) -> Vec<String> {
     super::own::split_start(&start_of(pid)).0
 }
 
-/// Apple's own programs hide theirs.
+/// A process's environment. Apple's own programs hide theirs.
 pub(crate) fn environment(pid: i32) -> Vec<String> {
     super::own::split_start(&start_of(pid)).1
 }

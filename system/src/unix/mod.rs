@@ -23,9 +23,9 @@ mod wakeups;
 
 use crate::Abilities;
 
-/// The system's name, for people.
+/// The system's name, as users see it.
 pub const NAME: &str = native::NAME;
-/// What it can do.
+/// The features that this system has.
 pub const CAN: Abilities = Abilities {
     lend_keepers: true,
     leave_orphans: true,

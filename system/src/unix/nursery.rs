@@ -39,17 +39,17 @@ use super::{
 };
 use crate::{Charge, Errand, KEEPER_FLAG, KEEPER_NAME};
 
-/// An argument of one that a client starts for its daemon.
+/// The argument that marks a nursery which a client starts and lends to the daemon.
 pub(super) const LENT: &str = "--lent";
-/// An argument of one whose stdout and stderr are the connections of an attached client.
+/// The argument that marks a nursery whose stdout and stderr are an attached client's connections.
 const ATTACHED: &str = "--attached";
 
 /// What a host asks of a nursery. It is one byte, which comes with descriptors.
 pub(super) mod order {
-    /// Start a keeper. With it come a socket to the host, the job's lock, already held, and the job's
-    /// directory, which a host of the first release leaves out.
+    /// Start a keeper. The descriptors are a socket to the host, the job's lock, already held, and
+    /// the job's directory. A host of the first release sends no directory.
     pub(in super::super) const FORK: u8 = 0;
-    /// As `FORK`, but be that keeper, since no order will follow.
+    /// Like `FORK`, but the nursery itself becomes the keeper, since no further order will come.
     pub(in super::super) const BECOME: u8 = 1;
     /// Answer a question on the socket that comes with it.
     pub(in super::super) const SURVEY: u8 = 2;

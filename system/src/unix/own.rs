@@ -97,19 +97,19 @@ pub(super) fn reset_signals() {
     }
 }
 
-/// Reading it changes it for an instant, so call this before other threads create files.
+/// The umask. Reading it changes it for an instant, so call this before other threads create files.
 pub fn umask() -> u32 {
     let mask = set_umask(0o077);
     set_umask(mask);
     mask
 }
 
-/// Closes the files that this process makes from now on to other users. Gives the umask from before.
+/// Makes the files that this process creates from now on private. Returns the previous umask.
 pub fn keep_private() -> u32 {
     set_umask(0o077)
 }
 
-/// Gives the mask from before.
+/// Returns the previous mask.
 #[allow(clippy::useless_conversion, reason = "a mode is 16 bits on some Unixes")]
 pub(super) fn set_umask(mask: u32) -> u32 {
     process::umask(Mode::from_bits_truncate(mask as _)).bits().into()
@@ -131,14 +131,14 @@ pub(super) fn set_open_files(limit: u64) {
     let _ = set(limit).or_else(|_| set(limit.min(10_240)));
 }
 
-/// Each running job takes a descriptor of its host's. Jobs still get the limit from before, since
-/// programs that use `select` break on a higher one.
+/// Raises the limit on open files, because each running job takes one of the host's descriptors.
+/// Jobs still get the original limit, since programs that use `select` break on a higher one.
 pub(super) fn raise_open_files() {
     ORIGINAL_OPEN_FILES.get_or_init(open_files);
     set_open_files(1 << 20);
 }
 
-/// That limit as it was before a daemon raised it.
+/// The soft limit on open files, as it was before the daemon raised it.
 pub fn original_open_files() -> Option<u64> {
     ORIGINAL_OPEN_FILES.get().copied().flatten()
 }

@@ -1,4 +1,4 @@
-//! What this process is told from outside.
+//! The signals that this process receives.
 
 use std::{
     ffi::c_int,

@@ -55,7 +55,7 @@ pub fn daemon_socket(directory: &Path, digest: impl FnOnce() -> String) -> io::R
     if !fits(&socket) {
         socket = short_directory()?.join(digest() + ".sock");
     }
-    // One that was left from a time when others could write here.
+    // Refuse a socket that was planted while other users could write to the directory.
     match socket.metadata().map(|file| file.uid()) {
         Ok(owner) if owner != geteuid().as_raw() => Err(io::Error::other(format!(
             "the socket {} belongs to another user (uid {owner})",
@@ -69,7 +69,7 @@ fn fits(socket: &Path) -> bool {
     socket.as_os_str().as_bytes().len() <= native::MAX_SOCKET_PATH
 }
 
-/// Not `TMPDIR`, which differs from one client to the next.
+/// A private directory with a short path. It ignores `TMPDIR`, which can differ between clients.
 fn short_directory() -> io::Result<PathBuf> {
     let path = PathBuf::from(format!("/tmp/outlast-{}", geteuid().as_raw()));
     files::check_private(&path).map_err(|why| {
@@ -94,8 +94,8 @@ pub fn connect_in(directory: &Path, name: &str) -> io::Result<Stream> {
     Stream::connect(link.path())
 }
 
-/// Connects without waiting, and gives a stream that does not block. A listener that is there, but
-/// behind, gives `WouldBlock`.
+/// Connects without waiting, and returns a non-blocking stream. If the listener's queue is full, it
+/// fails with `WouldBlock`.
 pub fn connect_at_once(socket: &Path) -> io::Result<Stream> {
     let stream = Stream::from(native::new_socket()?);
     stream.set_nonblocking(true)?;
@@ -103,12 +103,12 @@ pub fn connect_at_once(socket: &Path) -> io::Result<Stream> {
     Ok(stream)
 }
 
-/// Takes a path, so that no [`Listener`] ever can. It fails if one has.
+/// Occupies a path, so that no [`Listener`] can ever bind to it. It fails if one already has.
 pub fn bar(path: &Path) -> io::Result<()> {
     File::create_new(path).map(drop)
 }
 
-/// Whether that was done.
+/// Whether the path has been [barred](bar).
 pub fn is_barred(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.is_file())
 }
@@ -124,7 +124,8 @@ pub fn is_hung_up(stream: &Stream) -> bool {
     event::poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
 }
 
-/// Returns once what was written can outlast this process. Here it can at once.
+/// Waits until what was written would survive this process's exit. On Unix there is nothing to wait
+/// for.
 pub fn linger(_: &Stream) {}
 
 /// Something to wait for.
@@ -135,7 +136,8 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    /// That `source` can be read or has a visitor, or that it can be written to.
+    /// Watches for `source` to have data or a new connection (`reads`), or room for data
+    /// (`writes`).
     pub fn new(source: &'a impl AsFd, reads: bool, writes: bool) -> Self {
         let mut wanted = PollFlags::empty();
         wanted.set(PollFlags::IN, reads);

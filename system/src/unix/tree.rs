@@ -21,12 +21,13 @@ pub struct Tree {
     status: Option<Status>,
 }
 
-/// How the processes are known.
+/// How the keeper finds the job's processes.
 pub(super) enum Way {
     /// The keeper adopts every orphan, so they are its descendants.
     Adopt,
-    /// An orphan goes to the system. It is known by its session, by the job's id in its environment, or
-    /// from an earlier look. One that sheds the first two between two looks escapes.
+    /// Orphans are adopted by the system. The keeper recognises one by its session, by the job's id
+    /// in its environment, or from an earlier scan. A process escapes if it is started, changes its
+    /// session, clears its environment and loses its parent, all between two scans.
     Search { job: String, known: Vec<(i32, u64)>, pause: Duration, next_look: Instant },
     /// No process can be seen, as in a sandbox with no /proc, so the job is its process group.
     Group,
@@ -118,7 +119,7 @@ impl Tree {
         Vec::new()
     }
 
-    /// Tells all of them.
+    /// Signals all the job's processes.
     pub fn tell(&mut self, order: Order) {
         match (&self.way, Pid::from_raw(self.main)) {
             (Way::Group, Some(group)) => {

@@ -18,7 +18,7 @@ pub struct Wakeups {
 }
 
 impl Wakeups {
-    /// Starts to listen.
+    /// Installs the signal handlers.
     pub fn catch() -> io::Result<Self> {
         let ((wakeups, writer), terminate) = (UnixStream::pair()?, Arc::default());
         wakeups.set_nonblocking(true)?;
@@ -36,7 +36,7 @@ impl Wakeups {
         Ok(Self { wakeups, terminate })
     }
 
-    /// What can be read once it has rung.
+    /// A socket that becomes readable when a signal has come.
     pub fn bell(&self) -> &UnixStream {
         &self.wakeups
     }

@@ -45,26 +45,26 @@ impl Settings {
         Some(Self { input: mode(io::stdin().as_raw_handle())?, output: mode(handle(Out::Stdout)) })
     }
 
-    /// Whether another process has had this key arrive at once. That leaves no mark here.
+    /// Whether another process has set this key to arrive at once. A console does not record that.
     pub fn passes(&self, _key: u8) -> bool {
         false
     }
 
-    /// These, with every key arriving at once and unechoed if `each_key` is set. Otherwise `key` arrives
-    /// only with the Enter after it.
+    /// These settings, changed so that with `each_key` every key arrives at once and is not echoed.
+    /// Without it, `key` arrives only after Enter.
     pub fn passing(&self, _key: u8, each_key: bool) -> Self {
         let keys =
             self.input & !(ENABLE_LINE_INPUT | ENABLE_ECHO_INPUT) | ENABLE_VIRTUAL_TERMINAL_INPUT;
         Self { input: if each_key { keys } else { self.input }, ..*self }
     }
 
-    /// These, with every key and every byte of output passing unchanged.
+    /// These settings, changed so that every key and every byte of output passes unchanged.
     pub fn raw(&self, key: u8) -> Self {
         let input = self.passing(key, true).input & !ENABLE_PROCESSED_INPUT;
         Self { input, output: self.output.map(|mode| mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING) }
     }
 
-    /// Puts them in force.
+    /// Applies the settings to the console.
     pub fn apply(&self) -> io::Result<()> {
         // SAFETY: as in `mode`.
         let set = |handle, mode| check(unsafe { SetConsoleMode(handle, mode) });

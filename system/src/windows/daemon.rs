@@ -35,14 +35,15 @@ use crate::Signal;
 
 /// Holds the name of the pipe on which a daemon's starter listens.
 const STARTER: &str = "OUTLAST_STARTER";
-/// Holds the id of a process that has handed over, and that of its parent.
+/// The variable that holds the id of a process that has [handed over](hand_over), and its parent's
+/// id.
 const HANDED_OVER: &str = "OUTLAST_HANDED_OVER";
 
-/// Starts a daemon without the `unset` variables. Gives its stderr, which does not block, and which it
-/// closes once it is ready.
+/// Starts a daemon without the `unset` variables. Returns the daemon's stderr, which is
+/// non-blocking. The daemon closes it once it is ready.
 ///
-/// It inherits no handle, or it would hold this process's output open for as long as it runs. So the
-/// start lock stays with this process.
+/// The daemon inherits no handle, or it would hold this process's output open for as long as it
+/// runs. So the start lock stays with this process.
 pub fn start(
     program: &Path,
     arguments: &[OsString],
@@ -60,7 +61,8 @@ pub fn start(
     stderr.set_nonblocking(true).map(|()| stderr)
 }
 
-/// Has stderr reach whoever [started](start) this process, if anyone did so. Call it first in `main`.
+/// Connects stderr to whoever [started](start) this process, if anyone did. Call it first in
+/// `main`.
 pub fn greet_starter() {
     let Some(name) = env::var_os(STARTER) else { return };
     // SAFETY: on Windows any thread may change the environment.
@@ -73,14 +75,14 @@ fn set_stderr(file: File) -> io::Result<()> {
     check(unsafe { SetStdHandle(STD_ERROR_HANDLE, file.into_raw_handle()) })
 }
 
-/// Makes this process fit to host other people's jobs. With `detach` it leaves its starter's directory,
+/// Prepares this process to host jobs. With `detach` it leaves its starter's working directory,
 /// which could not be removed otherwise.
 pub fn settle_in(detach: bool) -> io::Result<()> {
     keep_streams();
     env::var_os("SystemRoot").filter(|_| detach).map_or(Ok(()), env::set_current_dir)
 }
 
-/// Keeps this process's standard streams from children that are not given them.
+/// Stops children from inheriting this process's standard streams unless they are given them.
 fn keep_streams() {
     for handle in
         [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()]
@@ -104,7 +106,8 @@ pub fn redirect_stderr(log: Option<File>) -> io::Result<()> {
     Ok(())
 }
 
-/// Keeps the keys of this process's console from reaching the command, and its streams too.
+/// Keeps Ctrl-C on this console from reaching the command, and this process's streams from being
+/// inherited.
 pub fn set_apart(command: &mut Command) -> &mut Command {
     keep_streams();
     command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW)
@@ -119,7 +122,7 @@ pub fn hand_over(command: &mut Command, _keeps_name: bool, detaches: bool) -> io
     keep_streams();
     command.env(HANDED_OVER, format!("{} {}", process::id(), parent_id()));
     let mut run = || {
-        // The keys reach the command too, and are its to act on.
+        // Ctrl-C and Ctrl-Break reach the command too, so leave it to act on them.
         let _caught = signals::catch(&[Signal::Interrupt, Signal::Quit], &Arc::default())?;
         let mut child = command.spawn()?;
         process::exit(if detaches { 0 } else { child.wait()?.code().unwrap_or(1) })
@@ -129,7 +132,7 @@ pub fn hand_over(command: &mut Command, _keeps_name: bool, detaches: bool) -> io
     error
 }
 
-/// The parent of `parent`, if that has only handed over to this process.
+/// If `parent` only handed over to this process, returns the parent of `parent`.
 pub(super) fn first_parent(parent: u32) -> Option<u32> {
     env::var(HANDED_OVER).ok()?.strip_prefix(&format!("{parent} "))?.parse().ok()
 }

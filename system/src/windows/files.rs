@@ -53,7 +53,7 @@ pub fn private_file() -> OpenOptions {
     options
 }
 
-/// The same, for a script.
+/// Like [`private_file`]. Windows has no executable bit.
 pub fn private_script() -> OpenOptions {
     private_file()
 }
@@ -89,14 +89,14 @@ fn information(file: &File) -> io::Result<BY_HANDLE_FILE_INFORMATION> {
     Ok(found)
 }
 
-/// That of the file at a path.
+/// The identity of the file at a path.
 pub fn identity(path: &Path) -> io::Result<Identity> {
     identity_of(
         &File::options().access_mode(0).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path)?,
     )
 }
 
-/// That of an open file.
+/// The identity of an open file.
 pub fn identity_of(file: &File) -> io::Result<Identity> {
     let it = information(file)?;
     let index = u64::from(it.nFileIndexHigh) << 32 | u64::from(it.nFileIndexLow);
@@ -108,7 +108,7 @@ pub fn is_deleted(file: &File) -> io::Result<bool> {
     Ok(information(file)?.nNumberOfLinks == 0)
 }
 
-/// NTFS journals its directories, and syncing a file commits that journal.
+/// Does nothing. NTFS journals its directories, and syncing a file commits that journal.
 pub fn sync_directory(_: &Path) -> io::Result<()> {
     Ok(())
 }
@@ -146,36 +146,37 @@ pub fn lock(file: &File) -> io::Result<()> {
     Ok(lock_with(file, LOCKFILE_EXCLUSIVE_LOCK)?)
 }
 
-/// Takes it if it is free.
+/// Takes a file's lock if it is free.
 pub fn try_lock(file: &File) -> Result<(), TryLockError> {
     lock_with(file, LOCKFILE_EXCLUSIVE_LOCK | LOCKFILE_FAIL_IMMEDIATELY)
 }
 
-/// Takes a share in it, if nobody has the whole.
+/// Takes a shared lock, unless someone holds the exclusive one.
 pub fn try_lock_shared(file: &File) -> Result<(), TryLockError> {
     lock_with(file, LOCKFILE_FAIL_IMMEDIATELY)
 }
 
-/// Gives it up.
+/// Releases a file's lock.
 pub fn unlock(file: &File) {
     // SAFETY: as in `lock_with`.
     unsafe { UnlockFileEx(file.as_raw_handle(), 0, 1, 0, &mut locked_byte()) };
 }
 
-/// What is locked while a directory's daemon starts.
+/// Opens the file that is locked while a directory's daemon starts.
 pub fn start_lock(directory: &Path) -> io::Result<File> {
     private_file().truncate(false).open(directory.join("starting"))
 }
 
 /// Creates a file that counts as held for as long as any process has this very handle.
 ///
-/// A lock would stay with the process that took it. A refusal to share goes with the handle.
+/// This uses the share mode, which travels with the handle. A lock would stay with the process that
+/// took it.
 pub fn create_held(path: &Path) -> io::Result<File> {
     let shared = FILE_SHARE_READ | FILE_SHARE_DELETE;
     File::options().write(true).create_new(true).share_mode(shared).open(path)
 }
 
-/// Whether such a file is still held.
+/// Whether a file from [`create_held`] is still held.
 pub fn is_held(path: &Path) -> io::Result<bool> {
     match File::options().write(true).open(path) {
         Err(error) if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION.cast_signed()) => {
@@ -185,22 +186,22 @@ pub fn is_held(path: &Path) -> io::Result<bool> {
     }
 }
 
-/// A directory. Windows moves none in which files are open, so its path will do.
+/// A directory. Windows cannot move one in which files are open, so its path is enough.
 #[derive(Debug)]
 pub struct Directory(PathBuf);
 
 impl Directory {
-    /// The one that is at this path now.
+    /// The directory at this path.
     pub fn open(path: &Path) -> io::Result<Self> {
         canonical(path).map(Self)
     }
 
-    /// Makes it this process's own.
+    /// Makes it this process's working directory.
     pub fn enter(&self) -> io::Result<()> {
         env::set_current_dir(&self.0)
     }
 
-    /// Opens a private file in it, to add to that.
+    /// Opens a private file in the directory for appending.
     pub fn append_to(&self, name: &str) -> io::Result<File> {
         private_file().append(true).open(self.0.join(name))
     }

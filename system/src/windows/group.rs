@@ -18,7 +18,8 @@ pub fn is_no_program(error: &io::Error) -> bool {
     error.raw_os_error() == Some(ERROR_BAD_EXE_FORMAT.cast_signed())
 }
 
-/// A Job Object. What its first process starts in the instant before it has joined is not in it.
+/// A Job Object. The first process joins just after it starts, so a child that it starts in that
+/// instant is not in the group.
 pub struct Group(JobObject);
 
 impl Group {
@@ -27,7 +28,8 @@ impl Group {
         Self(JobObject::new(false)?).take_in(command)
     }
 
-    /// Starts it in a group that never outlives this process, or [`end`](Self::end).
+    /// Starts the command in a group that is killed when this process exits, or at
+    /// [`end`](Self::end).
     pub fn spawn_tied(command: &mut Command) -> io::Result<(Self, Child)> {
         Self(JobObject::new(true)?).take_in(command)
     }
@@ -39,7 +41,7 @@ impl Group {
         Ok((self, child))
     }
 
-    /// Tells all its processes. There is no gentle way.
+    /// Signals all the processes in the group. Windows can only kill them.
     pub fn tell(&self, order: Order) {
         if order != Order::Continue {
             self.0.kill();
@@ -57,12 +59,12 @@ impl Backlog {
     /// A write of up to this many bytes lands whole.
     pub const PIECE: usize = 4096;
 
-    /// That of this pipe.
+    /// Watches this pipe.
     pub fn of(_: &ChildStdin) -> io::Result<Self> {
         Ok(Self)
     }
 
-    /// Zero where that cannot be told, as here.
+    /// Always zero, because Windows cannot tell.
     pub fn bytes(&self) -> u64 {
         0
     }

@@ -59,7 +59,8 @@ pub fn start(
         arguments: &job.arguments,
         env: job.env,
         cwd: Some(&job.cwd),
-        // A group of its own can be sent Ctrl-Break, and is deaf to Ctrl-C, which a terminal must pass.
+        // A process in a new group can be sent Ctrl-Break, but ignores Ctrl-C. A job on a terminal
+        // needs Ctrl-C, so it gets no new group.
         flags: if ends.terminal.is_none() { CREATE_NEW_PROCESS_GROUP } else { 0 },
         streams: ends.theirs.as_ref().map(|streams| streams.each_ref()),
         job: Some(&object),
@@ -79,7 +80,7 @@ pub fn start(
     Ok(Started { tree, stdout, stderr, stdin, terminal })
 }
 
-/// By the job's own `PATH`, and with any of the endings in `PATHEXT`.
+/// Finds the program on the job's own `PATH`, with any of the extensions in `PATHEXT`.
 fn find(job: &Program) -> io::Result<PathBuf> {
     let path = job.env.iter().rfind(|(name, _)| is_same_variable(name, OsStr::new("PATH")));
     let found = which::which_in(&job.program, path.map(|(_, path)| path), &job.cwd);
@@ -120,10 +121,10 @@ impl Ends {
     }
 }
 
-/// A pipe's size is fixed when it is made.
+/// Does nothing, because a pipe's size is fixed when it is made.
 pub fn widen(_: &Pipe, _bytes: usize) {}
 
-/// NTFS does that by itself.
+/// Does nothing, because NTFS reserves space by itself.
 pub fn set_aside(_file: &Path, _bytes: u64) {}
 
 /// Whether output that the job has written is still on its way to an empty pipe. It passes through
@@ -158,7 +159,7 @@ impl Terminal {
         }
     }
 
-    /// The job is told of a change.
+    /// Sets the size, and tells the job if it has changed.
     pub fn resize(&self, rows: u16, columns: u16) {
         // SAFETY: the console is never closed.
         unsafe { ResizePseudoConsole(self.0, size(rows, columns)) };
@@ -217,7 +218,7 @@ impl Tree {
         }
     }
 
-    /// The system keeps track by itself.
+    /// Always `None`, because the Job Object tracks the processes.
     pub fn next_look(&self) -> Option<Instant> {
         None
     }
@@ -236,7 +237,8 @@ impl Tree {
         members.into_iter().take(most).map(name).collect()
     }
 
-    /// Tells all of them. The nearest thing to TERM is Ctrl-Break, and one that cannot get that is killed.
+    /// Signals all the job's processes. Ctrl-Break stands in for TERM. If that cannot be sent, they
+    /// are killed.
     pub fn tell(&mut self, order: Order) {
         // SAFETY: it has no preconditions. The keeper shares the console, and lets the event pass.
         let send = || unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, self.id) } != 0;
@@ -255,7 +257,7 @@ pub struct Wakeups {
 }
 
 impl Wakeups {
-    /// Starts to listen.
+    /// Installs the signal handlers.
     pub fn catch() -> io::Result<Self> {
         let ((bell, ringer), terminate) = (Stream::pair()?, Arc::<AtomicBool>::default());
         bell.set_nonblocking(true)?;
@@ -271,7 +273,7 @@ impl Wakeups {
         Ok(wakeups)
     }
 
-    /// What can be read once it has rung.
+    /// A stream that becomes readable when a wakeup has come.
     pub fn bell(&self) -> &Stream {
         &self.bell
     }

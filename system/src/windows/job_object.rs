@@ -18,8 +18,8 @@ use super::{check, own};
 pub(super) struct JobObject(pub(super) OwnedHandle);
 
 impl JobObject {
-    /// If it `is_tied`, its processes die when this is dropped or this process dies. One that asks to
-    /// leave may, as a daemon that a job starts does.
+    /// With `is_tied`, its processes die when this is dropped or this process dies. A process may
+    /// ask to leave it, as a daemon that a job starts does.
     pub(super) fn new(is_tied: bool) -> io::Result<Self> {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         let tie = if is_tied { JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE } else { 0 };

@@ -1,4 +1,4 @@
-//! Having keepers started. There is no fork, so each is a new start of the keeper's program.
+//! Starts keepers. Windows has no fork, so the keeper's program is started anew for each.
 
 use std::{
     convert::Infallible,
@@ -57,7 +57,7 @@ pub struct Asked {
 pub struct Nursery(PathBuf);
 
 impl Nursery {
-    /// One that runs `program`.
+    /// A nursery that will run `program`.
     pub fn new(program: PathBuf) -> Self {
         Self(program)
     }
@@ -67,7 +67,7 @@ impl Nursery {
         &self.0
     }
 
-    /// Has a keeper started for the job with this held lock. Blocks.
+    /// Starts a keeper for the job with this held lock. Blocks.
     pub fn start_keeper(
         &self,
         _launch: &[u8],
@@ -80,8 +80,9 @@ impl Nursery {
         let stream = pipe::await_client(server, PATIENCE)?;
         let keeper = transport::client_of(&stream).ok_or(io::ErrorKind::BrokenPipe)?;
         let keeper = processes::open(keeper.cast_unsigned(), PROCESS_DUP_HANDLE)?;
-        // Inheriting would hand the lock to whatever else the host starts just then. The keeper need
-        // not know this handle, and does nothing before it has the launch.
+        // The handle is duplicated into the keeper, because an inheritable one would also go to any
+        // other child that the host starts just then. The keeper need not know the handle, and does
+        // nothing before it has the launch.
         // SAFETY: all three handles are open, and only `theirs` is written.
         check(unsafe {
             let (own, lock, mut theirs) =
@@ -122,7 +123,8 @@ pub fn run_if_requested(run: fn(Errand) -> io::Result<()>) {
             own_program().and_then(|own| start(&own, &[KEEPER_FLAG, name, APART]))
         }
         [KEEPER_FLAG, name, APART] => Stream::open(name).and_then(|host| {
-            // SAFETY: it has no preconditions. The job would inherit a deafness to Ctrl-C.
+            // SAFETY: it has no preconditions. Without this call, the job would inherit that Ctrl-C
+            // is ignored.
             unsafe { SetConsoleCtrlHandler(None, 0) };
             run(Errand::Keep(Charge { host, lock: None, directory: None, attached: Vec::new() }))
         }),

@@ -39,7 +39,8 @@ pub(super) struct Launch<'a> {
     pub(super) env: Vec<(OsString, OsString)>,
     pub(super) cwd: Option<&'a OsStr>,
     pub(super) flags: u32,
-    /// Every inheritable handle goes with these, so only a keeper, which has no others, may give them.
+    /// The standard streams. A process that gets them inherits every inheritable handle, so only a
+    /// keeper, which has no others, may set this.
     pub(super) streams: Option<[&'a File; 3]>,
     pub(super) job: Option<&'a JobObject>,
     pub(super) terminal: Option<HPCON>,
@@ -75,7 +76,8 @@ impl Launch<'_> {
             let info = &mut startup.StartupInfo;
             [info.hStdInput, info.hStdOutput, info.hStdError] = handles;
         }
-        // Also with no handles: without this it would get ours, and hold our caller's pipe open.
+        // Set even with no handles: otherwise the process would get ours, and hold our caller's
+        // pipe open.
         startup.StartupInfo.dwFlags = STARTF_USESTDHANDLES;
         let job = self.job.map(|job| job.0.as_raw_handle());
         let mut attributes = Attributes::new()?;
@@ -213,7 +215,7 @@ const BACKSLASH: u16 = b'\\' as u16;
 fn join(words: &[&OsStr]) -> Vec<u16> {
     let quote = |word: &&OsStr| {
         let units: Vec<_> = word.encode_wide().collect();
-        // Git Bash gives a meaning of its own to more than spaces, so only the plainest go bare.
+        // Git Bash treats many characters as special, so only the plainest words are left unquoted.
         let is_plain = |&unit: &u16| {
             u8::try_from(unit)
                 .is_ok_and(|it| it.is_ascii_alphanumeric() || br"-_./:\".contains(&it))

@@ -28,9 +28,9 @@ use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE};
 
 use crate::Abilities;
 
-/// The system's name, for people.
+/// The system's name, as users see it.
 pub const NAME: &str = "Windows";
-/// What it can do.
+/// The features that this system has.
 pub const CAN: Abilities = Abilities {
     lend_keepers: false,
     leave_orphans: false,

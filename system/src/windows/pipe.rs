@@ -44,7 +44,7 @@ pub(super) fn driver() -> io::Result<&'static Runtime> {
     DRIVER.as_ref().map_err(|cause| io::Error::other(cause.to_string()))
 }
 
-/// A name that nobody can guess, and so take first.
+/// A random pipe name, so that nobody can create the pipe before we do.
 pub(super) fn new_name() -> io::Result<String> {
     let half = || getrandom::u64().map_err(|why| io::Error::other(why.to_string()));
     Ok(format!(r"\\.\pipe\outlast-{:016x}{:016x}", half()?, half()?))
@@ -102,7 +102,7 @@ macro_rules! either {
 pub struct Stream {
     /// `None` once it has been shut down.
     end: RwLock<Option<End>>,
-    /// What was read to find out whether anything could be.
+    /// Bytes that were read only to find out whether the pipe is readable.
     ahead: Mutex<VecDeque<u8>>,
     is_nonblocking: AtomicBool,
     read_timeout: Mutex<Option<Duration>>,
@@ -139,13 +139,13 @@ impl Stream {
         Ok((await_client(server, Duration::from_secs(10))?, client))
     }
 
-    /// Has reads and writes give `WouldBlock` in place of waiting.
+    /// Makes reads and writes fail with `WouldBlock` instead of waiting.
     pub fn set_nonblocking(&self, is_nonblocking: bool) -> io::Result<()> {
         self.is_nonblocking.store(is_nonblocking, Relaxed);
         Ok(())
     }
 
-    /// Has a read give `WouldBlock` once it has waited this long.
+    /// Makes a read fail with `WouldBlock` once it has waited this long.
     pub fn set_read_timeout(&self, limit: Option<Duration>) -> io::Result<()> {
         *self.read_timeout.lock() = limit;
         Ok(())
@@ -163,7 +163,8 @@ impl Stream {
         end.as_ref().map_or(std::ptr::null_mut(), |end| either!(end, it => it.as_raw_handle()))
     }
 
-    /// Ready only if a read would give bytes, the end or an error. Gives `false` for the last two.
+    /// Ready once a read would not block. The value is `false` if the read would find the end or an
+    /// error.
     pub(super) fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<bool> {
         let (end, mut ahead) = (self.end.read(), self.ahead.lock());
         let Some(end) = &*end else { return Poll::Ready(false) };
@@ -173,7 +174,7 @@ impl Stream {
             match readiness.and_then(|()| either!(end, it => it.try_read(&mut bytes))) {
                 Ok(count @ 1..) => ahead.extend(&bytes[..count]),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                // Neither changes, so the next look finds the same.
+                // The end and an error both persist, so the next read finds the same.
                 Ok(0) | Err(_) => return Poll::Ready(false),
             }
         }

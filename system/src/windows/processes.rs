@@ -91,7 +91,7 @@ pub fn is_same_variable(one: &OsStr, other: &OsStr) -> bool {
     one.eq_ignore_ascii_case(other)
 }
 
-/// Defines what only Unix has an answer to, with the answer that says so.
+/// Defines functions that make sense only on Unix. Each returns a fixed value that means "none".
 macro_rules! unix_only {
     ($($visibility:vis fn $name:ident($($kind:ty),*) -> $answer:ty;)*) => {$(
         /// Windows has no such thing, or no need of it.

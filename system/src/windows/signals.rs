@@ -1,4 +1,4 @@
-//! What this process is told from outside, which here is by its console.
+//! The signals that this process receives, which on Windows are console events.
 
 use std::{
     io,
@@ -65,7 +65,8 @@ extern "system" fn handle(event: u32) -> i32 {
     (told > 0).into()
 }
 
-/// A console tells of a new size only among its keys, which another thread reads.
+/// Polls the console's size. A console reports a resize only in its input, which another thread
+/// reads.
 fn watch_size(sender: &Sender<Signal>) -> Option<()> {
     let mut known = console::size();
     loop {
@@ -92,7 +93,7 @@ pub fn request_to_end() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// The name of a signal of this system's. It has none.
+/// Always `None`, because Windows has no signals to name.
 pub fn name(_: i32) -> Option<&'static str> {
     None
 }

@@ -1,7 +1,8 @@
 //! Connections between this user's processes, and waiting for several at once.
 //!
-//! Where Unix has a socket, there is a small file that holds the name of a pipe. The name is random, and
-//! the system deletes the file with its listener, so no other user can pose as that.
+//! Where Unix has a socket, Windows has a small file that holds the name of a pipe. The name is
+//! random, and the system deletes the file when its listener goes, so no other user can pose as the
+//! listener.
 
 use std::{
     fs::{self, File},
@@ -64,8 +65,8 @@ pub fn connect_in(directory: &Path, name: &str) -> io::Result<Stream> {
     }
 }
 
-/// Connects without waiting, and gives a stream that does not block. A listener that is there, but
-/// behind, gives `WouldBlock`.
+/// Connects without waiting, and returns a non-blocking stream. If the listener is busy, it fails
+/// with `WouldBlock`.
 pub fn connect_at_once(socket: &Path) -> io::Result<Stream> {
     from_async(connect(socket)?)
 }
@@ -89,12 +90,12 @@ fn connect(socket: &Path) -> io::Result<Stream> {
     }
 }
 
-/// Takes a path, so that no [`Listener`] ever can. It fails if one has.
+/// Occupies a path, so that no [`Listener`] can ever bind to it. It fails if one already has.
 pub fn bar(path: &Path) -> io::Result<()> {
     fs::create_dir(path)
 }
 
-/// Whether that was done.
+/// Whether the path has been [barred](bar).
 pub fn is_barred(path: &Path) -> bool {
     path.is_dir()
 }
@@ -141,7 +142,8 @@ impl Listener {
         let usher = pipe::driver()?.spawn(async move {
             loop {
                 let outcome = next.connect().await;
-                // The name lives only while it has an instance, so the new one comes first.
+                // A pipe's name exists only while it has an instance, so create the next one before
+                // handing this one out.
                 let Ok(new) = pipe::instance(&name, false) else {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                     continue;
@@ -153,7 +155,7 @@ impl Listener {
         Ok(Self { visitors: (None, visitors).into(), usher, file: Some(file) })
     }
 
-    /// It never blocks anyway.
+    /// Does nothing, because a listener never blocks.
     pub fn set_nonblocking(&self, _: bool) -> io::Result<()> {
         Ok(())
     }
@@ -180,7 +182,7 @@ impl Drop for Listener {
     }
 }
 
-/// Where a server takes this user's connections.
+/// The server's listener, which only this user can connect to.
 pub struct Door(Listener);
 
 /// Removes the file when dropped.
@@ -243,7 +245,8 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    /// That `source` can be read or has a visitor, or that it can be written to.
+    /// Watches for `source` to have data or a new connection (`reads`), or room for data
+    /// (`writes`).
     pub fn new(source: &'a impl Source, reads: bool, writes: bool) -> Self {
         Self { source, reads, writes, is_ready: false }
     }

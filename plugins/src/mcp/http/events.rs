@@ -32,7 +32,7 @@ impl Events {
         Self { response: Some(response), line, follows_return: false, event: None, ready }
     }
 
-    /// Gives `None` at the stream's end, and an outage if it broke off.
+    /// Returns `None` at the end of the stream, and an outage if the stream broke off.
     pub(super) async fn next(&mut self) -> Result<Option<Event>, Fault> {
         while self.ready.is_empty()
             && let Some(response) = &mut self.response

@@ -1,7 +1,7 @@
 //! The HTTP requests of a connection. rmcp decides what to send, and keeps the session.
 //!
 //! rmcp's own client leaves a request waiting when its response holds no answer, and its errors
-//! name Rust types. Here every request gets an answer, if only a [`Fault`].
+//! name Rust types. Here every request gets an answer, even if that is only a [`Fault`].
 
 mod events;
 mod reply;
@@ -49,9 +49,9 @@ use super::{
 
 const SESSION: &str = "mcp-session-id";
 const EVENTS: &str = "text/event-stream";
-/// Less than the 10 seconds that rmcp gives `server/discover`.
+/// The connect timeout. It is less than the 10 seconds that rmcp gives `server/discover`.
 const CONNECTING: Duration = Duration::from_secs(8);
-/// How long after a bare 202 the answer may come on the session's own stream.
+/// If a server replies 202 with no body, its answer has this long to come on the session's stream.
 const ELSEWHERE: Duration = Duration::from_secs(2);
 
 type Error = StreamableHttpError<Fault>;
@@ -64,15 +64,16 @@ pub(super) struct Http(Arc<Shared>);
 struct Shared {
     client: reqwest::Client,
     url: Url,
-    /// As they were configured, to be kept out of errors.
+    /// The headers as they were configured. Their values are removed from error messages.
     headers: Vec<(String, String)>,
     /// The variable that may send the requests through a proxy.
     proxy: Option<&'static str>,
     health: Health,
     tools_changed: Arc<Notify>,
     has_had_session: AtomicBool,
-    /// Whether the session's own stream was ever open, and whether an answer ever came on it.
+    /// Whether the session's own stream was ever open.
     has_listened: AtomicBool,
+    /// Whether an answer ever came on that stream, and not in the response to its request.
     answers_elsewhere: AtomicBool,
 }
 
@@ -126,7 +127,8 @@ fn client(url: &Url) -> Result<reqwest::Client, String> {
         let builder = reqwest::Client::builder()
             .user_agent(concat!("outlast/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECTING)
-            // A kept connection can close just as a call is sent, which may then have run or not.
+            // A reused connection can close just as a call is sent. Nobody would then know whether
+            // the call ran.
             .pool_max_idle_per_host(0)
             .referer(false)
             .redirect(redirects);
@@ -144,7 +146,7 @@ fn client(url: &Url) -> Result<reqwest::Client, String> {
     })
 }
 
-/// Whether the server is on this machine, where a proxy would look for it in vain.
+/// Whether the server is on this machine, in which case a proxy could not reach it.
 fn is_local(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']', '.']);
     match host.parse::<IpAddr>() {
@@ -166,7 +168,7 @@ impl Http {
         })
     }
 
-    /// Opens the session's own stream, or resumes the one that had the event `after`.
+    /// Opens the session's own stream. With `after`, it resumes the stream that had that event.
     async fn listen(&self, mut headers: HeaderMap, after: Option<&str>) -> Option<Events> {
         if let Some(after) = after {
             headers.insert("last-event-id", after.parse().ok()?);
@@ -255,7 +257,7 @@ impl Http {
         Ok(StreamableHttpPostResponse::Sse(messages.boxed(), session))
     }
 
-    /// What a body that is no answer has to say.
+    /// The message in a body that is not an answer, with secrets removed.
     fn gist(&self, body: &[u8]) -> String {
         let body = text::repair_json(body);
         let json: Value = serde_json::from_str(&body).unwrap_or_default();
@@ -301,7 +303,8 @@ impl StreamableHttpClient for Http {
         if let ClientJsonRpcMessage::Request(request) = &message {
             return self.ask(&message, (&request.id, &request.request), headers).await;
         }
-        // Nobody waits for the outcome. If the server is in trouble, the next request says why.
+        // Nobody waits for the outcome of a notification or an answer. If the server is in trouble,
+        // the next request reports it.
         let _ = self.post(&message, headers).await;
         Ok(StreamableHttpPostResponse::Accepted)
     }
@@ -330,7 +333,8 @@ impl StreamableHttpClient for Http {
                 self.0.has_listened.store(true, Relaxed);
                 Ok(self.relay(events))
             }
-            // This is how a server that stops between two calls is noticed. rmcp tries again.
+            // The stream was open before, so the server may have stopped between two calls. rmcp
+            // will try the stream again.
             None if self.0.has_listened.load(Relaxed) => {
                 self.0.health.doubt();
                 Err(Error::Client(Kind::Outage.because("its stream of events has ended")))
@@ -351,7 +355,7 @@ fn has_type(response: &Response, wanted: &str) -> bool {
 }
 
 async fn body(mut response: Response) -> Result<Vec<u8>, Fault> {
-    /// How long the body of an error may pause. Its status already tells most of the story.
+    /// How long to wait for more of an error's body. The status is enough to report the error.
     const PATIENCE: Duration = Duration::from_secs(1);
     let is_error = !response.status().is_success();
     let mut body = Vec::new();
@@ -362,7 +366,8 @@ async fn body(mut response: Response) -> Result<Vec<u8>, Fault> {
         };
         match chunk {
             Ok(Some(chunk)) => body.extend_from_slice(&chunk),
-            // Some servers end a body by closing the socket, without the goodbye that TLS wants.
+            // Some servers end a body by closing the socket without TLS's `close_notify`. So a read
+            // error counts only if the JSON is incomplete.
             Err(_) if !is_error && serde_json::from_slice::<IgnoredAny>(&body).is_err() => {
                 return Err(Kind::Outage.because(words::CUT_OFF));
             }

@@ -13,22 +13,22 @@ use crate::mcp::{
     message::{self, Incoming},
 };
 
-/// The pause before a stream is resumed, unless the server closed it and named one.
+/// The pause before a stream is resumed, unless the server closed the stream and set `retry`.
 const PAUSE: Duration = Duration::from_millis(250);
 /// How often in a row a resumed stream may end with no new event.
 const EMPTY_RESUMES: u8 = 3;
-/// How long after an error that names no request the real answer may still come.
+/// After an error that names no request, the real answer has this long to come.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Reply {
     http: Http,
     request: RequestId,
-    /// Those of the request, with the session.
+    /// The request's headers, including the session id.
     headers: HeaderMap,
     is_handshake: bool,
     events: Option<Events>,
     pending: VecDeque<Incoming>,
-    /// What to say if no answer comes.
+    /// The error to report if no answer comes.
     fault: Fault,
     last_event: Option<String>,
     retry: Option<Duration>,
@@ -60,12 +60,12 @@ impl Reply {
         Self { events: Some(events), ..self }
     }
 
-    /// `fault` stands in if `messages` have no answer.
+    /// A reply that came in one body. If `messages` hold no answer, the request fails with `fault`.
     pub(super) fn whole(self, messages: Vec<Incoming>, fault: Fault) -> Self {
         Self { pending: messages.into(), fault, ..self }
     }
 
-    /// The next message, and what is left unless that was the last.
+    /// Returns the next message, and the rest of the reply if more follows.
     pub(super) async fn next(mut self) -> (Value, Option<Self>) {
         loop {
             match self.pending.pop_front() {

@@ -1,4 +1,4 @@
-//! What went wrong over HTTP and what to do about it, without the secrets of the request.
+//! Error messages for HTTP failures. Each says what to do, and shows no secret of the request.
 
 use outlast_actors::text;
 use reqwest::{
@@ -18,8 +18,8 @@ pub(super) const OLD_SSE: &str = "it speaks the old SSE transport, which Outlast
 const MAYBE_OLD_SSE: &str = "Check `url`, which often ends in /mcp. The old SSE transport is not \
     offered: for a server that has no other, run `npx mcp-remote URL` as a stdio server";
 
-/// `text` without anything of the URL or the headers that could be a secret. A server can quote
-/// those in its errors.
+/// Removes from `text` each part of the URL and the headers that could be a secret, since a server
+/// can quote those in its errors.
 pub(in crate::mcp) fn redact(text: &str, url: &str, headers: &[(String, String)]) -> String {
     const SHORTEST: usize = 4;
     const SHORTEST_IN_PATH: usize = 12;
@@ -85,7 +85,7 @@ pub(super) fn unreached(error: reqwest::Error, url: &Url, proxy: Option<&str>) -
     Kind::Outage.because(words + &proxy.unwrap_or_default())
 }
 
-/// Why a response with a status other than 2xx is no answer. `said` is from its body.
+/// Explains a response whose status is not 2xx. `said` is the message in its body.
 pub(super) fn refused(
     status: StatusCode,
     headers: &HeaderMap,
@@ -131,7 +131,7 @@ pub(super) fn refused(
     kind.because(format!("it answered HTTP {}{name}{}. {step}", status.as_u16(), quoted(said)))
 }
 
-/// Why a response with the status 2xx is no answer.
+/// Explains a 2xx response whose body is not MCP.
 pub(super) fn not_mcp(is_page: bool, said: &str) -> Fault {
     let what = if is_page { "an HTML page" } else { "something" };
     Kind::Refusal.because(format!(

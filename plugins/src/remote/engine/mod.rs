@@ -1,4 +1,4 @@
-//! What starts a job's wrapper on the far side, and knows of it from outside.
+//! Engines start a job's wrapper on the far side, and report on it from outside.
 
 mod slurm;
 
@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use outlast_actors::{Ending, JobId};
 pub(super) use slurm::Slurm;
 
-/// An engine only starts and observes. That a job runs once, and how it ended, is the wrapper's business.
+/// An engine only starts and observes. The wrapper ensures that a job runs once, and records its
+/// ending.
 pub(super) trait Engine: Sync {
     /// The NAME in its shell functions.
     fn name(&self) -> &'static str;
@@ -21,7 +22,7 @@ pub(super) trait Engine: Sync {
     /// - `survey_NAME` lists the jobs, if it is a [scheduler](Self::scheduler).
     fn functions(&self) -> &'static str;
 
-    /// Its name for people, if it has a queue of its own in which a job can wait.
+    /// The engine's name as users see it, if it has a queue of its own in which a job can wait.
     fn scheduler(&self) -> Option<&'static str> {
         None
     }
@@ -40,12 +41,13 @@ pub(super) trait Engine: Sync {
 /// What an engine knows of a job.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Standing {
-    /// It has yet to start, and this is what it waits for.
+    /// The job has yet to start. The text says what it waits for.
     Pending(String),
     Active,
-    /// The engine ended it, in this way.
+    /// The engine ended the job, with this ending.
     Stopped(Box<Ending>),
-    /// It is over, or was never there, in these words. Only its wrapper can say more.
+    /// The job is over or was never there, as the text explains. Only its wrapper's record can say
+    /// more.
     Absent(String),
 }
 

@@ -6,7 +6,8 @@ use outlast_actors::{Ending, JobId, StopCause};
 
 use super::{Engine, Standing};
 
-/// Options of `sbatch` with which one job would not be one run that can be followed.
+/// Options of `sbatch` that are refused, because the job would not be a single run that we can
+/// follow.
 const BARRED: [(&str, Option<&str>); 6] = [
     ("--array", Some("-a")),
     ("--clusters", Some("-M")),
@@ -62,7 +63,7 @@ impl Engine for Slurm {
     }
 }
 
-/// The state comes first, since a node's failure shows the exit code 0.
+/// The state is read before the exit code, because a job whose node failed shows the exit code 0.
 fn standing(state: &str, wait_status: u32, reason: &str) -> Standing {
     if let Some(ending) = stopped(state) {
         return Standing::Stopped(ending.into());
@@ -74,7 +75,7 @@ fn standing(state: &str, wait_status: u32, reason: &str) -> Standing {
             Standing::Stopped(Ending::interrupted("its wrapper was killed").into())
         }
         ("COMPLETED" | "FAILED", _) => Standing::Absent(format!("Slurm lists it as {state}")),
-        // A state that is not known here ends nothing.
+        // An unknown state must not end the job.
         _ => Standing::Active,
     }
 }

@@ -13,7 +13,8 @@ pub enum Order {
     Follow,
     /// Send what a terminal needs to show the job as it is now, and then all further output.
     Join,
-    /// Stand in a pipeline: give stderr a pipe of its own. It counts only before the job starts.
+    /// Give stderr a pipe of its own, as in a pipeline. It has an effect only before the job
+    /// starts.
     KeepStderrApart,
     /// Give the job's terminal this size.
     Resize(Size),
@@ -40,7 +41,7 @@ pub struct Size {
 }
 
 impl Size {
-    /// That of a job's terminal, when there is no other to take it from.
+    /// The size of a job's terminal, when no real terminal is attached.
     pub const DEFAULT: Self = Self { rows: 40, columns: 120 };
 }
 
@@ -55,7 +56,7 @@ pub enum Stream {
 /// From keeper to client.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Told {
-    /// The first word on each connection.
+    /// The first message on each connection.
     Hello {
         /// Whether the job runs on a terminal.
         has_terminal: bool,
@@ -64,7 +65,7 @@ pub enum Told {
     Output(Stream, Vec<u8>),
     /// The log had dropped this many bytes here before the client came.
     Gap(u64),
-    /// The job has ended, and all of its output has been told.
+    /// The job has ended, and all of its output has been sent.
     End,
 }
 

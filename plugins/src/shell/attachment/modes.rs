@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 const ESCAPE: u8 = 0x1b;
-/// No sequence that sets a mode is longer.
+/// The longest sequence that sets a mode.
 const LONGEST: usize = 64;
 
 const APPLICATION_CURSOR: u16 = 1;
@@ -90,12 +90,12 @@ impl Modes {
         }
     }
 
-    /// What puts a fresh terminal in these modes.
+    /// The escape sequences that put a fresh terminal in these modes.
     pub fn redo(&self) -> String {
         self.changed.values().map(|(change, _)| change.as_str()).collect()
     }
 
-    /// What takes a terminal out of them.
+    /// The escape sequences that take a terminal out of these modes.
     pub fn undo(&self) -> String {
         self.changed.values().rev().map(|(_, undo)| undo.as_str()).collect()
     }

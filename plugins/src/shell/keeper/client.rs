@@ -30,7 +30,7 @@ pub(super) struct Client {
     pub(super) is_gone: bool,
 }
 
-/// What a client is yet to be told.
+/// What has yet to be sent to a client.
 enum Unread {
     /// These offsets of the log.
     Logged(Stream, Range<u64>),
@@ -54,7 +54,7 @@ impl Client {
         client
     }
 
-    /// The orders that one read completes.
+    /// Reads once, and returns the orders that are then complete.
     pub(super) fn receive(&mut self) -> Vec<Order> {
         let before = self.inbox.len();
         let most = if self.sends_input { PIECE } else { 512 };
@@ -75,19 +75,20 @@ impl Client {
         orders
     }
 
-    /// Has it told the output from the log's first byte.
+    /// Starts to send the output, from the log's first byte.
     pub(super) fn follow(&mut self, log: &LogWriter) {
         self.is_following = true;
         self.note_logged(Stream::Stdout, 0..log.end());
     }
 
-    /// Has it told `screen`, and the output from now on.
+    /// Sends `screen`, and then the output from now on.
     pub(super) fn join(&mut self, screen: &[u8]) {
         self.is_following = true;
         self.unread.push_back(Unread::Frame(Stream::Stdout.frame(screen)));
     }
 
-    /// Takes fresh output, whose start went to these offsets of the log. A full disk took no more.
+    /// Takes new output. `logged` is the range of the log that holds it, which covers only its
+    /// start if the disk was full.
     pub(super) fn offer(&mut self, stream: Stream, bytes: &[u8], logged: Range<u64>) {
         if !self.is_following {
             return;
@@ -111,7 +112,7 @@ impl Client {
         }
     }
 
-    /// Has it told of the job's end, after the output so far.
+    /// Queues the news of the job's end, behind the output so far.
     pub(super) fn end(&mut self) {
         if std::mem::take(&mut self.is_following) {
             self.unread.push_back(Unread::Frame(Told::End.frame()));
@@ -181,7 +182,8 @@ impl Client {
             match (&self.socket).write(unsent) {
                 Ok(written) => self.outbox.1 += written,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
-                // Its last input may still be unread. Reading finds that it is gone.
+                // The client's last input may still be unread, so leave it to `receive` to mark it
+                // as gone.
                 Err(_) => {
                     (self.outbox, self.unread, self.is_following) = Default::default();
                 }

@@ -11,7 +11,7 @@ use outlast_actors::{LogWriter, SavedScreen};
 use super::input::Stdin;
 use crate::shell::{attachment::Size, screen::Screen};
 
-/// The least time between two savings of a screen that nobody is being told of.
+/// The least time between two periodic saves of the screen.
 const SAVE_PERIOD: Duration = Duration::from_millis(50);
 /// How often, and for how long, replies wait for the terminal to leave line mode.
 const REPLY_PERIOD: Duration = Duration::from_millis(10);
@@ -43,7 +43,8 @@ impl Display {
         display
     }
 
-    /// Takes output, and gives the lines that it wrote. `answers` is off if a real terminal does that.
+    /// Takes output, and returns the lines that it wrote. `answers` says whether to answer the
+    /// job's queries. It is `false` if a real terminal is attached, which answers them itself.
     pub(super) fn read(&mut self, output: &[u8], answers: bool, now: Instant) -> Vec<String> {
         let news = self.screen.read(output);
         self.note_change(&news.scrolled);

@@ -1,8 +1,8 @@
-//! A keeper whose job waits for a queue or another job. It keeps the job's environment meanwhile,
-//! which is never written to disk.
+//! A keeper whose job waits for a queue or another job. It keeps the job's environment in memory
+//! meanwhile, since that is never written to disk.
 //!
-//! It listens on a socket of its own, so that the lack of the control socket still proves that nothing
-//! ran. For the same reason it leaves no record if it is stopped.
+//! It listens on a separate socket, so that a missing control socket still proves that nothing ran.
+//! For the same reason, it leaves no record if it is stopped.
 
 use std::{fs, io, time::Duration};
 
@@ -17,7 +17,7 @@ use crate::shell::{
     wire::{News, Refusal, Request},
 };
 
-/// How often a keeper with no host looks whether its job's files have been deleted.
+/// How often a keeper with no host checks whether its job's files have been deleted.
 const LONELY_PERIOD: Duration = Duration::from_secs(30);
 
 /// Gives the host that released the job, or `None` if the job is never to run.
@@ -58,7 +58,7 @@ pub(super) fn hold(first: Peer, files: &JobFiles, signals: &Wakeups) -> io::Resu
             vec![Watch::new(signals.bell(), true, false), Watch::new(&listener, true, false)];
         watched.extend(hosts.iter().map(|host| Watch::new(host.stream(), true, false)));
         let period = hosts.is_empty().then_some(LONELY_PERIOD);
-        // Whatever it says, the loop looks at everything.
+        // The result does not matter, since the loop checks everything again.
         let _ = poll(&mut watched, period);
     }
 }

@@ -14,9 +14,9 @@ use crate::shell::{
 
 /// The most input that may wait for a job that is not reading.
 const MAX_BACKLOG: usize = 1 << 20;
-/// An attached client sends no more while this much waits.
+/// The keeper reads no more from an attached client while this much input waits.
 const CLIENT_BACKLOG: usize = 64 << 10;
-/// A terminal in line mode silently drops what a line has past this.
+/// A terminal in line mode silently drops the bytes of a line beyond this length.
 const MAX_TERMINAL_LINE: usize = 4095;
 
 pub(super) struct Stdin {

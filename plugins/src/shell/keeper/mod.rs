@@ -53,7 +53,7 @@ fn run(errand: Errand) -> io::Result<()> {
     Ok(())
 }
 
-/// Has [`run_if_requested`] called before `main`, for a program whose `main` is not yours. Write
+/// Calls [`run_if_requested`] before `main`, for a program whose `main` is not yours. Write
 /// `outlast::keeper::before_main!();` once in each test binary that runs shell jobs.
 ///
 /// It needs glibc, macOS or Windows. With musl, a program has no arguments before `main`.

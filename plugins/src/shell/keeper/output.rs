@@ -1,4 +1,4 @@
-//! From the job's output to its log and its attached clients, in memory that does not grow.
+//! Copies the job's output to its log and its attached clients, in bounded memory.
 
 use std::{
     io::{self, Read as _},
@@ -17,12 +17,13 @@ use crate::shell::attachment::{Modes, Stream};
 
 /// How much of the latest output is kept, to show its last line.
 const RECENT: usize = 1024;
-/// How much of it is shown to a terminal that joins.
+/// How much of the latest output is replayed to a terminal that joins.
 const REPLAYED: usize = 8 << 10;
-/// What the pipe of a job that fills it is widened to. Linux gives each user 64 MiB for all pipes.
+/// If a job fills its pipe, the pipe is widened to this. Linux gives each user 64 MiB for all
+/// pipes.
 const WIDE_PIPE: usize = 256 << 10;
 
-/// How much room on the disk is set aside at a time for a log that has grown by as much.
+/// Once a log has grown to this size, disk space is reserved for it in steps of this size.
 const AHEAD: u64 = 8 << 20;
 
 pub(super) struct Output {
@@ -32,21 +33,23 @@ pub(super) struct Output {
     path: PathBuf,
     cap: u64,
     pub(super) clients: Vec<Client>,
-    /// Those of the job's terminal, if it has one.
+    /// The modes of the job's terminal, if it has one.
     pub(super) modes: Option<Modes>,
     buffer: Vec<u8>,
-    /// Where the room that was set aside for the log ends.
+    /// The offset in the log up to which disk space is reserved.
     set_aside_to: u64,
     recent: Vec<u8>,
-    /// What the log could not take, and why. The job goes on regardless.
+    /// How many bytes the log could not take, and why. The job goes on regardless.
     pub(super) lost: Option<(u64, io::Error)>,
 }
 
 /// Whether output may be left in the job's pipe for the sake of a client that is behind.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Pace {
+    /// Read no more than the slowest client can keep up with.
     OfClients,
-    /// For the job's last output. If need be the log goes over its cap, until the clients have read it.
+    /// Read everything, as at the job's end. The log may exceed its cap until the clients have read
+    /// it.
     Unchecked,
 }
 
@@ -78,7 +81,8 @@ impl Output {
         self.sources.iter().map(|(_, source)| Watch::new(source, true, false))
     }
 
-    /// Moves one read's worth on, and gives it. It is empty if nothing was waiting, or none may be taken.
+    /// Reads once, passes the bytes to the log and the clients, and returns them. The result is
+    /// empty if no output was waiting, or if a client must catch up first.
     pub(super) fn pump(&mut self, pace: Pace) -> &[u8] {
         let room = self.room();
         let Some((stream, count)) =
@@ -101,8 +105,8 @@ impl Output {
         bytes
     }
 
-    /// Writing is about a quarter faster where the disk's room is already the file's. A log that has
-    /// reached its cap has all the room that it needs.
+    /// Reserves disk space ahead of the log, which makes writing about a quarter faster. A log that
+    /// has reached its cap needs no more space.
     fn set_aside(&mut self) {
         if self.log.end() >= self.set_aside_to && self.log.end().saturating_add(AHEAD) <= self.cap {
             job::set_aside(&self.path, AHEAD);
@@ -110,7 +114,8 @@ impl Output {
         }
     }
 
-    /// Reads into the buffer from the first source that has something. They take turns at being first.
+    /// Reads into the buffer from the first source that has output. The sources take turns at being
+    /// first.
     fn read(&mut self, most: usize) -> Option<(Stream, usize)> {
         let most = Some(most.min(self.buffer.len())).filter(|&most| most > 0)?;
         for _ in 0..self.sources.len() {
@@ -141,7 +146,7 @@ impl Output {
         least.and_then(|room| room.try_into().ok()).unwrap_or(usize::MAX)
     }
 
-    /// Whether output is waiting that may not be taken yet.
+    /// Whether the job has output waiting that cannot be read until a client catches up.
     pub(super) fn holds_the_job(&self) -> bool {
         let is_waiting = || poll(&mut Vec::from_iter(self.watched()), Some(Duration::ZERO));
         self.room() == 0 && is_waiting().unwrap_or(true)
@@ -166,7 +171,7 @@ impl Output {
         self.sources.retain(|(stream, _)| *stream != Stream::Stdout || self.modes.is_some());
     }
 
-    /// Has the clients told that no more will come.
+    /// Tells the clients that the output has ended, and frees the disk space that was reserved.
     pub(super) fn close(&mut self) {
         self.clients.iter_mut().for_each(Client::end);
         if std::mem::replace(&mut self.set_aside_to, AHEAD) > AHEAD {
@@ -174,8 +179,9 @@ impl Output {
         }
     }
 
-    /// What shows the job to a terminal that joins: its modes and, unless it draws a whole screen,
-    /// its latest lines. Those are cleaned, or the terminal would answer old queries again.
+    /// What to send to a terminal that joins: the job's terminal modes and, unless the job draws a
+    /// whole screen, its latest lines. Those lines are stripped of escape sequences, or the
+    /// terminal would answer old queries again.
     pub(super) fn screen(&self) -> String {
         let modes = self.modes.as_ref().map(Modes::redo).unwrap_or_default();
         if self.modes.as_ref().is_some_and(Modes::is_full_screen) {
@@ -195,7 +201,7 @@ impl Output {
         (!self.recent.is_empty()).then(|| line.unwrap_or_default().into())
     }
 
-    /// The latest output, cleaned, if it rests on an unfinished line.
+    /// The latest output, cleaned, if it ends in an unfinished line.
     pub(super) fn prompt(&self) -> Option<String> {
         Some(text::clean(&self.recent))
             .filter(|recent| recent.rsplit('\n').next().is_some_and(|line| !line.trim().is_empty()))

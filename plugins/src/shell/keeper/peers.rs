@@ -12,7 +12,7 @@ pub(super) struct Peer {
     line: Vec<u8>,
     unsent: Vec<u8>,
     pub(super) is_gone: bool,
-    /// How many notices it has been told.
+    /// How many notices this host has been sent.
     pub(super) notices_told: usize,
 }
 
@@ -58,7 +58,8 @@ impl Peer {
             match self.stream().write(&self.unsent) {
                 Ok(written) => drop(self.unsent.drain(..written)),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
-                // Its last requests may still be unread. Reading finds that it is gone.
+                // The host's last requests may still be unread, so leave it to `receive` to mark it
+                // as gone.
                 Err(_) => self.unsent.clear(),
             }
         }

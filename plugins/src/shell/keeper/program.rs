@@ -1,4 +1,4 @@
-//! The program that keepers run, and the host's way to the nursery that runs it.
+//! The program that keepers run, and the host's handle on the nursery that forks them.
 
 use std::{
     fs::File,
@@ -72,7 +72,7 @@ impl Keeper {
         matches!(self.0, Source::Lent(_))
     }
 
-    /// Makes a survey where this program's keepers would run. Blocks.
+    /// Makes the survey in the sandbox where the keeper would run. Blocks.
     pub(in crate::shell) fn survey(&self, survey: Survey) -> Result<Findings, String> {
         let Source::Lent(nursery) = &self.0 else { return survey.make() };
         let ask = || {
@@ -85,7 +85,7 @@ impl Keeper {
         })?
     }
 
-    /// Has a keeper started for the job with this launch line, held lock and directory. Blocks.
+    /// Starts a keeper for the job with this launch line, held lock and directory. Blocks.
     pub(in crate::shell) fn start(
         &self,
         launch: &[u8],
@@ -98,7 +98,7 @@ impl Keeper {
         }
     }
 
-    /// Has the next launch start a new nursery.
+    /// Makes the next launch start a new nursery.
     pub(in crate::shell) fn retire_nursery(&self) {
         if let Source::Own(nursery) = &self.0 {
             nursery.retire();

@@ -14,7 +14,7 @@ use crate::shell::{
 pub(super) struct Streams {
     pub(super) stdin: StdinMode,
     pub(super) is_stderr_apart: bool,
-    /// That of its terminal.
+    /// The size of its terminal.
     pub(super) size: Size,
     /// Whether a person's terminal shows it from its start.
     pub(super) is_attended: bool,

@@ -1,7 +1,8 @@
 //! The characters on a terminal, without their colours.
 //!
-//! The emulator holds one character in a cell, and would give an accent a cell of its own. So a
-//! cell's colour, which nobody reads, is used as the number of the marks that follow its character.
+//! The emulator holds one character in a cell, and would give a combining mark, such as an accent,
+//! a cell of its own. Nobody reads a cell's colour, so we store there an index into `Grid::marks`,
+//! which holds the marks that follow the cell's character.
 
 use avt::{Color, Observation, Observer, Operation, Row, Terminal, ansi::Function};
 use unicode_width::UnicodeWidthChar as _;
@@ -10,7 +11,7 @@ use crate::shell::attachment::Size;
 
 /// Fills the last cell of a row when a wide character does not fit there, so that no blank is read.
 const FILLER: char = '\u{10fffd}';
-/// Bounds the memory that a size can ask for.
+/// The most rows or columns. It bounds the memory that a resize can take.
 const LARGEST: u16 = 1000;
 const MAX_MARKS: usize = 32;
 

@@ -19,7 +19,7 @@ use super::attachment::Size;
 /// Ends an escape sequence. Binary output can open one and never close it, which would swallow all
 /// that follows, so this goes before each newline.
 const CANCEL: &str = "\x18";
-/// Of a line that is taller than the screen, this much of what has scrolled off is remembered.
+/// If a line is taller than the screen, this much of the part that has scrolled off is remembered.
 const MAX_LINE: usize = 16 << 10;
 const LEFT: &str = "[The full screen, as the program left it:]\n";
 
@@ -28,7 +28,7 @@ pub struct Screen {
     grid: Grid,
     parser: Parser,
     sequences: Sequences,
-    /// The start of a character whose rest is yet to come.
+    /// The first bytes of a character that was split between two reads.
     split: Vec<u8>,
     /// The part of the top line that has scrolled off and been taken.
     top_line: String,
@@ -39,28 +39,29 @@ pub struct Screen {
     /// How much scrolled text has been taken.
     taken: u64,
     shown_from: u64,
-    /// Whether the cursor's line has had text since it was last told.
+    /// Whether text was printed on the cursor's line since that line was last reported.
     is_touched: bool,
-    /// Whether the cursor came to its line by a jump, so that no newline need ever end it.
+    /// Whether the cursor jumped to its line, in which case no newline may ever end that line.
     has_jumped: bool,
     /// Whether the cursor has just been sent to a place by its coordinates.
     is_placed: bool,
-    /// Whether a frame of the cursor's line has been told since the cursor came to it.
+    /// Whether a frame of the cursor's line has been reported since the cursor came to it.
     has_frame: bool,
-    /// What was last told of each row, so that drawing it again is no news.
+    /// The text last reported for each row, so that a redraw of the same text is not reported
+    /// again.
     told: Vec<String>,
     news: News,
 }
 
-/// What came of some output.
+/// What some output did to the screen.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct News {
-    /// The text that has left the screen for good. Its last line may go on in the next.
+    /// The text that has left the screen for good. Its last line may continue in the next `News`.
     pub scrolled: String,
     /// Each line that was written or changed, as it stood when the cursor left it.
     pub lines: Vec<String>,
-    /// Those that are not blank, and each earlier frame of a line that was redrawn in place.
+    /// The lines that are not blank, and each earlier version of a line that was redrawn in place.
     pub frames: Vec<String>,
     /// What a terminal would send in reply to the queries.
     pub replies: String,
@@ -217,7 +218,8 @@ impl Screen {
                 self.wipe(Ed(EdScope::All));
                 self.has_jumped = false;
             }
-            // A prompt that goes up to draw itself again may reach that corner too, and wipes nothing.
+            // This is a wipe only if the cursor was placed in the corner. A prompt that moves up to
+            // redraw itself can also get there.
             Ed(EdScope::Below) if was_placed && (cursor.row, cursor.col) == (0, 0) => {
                 return self.wipe(Ed(EdScope::All));
             }
@@ -243,7 +245,8 @@ impl Screen {
         }
     }
 
-    /// What the main screen held joins the scrolled text, since it is still the job's output.
+    /// Erases the screen. What the main screen held joins the scrolled text, since it is still the
+    /// job's output.
     fn wipe(&mut self, erase: Function) {
         self.keep_frame();
         self.grid.execute(erase);
@@ -316,7 +319,7 @@ impl Screen {
         line
     }
 
-    /// It ends at the cursor, or at the last text if that comes later.
+    /// The text of the main screen. It ends at the cursor, or at the last text if that comes later.
     fn main_text(&self) -> String {
         let cursor = Some(self.grid.terminal.cursor()).filter(|_| !self.is_alternate());
         let (mut text, mut end) = (String::new(), 0);
@@ -336,7 +339,8 @@ impl Screen {
         text
     }
 
-    /// The alternate screen, row by row. A program lays that out, so a full row is no wrapped line.
+    /// The alternate screen, row by row. A program lays that screen out itself, so full rows are
+    /// not joined as wrapped lines.
     fn frame(&self) -> String {
         let mut text = String::new();
         for row in self.grid.terminal.screen().visible_rows() {

@@ -8,7 +8,7 @@ const LONGEST: usize = 24;
 /// The height and width of a cell, in pixels.
 const CELL: (usize, usize) = (16, 8);
 
-/// Finds where escape sequences end, though they be split between reads.
+/// Finds where escape sequences end, even if they are split between reads.
 #[derive(Default)]
 pub(super) struct Sequences {
     unfinished: String,
@@ -63,7 +63,7 @@ pub(super) fn reply(sequence: &str, terminal: &Terminal) -> Option<String> {
     })
 }
 
-/// Says of any mode that it is not known, which a program takes as leave to do without it.
+/// Answers a query about a mode with "not recognised", so that the program does without it.
 fn mode(sequence: &str) -> Option<String> {
     let mode = sequence.strip_prefix('[')?.strip_suffix("$p")?;
     mode.trim_start_matches('?').parse::<u16>().ok().map(|_| format!("[{mode};0$y"))

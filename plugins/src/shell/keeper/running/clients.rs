@@ -13,8 +13,8 @@ use crate::shell::{
     keeper::{client::Client, output::Output, spawn::Streams},
 };
 
-/// Greets the client that launched the job, and gives how it wants the job's streams set up. Its
-/// other orders are left to [`RunningJob::obey`].
+/// Greets the client that launched the job, and sets up `streams` as it asks. Its orders are
+/// returned, for [`RunningJob::obey`] to carry out once the job has started.
 pub(super) fn greet(sockets: Vec<Stream>, streams: &mut Streams) -> Vec<(Client, Vec<Order>)> {
     let greet = |socket| {
         let mut client = Client::greet(socket, streams.has_terminal());
@@ -71,7 +71,8 @@ impl RunningJob {
         }
     }
 
-    /// Input that the job is not ready for stays in its socket, and so holds up its sender.
+    /// While the job is behind with its input, the rest stays in the client's socket, which blocks
+    /// the client.
     fn listens_to(&self, client: &Client) -> bool {
         !(client.sends_input && self.stdin.is_backed_up())
     }
@@ -106,8 +107,8 @@ impl RunningJob {
     }
 }
 
-/// Gives each client the rest of the output. The job is over and its lock is free, so a client that
-/// takes its time holds up nothing else.
+/// Sends each client the rest of the output. The job is over and its lock is free, so a slow client
+/// holds up nothing else.
 pub(super) fn see_off(mut output: Output, signals: &Wakeups) {
     output.close();
     loop {

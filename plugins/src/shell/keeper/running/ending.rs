@@ -15,9 +15,10 @@ use crate::shell::{
     wire::{Cause, Exit, News},
 };
 
-/// How long a child that outlives the main process has to follow it, before it is a leftover.
+/// After the main process exits, its children have this long to exit before they count as
+/// leftovers.
 const SETTLE: Duration = Duration::from_millis(50);
-/// How often to look at what no signal reports.
+/// How often to check the processes where no signal would report a change.
 const STOP_PERIOD: Duration = Duration::from_millis(50);
 const SLOW_PERIOD: Duration = Duration::from_secs(1);
 /// The most leftovers that are named.
@@ -99,7 +100,7 @@ impl RunningJob {
             ..Exit::new(cause)
         };
         self.exit = Some(exit.clone());
-        // The hosts first, so that their commit and this record are written at the same time.
+        // Tell the hosts first, so that their commit and this record are written at the same time.
         let news = News::Ended(exit);
         self.peers.iter_mut().for_each(|peer| peer.send(&news));
         self.save();
@@ -113,7 +114,8 @@ impl RunningJob {
             self.is_saved = match saved.map_err(|error| error.kind()) {
                 // If the directory has been deleted, nobody is left to tell.
                 Ok(()) | Err(ErrorKind::NotFound) => true,
-                // The caller's limit on a file's size will never lift, so a host's word must do.
+                // The caller's limit on file size will never be lifted. If a host has been told,
+                // its record must suffice.
                 Err(ErrorKind::FileTooLarge) => !self.peers.is_empty(),
                 Err(_) => false,
             };

@@ -8,7 +8,7 @@ use crate::shell::{
     wire::{self, News, Request},
 };
 
-/// The least time between two tellings that the log has grown.
+/// The least time between two reports that the log has grown.
 const NEWS_PERIOD: Duration = Duration::from_millis(50);
 
 impl RunningJob {
@@ -65,7 +65,7 @@ impl RunningJob {
             self.told_at = output.is_some().then_some(now);
             self.has_untold_output = false;
         }
-        // Whoever is told will look at the screen.
+        // A host that gets this news will read the screen, so save it first.
         let notices = self.watcher.notices.len();
         if output.is_some() || self.peers.iter().any(|peer| peer.notices_told < notices) {
             self.display.iter_mut().for_each(|display| display.save());

@@ -39,9 +39,9 @@ const EARLY: Duration = Duration::from_secs(10);
 
 /// The whole life of a keeper, which holds the job's lock throughout.
 ///
-/// It works inside the job's directory and names its files from there. So it finds them though the
-/// state directory is moved, or is not where its host sees it, and it never writes to another
-/// directory that has come to have that path.
+/// It makes the job's directory its working directory, and uses relative paths. So it finds its
+/// files even if the state directory is moved, or has another path in its sandbox, and it never
+/// writes to a new directory that has taken the old path.
 pub(super) fn serve(Charge { host, lock, directory, attached }: Charge) -> io::Result<()> {
     let (mut host, umask) = (Peer::new(host), processes::keep_private());
     let signals = Wakeups::catch()?;
@@ -83,7 +83,8 @@ struct RunningJob {
     stdin: Stdin,
     watcher: Watcher,
     kill_leftovers: bool,
-    /// For a job with an empty stdin that is meant to stay: until when its exit counts as early.
+    /// Set for a job that is meant to keep running and has an empty stdin. An exit before this time
+    /// counts as early.
     early_until: Option<Instant>,
     /// The time between TERM and KILL.
     grace: Duration,
@@ -96,7 +97,7 @@ struct RunningJob {
     /// When the hosts were last told of output.
     told_at: Option<Instant>,
     has_untold_output: bool,
-    /// What came first, and when.
+    /// What decided the job's ending, and when. The first cause wins.
     decided: Option<(Cause, Instant)>,
     /// When the processes were sent TERM.
     stopping: Option<Instant>,
@@ -122,7 +123,8 @@ impl RunningJob {
         }
         let ready = watcher::compile(process.ready_pattern.as_deref()).map_err(refuse)?;
         let watch = watcher::compile(process.watch.as_deref()).map_err(refuse)?;
-        // The launch could not look, if the job had to wait or another had the port until now.
+        // The host could not check the port if the job had to wait, or replaces a job that had the
+        // port.
         watcher::check_is_closed(process.ready_port).map_err(refuse)?;
         let listener =
             files.listen().and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
@@ -131,7 +133,7 @@ impl RunningJob {
         let log = LogWriter::open(&log_path, process.max_log)
             .map_err(NotStarted::while_trying("create its log"))?;
 
-        // The job runs without it, as it must on a disk with no room for a socket.
+        // If this fails, as on a full disk, the job still runs, but no client can attach later.
         let client_listener = files.listen_for_clients().ok();
         let mut streams = Streams {
             stdin: process.stdin,
@@ -154,7 +156,8 @@ impl RunningJob {
             namespace: processes::pid_namespace(),
             directory: files.identity(),
         };
-        // It only helps to clean up after a killed keeper, so the job runs without it.
+        // The record only helps to clean up after a killed keeper, so the job runs even if this
+        // fails.
         let _ = files.save_main_process(&main);
         let now = Instant::now();
         let display = || Box::new(Display::new(streams.size, &log_path, process.max_log, now));
@@ -196,7 +199,7 @@ impl RunningJob {
         Ok(running)
     }
 
-    /// Gives what is needed to serve the attached clients to their end.
+    /// Runs until the job's last process is gone, and returns what [`clients::see_off`] needs.
     fn run(mut self, host: Peer) -> (Output, Wakeups) {
         self.welcome(host);
         let mut has_visitor = false;
@@ -303,7 +306,7 @@ impl RunningJob {
         ];
         let next = deadlines.into_iter().flatten().chain(self.limits().map(|(at, _)| at)).min();
         let timeout = next.map(|at| at.saturating_duration_since(Instant::now()));
-        // Whatever it says, even that a signal cut it short, the loop looks at all else.
+        // After an error or a signal too, the loop checks everything again.
         let _ = poll(&mut watched, timeout);
         watched[listeners].iter().any(Watch::is_ready)
     }
