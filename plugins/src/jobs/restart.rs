@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use outlast_actors::{BoxError, Context, JobHandle, OsText, Placeholder, ToolResult};
 
-/// How the call id of one of Claude Code's own Bash calls begins.
+/// How the call id of one of Claude Code's own Bash calls begins. The protocol crate defines
+/// it, but plugins use only the public API, so a test keeps this copy the same.
 const CLAUDE_BASH: &str = "claude-bash:";
 
 pub(super) async fn restart(
@@ -29,4 +30,12 @@ pub(super) async fn restart(
     let mut result = ToolResult::structured(serde_json::to_value(new)?);
     result.text = format!("{} is replaced. {standing}", old.id);
     Ok(result)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_prefix_of_a_bash_call_is_the_one_that_the_protocol_defines() {
+        assert_eq!(super::CLAUDE_BASH, outlast_protocol::wire::CLAUDE_BASH);
+    }
 }
