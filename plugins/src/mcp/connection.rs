@@ -23,16 +23,16 @@ use super::{
     fault::{self, Kind},
     health::Health,
     http, process,
-    stdio::Lines,
+    stdio::StdioTransport,
 };
 
 /// How long a stopped job may spend on telling the server. It is less than a graceful stop allows.
-pub(super) const TELLING: Duration = Duration::from_secs(2);
+pub(super) const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 /// If a job is stopped just after its call was sent, the server has this long to name the task that
 /// the call became. A graceful stop allows a little more.
 const TASK_DUE: Duration = Duration::from_secs(2);
 /// How long a failed call waits to learn whether its connection is still good.
-const EXAMINING: Duration = Duration::from_secs(1);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Connection {
     pub(super) server: McpServer,
@@ -82,7 +82,7 @@ impl Connection {
                 let process = process::spawn(program)
                     .map_err(|error| failure(server, &process::explain(program, &error)))?;
                 let exit = process.exit.clone();
-                let lines = Lines::new(process, health.clone())?;
+                let lines = StdioTransport::new(process, health.clone())?;
                 (client.clone().serve_with_lifecycle(lines, lifecycle).await, Some(exit))
             }
             Endpoint::Http { url, headers } => {
@@ -117,7 +117,7 @@ impl Connection {
                 return tokio::select! {
                     _ = serving => "the connection closed".into(),
                     cause = watched.lost() => without_secrets(&named, &cause),
-                    never = watched.settle_doubts(&asked) => match never {},
+                    never = watched.check_when_doubted(&asked) => match never {},
                 };
             };
             let _ = serving.await;
@@ -162,7 +162,7 @@ impl Connection {
         {
             return Ok(matches!(reply, ServerResult::CreateTaskResult(_)).then_some(reply));
         }
-        let _ = timeout(TELLING, sent.cancel(None)).await;
+        let _ = timeout(CANCEL_TIMEOUT, sent.cancel(None)).await;
         Ok(None)
     }
 
@@ -183,7 +183,7 @@ impl Connection {
                 }
             }
             (Endpoint::Http { .. }, Some(Kind::Outage | Kind::Refusal)) => {
-                let examined = timeout(EXAMINING, self.health.examine(&self.peer)).await;
+                let examined = timeout(CHECK_TIMEOUT, self.health.examine(&self.peer)).await;
                 if examined.is_err() {
                     self.health.doubt();
                 }

@@ -88,7 +88,9 @@ pub(super) fn describe_request(error: &ServiceError) -> String {
         ServiceError::UnexpectedResponse => {
             format!("its answer does not fit the request. {NOT_MCP}")
         }
-        ServiceError::ResponseDecode { method, path, source } => misshapen(method, path, source),
+        ServiceError::ResponseDecode { method, path, source } => {
+            describe_malformed(method, path, source)
+        }
         _ => text::with_causes(error),
     }
 }
@@ -100,7 +102,7 @@ pub(super) fn describe_handshake(error: &ClientInitializeError) -> String {
         E::JsonRpcError(error) => describe_answer(error),
         E::TransportError { error, .. } => describe_transport(&*error.error),
         E::ConnectionClosed(_) => "it did not finish the handshake".into(),
-        E::ResponseDecode { method, path, source } => misshapen(method, path, source),
+        E::ResponseDecode { method, path, source } => describe_malformed(method, path, source),
         E::NoCompatibleProtocolVersion { server_supported, .. } => format!(
             "it speaks only the revisions {} of MCP, which Outlast does not know. Update one of them",
             json!(server_supported)
@@ -120,7 +122,7 @@ fn describe_transport(error: &(dyn Error + 'static)) -> String {
     }
 }
 
-fn misshapen(method: &str, path: &str, error: &serde_json::Error) -> String {
+fn describe_malformed(method: &str, path: &str, error: &serde_json::Error) -> String {
     // The part after ", expected" names a Rust type, which means nothing to the user.
     let error = error.to_string();
     let mistake = error.split(", expected").next().unwrap_or_default();

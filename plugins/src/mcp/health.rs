@@ -54,7 +54,7 @@ impl Health {
     }
 
     /// Checks the connection each time that a doubt is raised.
-    pub(super) async fn settle_doubts(&self, peer: &Peer<RoleClient>) -> Infallible {
+    pub(super) async fn check_when_doubted(&self, peer: &Peer<RoleClient>) -> Infallible {
         let mut doubts = self.doubts.subscribe();
         loop {
             let _ = doubts.changed().await;

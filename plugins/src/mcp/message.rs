@@ -107,7 +107,7 @@ fn standardise(value: Value) -> Option<Incoming> {
         (None, None) if has_result => Ok(Map::new()),
         (None, _) => {
             let words = "it wrote an answer that is not MCP: its `result` is no object";
-            return Some(ending(id, Kind::Refusal.because(words)));
+            return Some(failed_answer(id, Kind::Refusal.because(words)));
         }
     };
     Some(match (id.map(our_id), outcome) {
@@ -119,11 +119,11 @@ fn standardise(value: Value) -> Option<Incoming> {
         (Some(id), Err(error)) => {
             Incoming::Answer(id.clone(), json!({"jsonrpc": "2.0", "id": id, "error": error}))
         }
-        (None, Ok(_)) => ending(None, Kind::Refusal.because("it wrote a result with no id")),
+        (None, Ok(_)) => failed_answer(None, Kind::Refusal.because("it wrote a result with no id")),
         (None, Err(error)) => {
             let said = error["message"].as_str().unwrap_or_default();
             let words = format!("it answered with error {}: {said}", error["code"]);
-            ending(None, Kind::Refusal.because(words))
+            failed_answer(None, Kind::Refusal.because(words))
         }
     })
 }
@@ -176,7 +176,7 @@ fn standard_error(error: Value) -> Value {
 }
 
 /// Fails the request `id` with `fault`.
-fn ending(id: Option<RequestId>, fault: Fault) -> Incoming {
+fn failed_answer(id: Option<RequestId>, fault: Fault) -> Incoming {
     match id.map(our_id) {
         Some(id) => Incoming::Answer(id.clone(), fault.answer(&id)),
         None => Incoming::Orphan(fault),
@@ -199,6 +199,6 @@ fn broken(text: &str, fault: Fault) -> Option<Incoming> {
         Some(method) => id.map(|id| unasked(Some(&id), method, None)),
         // A log line that quotes a request.
         None if id.is_none() && text.contains(r#""method""#) => None,
-        None => Some(ending(id, fault)),
+        None => Some(failed_answer(id, fault)),
     }
 }

@@ -43,7 +43,7 @@ pub struct McpServer {
     declared: Policy,
     /// Set if the server was given an option of the other transport. Its start fails with this
     /// message.
-    misfit: Option<&'static str>,
+    wrong_option: Option<&'static str>,
 }
 
 #[derive(Clone)]
@@ -88,7 +88,7 @@ impl McpServer {
             only_tools: None,
             without_tools: Vec::new(),
             declared: Policy::default(),
-            misfit: None,
+            wrong_option: None,
         }
     }
 
@@ -163,7 +163,7 @@ impl McpServer {
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         match &mut self.endpoint {
             Endpoint::Http { headers, .. } => headers.push((name.into(), value.into())),
-            Endpoint::Stdio(_) => self.misfit = Some("`header` is only for an HTTP server"),
+            Endpoint::Stdio(_) => self.wrong_option = Some("`header` is only for an HTTP server"),
         }
         self
     }
@@ -177,7 +177,7 @@ impl McpServer {
         match &mut self.endpoint {
             Endpoint::Stdio(program) => change(program),
             Endpoint::Http { .. } => {
-                self.misfit = Some("`args`, `env` and `cwd` are only for a stdio server");
+                self.wrong_option = Some("`args`, `env` and `cwd` are only for a stdio server");
             }
         }
         self
@@ -205,8 +205,8 @@ impl fmt::Debug for McpServer {
 
 impl Plugin for McpServer {
     async fn start(&self, scope: Scope) -> Result<(), BoxError> {
-        if let Some(misfit) = self.misfit {
-            return Err(connection::failure(self, misfit));
+        if let Some(wrong_option) = self.wrong_option {
+            return Err(connection::failure(self, wrong_option));
         }
         upkeep::start(self.clone(), &scope);
         Ok(())

@@ -152,7 +152,7 @@ impl Pool {
     }
 
     /// Closes every connection, and waits for the servers to exit.
-    pub(super) async fn see_out(self) {
+    pub(super) async fn close_all(self) {
         let closed = |instance: Arc<Instance>| {
             instance.state.borrow().connection.as_ref().map(|last| last.closed.clone())
         };

@@ -62,7 +62,7 @@ pub(super) fn spawn(program: &Program) -> io::Result<Process> {
     let (lease, released) = oneshot::channel();
     let (tell, exit) = watch::channel(None);
     tokio::spawn(async move {
-        tell.send_replace(Some(attend(server, group, stderr, released).await));
+        tell.send_replace(Some(supervise(server, group, stderr, released).await));
     });
     Ok(Process { stdin, stdout, lease, exit: Exit(exit) })
 }
@@ -100,7 +100,7 @@ pub(super) fn explain(program: &Program, error: &io::Error) -> String {
 }
 
 /// Waits for the server to exit, stops it if it is overdue, ends its group, and describes the exit.
-async fn attend(
+async fn supervise(
     mut server: Child,
     group: Group,
     stderr: ChildStderr,

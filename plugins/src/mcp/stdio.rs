@@ -1,18 +1,11 @@
 //! The stdio transport, with one message on each line. rmcp's own transport skips a line that it
 //! cannot read, which would leave the call that the line answered waiting.
 
-use std::{
-    collections::VecDeque,
-    io,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
-};
+mod input;
+
+use std::{collections::VecDeque, io, time::Duration};
 
 use outlast_actors::text;
-use outlast_system::group::Backlog;
 use rmcp::{
     RoleClient,
     model::{
@@ -20,15 +13,15 @@ use rmcp::{
     },
     transport::Transport,
 };
-use serde::Serialize;
 use serde_json::Value;
 use tokio::{
-    io::{AsyncBufReadExt as _, AsyncReadExt as _, AsyncWriteExt as _, BufReader},
-    process::{ChildStdin, ChildStdout},
-    sync::{mpsc, oneshot},
+    io::{AsyncBufReadExt as _, AsyncReadExt as _, BufReader},
+    process::ChildStdout,
+    sync::oneshot,
     time::{Instant, sleep_until},
 };
 
+use self::input::Input;
 use super::{
     fault::Fault,
     health::Health,
@@ -38,17 +31,17 @@ use super::{
 
 /// If an answer with no id comes this soon after a request, it is assumed to be for that request.
 /// The request then has this long again to get a proper answer before it fails.
-const PROMPT: Duration = Duration::from_secs(1);
+const BLAME_WINDOW: Duration = Duration::from_secs(1);
 /// If the suspected request gets a proper answer, the next suspect has this long before it fails.
-const SECOND_GUESS: Duration = Duration::from_secs(5);
+const SECOND_BLAME_WINDOW: Duration = Duration::from_secs(5);
 /// If a server leaves our oldest request unread and writes nothing for this long, it is stopped.
-const DEAF: Duration = Duration::from_secs(15);
+const UNREAD_LIMIT: Duration = Duration::from_secs(15);
 /// If a server exits this soon after closing a stream, only the exit is reported.
-const EXITING: Duration = Duration::from_millis(500);
+const EXIT_WAIT: Duration = Duration::from_millis(500);
 /// How often the waiting requests are checked.
-const ROUND: Duration = Duration::from_millis(250);
+const CHECK_PERIOD: Duration = Duration::from_millis(250);
 /// How much is kept of each end of a line that is too long.
-const END: usize = 256;
+const KEPT_AT_EACH_END: usize = 256;
 
 /// A request of ours that has no answer yet.
 struct Waiting {
@@ -57,10 +50,10 @@ struct Waiting {
     /// The offset in the server's input at which this request ends.
     end: u64,
     /// Set if an answer with no id may have been for this request: when it fails, and with what.
-    doom: Option<(Instant, Fault)>,
+    blame: Option<(Instant, Fault)>,
 }
 
-pub(super) struct Lines {
+pub(super) struct StdioTransport {
     input: Input,
     stdout: BufReader<ChildStdout>,
     /// Kept here because `receive` may be dropped in the middle of a line.
@@ -75,7 +68,7 @@ pub(super) struct Lines {
     last_active: Instant,
     /// How many bytes of its input the server had read at the last check.
     taken: u64,
-    next_round: Instant,
+    next_check: Instant,
     is_past_handshake: bool,
     /// Which stream the server closed, and when it is given up on.
     closing: Option<(&'static str, Instant)>,
@@ -84,7 +77,7 @@ pub(super) struct Lines {
     _lease: oneshot::Sender<()>,
 }
 
-impl Lines {
+impl StdioTransport {
     pub(super) fn new(process: Process, health: Health) -> io::Result<Self> {
         let Process { stdin, stdout, lease, exit } = process;
         let now = Instant::now();
@@ -98,7 +91,7 @@ impl Lines {
             last_sent: now,
             last_active: now,
             taken: 0,
-            next_round: now,
+            next_check: now,
             is_past_handshake: false,
             closing: None,
             exit,
@@ -139,12 +132,13 @@ impl Lines {
     /// newest request is marked, which spares the long calls that were sent earlier.
     fn blame(&mut self, fault: &Fault) {
         tracing::warn!(%fault, "an MCP server's answer names no request");
-        let doom = Some((Instant::now() + PROMPT, fault.clone()));
-        let mut suspects = self.waiting.iter_mut().filter(|request| request.doom.is_none());
-        if self.last_sent.elapsed() >= PROMPT {
-            suspects.for_each(|request| request.doom.clone_from(&doom));
-        } else if let Some(newest) = suspects.rfind(|request| request.sent.elapsed() < PROMPT) {
-            newest.doom = doom;
+        let blame = Some((Instant::now() + BLAME_WINDOW, fault.clone()));
+        let mut suspects = self.waiting.iter_mut().filter(|request| request.blame.is_none());
+        if self.last_sent.elapsed() >= BLAME_WINDOW {
+            suspects.for_each(|request| request.blame.clone_from(&blame));
+        } else if let Some(newest) = suspects.rfind(|request| request.sent.elapsed() < BLAME_WINDOW)
+        {
+            newest.blame = blame;
         }
     }
 
@@ -154,21 +148,22 @@ impl Lines {
         let Some(at) = self.waiting.iter().position(|request| request.id == *id) else {
             return false;
         };
-        let Waiting { sent, doom, .. } = self.waiting.remove(at);
-        let may_be_it = |other: &&mut Waiting| other.doom.is_none() && sent - other.sent < PROMPT;
+        let Waiting { sent, blame, .. } = self.waiting.remove(at);
+        let may_be_it =
+            |other: &&mut Waiting| other.blame.is_none() && sent - other.sent < BLAME_WINDOW;
         if let Some(other) = self.waiting[..at].iter_mut().rfind(may_be_it) {
-            other.doom = doom.map(|(_, fault)| (Instant::now() + SECOND_GUESS, fault));
+            other.blame = blame.map(|(_, fault)| (Instant::now() + SECOND_BLAME_WINDOW, fault));
         }
         true
     }
 
     /// Fails the marked requests that are overdue, and returns whether the server has stopped
     /// reading.
-    fn make_round(&mut self) -> bool {
+    fn check_waiting(&mut self) -> bool {
         let now = Instant::now();
-        self.next_round = now + ROUND;
+        self.next_check = now + CHECK_PERIOD;
         self.waiting.retain(|request| {
-            let due = request.doom.as_ref().filter(|(when, _)| *when <= now);
+            let due = request.blame.as_ref().filter(|(when, _)| *when <= now);
             self.received.extend(due.map(|(_, fault)| fault.answer(&request.id)));
             due.is_none()
         });
@@ -178,11 +173,11 @@ impl Lines {
         if is_excused || !self.is_past_handshake || taken != self.taken {
             (self.taken, self.last_active) = (taken, now);
         }
-        now - self.last_active > DEAF
+        now - self.last_active > UNREAD_LIMIT
     }
 }
 
-impl Transport<RoleClient> for Lines {
+impl Transport<RoleClient> for StdioTransport {
     type Error = io::Error;
 
     fn send(
@@ -203,7 +198,7 @@ impl Transport<RoleClient> for Lines {
                 // A subscription has no answer for as long as it lasts.
                 if !matches!(request.request, ClientRequest::SubscriptionsListenRequest(_)) {
                     let (sent, end) = (self.last_sent, self.input.queued);
-                    self.waiting.push(Waiting { id: request.id, sent, end, doom: None });
+                    self.waiting.push(Waiting { id: request.id, sent, end, blame: None });
                 }
             }
             ClientJsonRpcMessage::Notification(told) => match told.notification {
@@ -234,7 +229,7 @@ impl Transport<RoleClient> for Lines {
                 }
             }
             if self.line.len() >= LONGEST {
-                self.line.drain(END..LONGEST - END);
+                self.line.drain(KEPT_AT_EACH_END..LONGEST - KEPT_AT_EACH_END);
                 self.is_cut = true;
             }
             let mut stdout = (&mut self.stdout).take((LONGEST - self.line.len()) as u64);
@@ -243,28 +238,28 @@ impl Transport<RoleClient> for Lines {
                 read = stdout.read_until(b'\n', &mut self.line), if is_open => {
                     is_open = matches!(read, Ok(1..));
                     if !is_open {
-                        self.closing.get_or_insert(("stdout", Instant::now() + EXITING));
+                        self.closing.get_or_insert(("stdout", Instant::now() + EXIT_WAIT));
                     }
                     if !is_open || self.line.ends_with(b"\n") {
                         self.take_line();
                     }
                 }
                 () = self.input.queue.closed(), if self.closing.is_none() => {
-                    self.closing = Some(("stdin", Instant::now() + EXITING));
+                    self.closing = Some(("stdin", Instant::now() + EXIT_WAIT));
                 }
                 _ = self.exit.describe(), if !is_open || self.closing.is_none() => {
                     if !is_open {
                         return None;
                     }
                     // A process that it left behind can hold its stdout open.
-                    self.closing = Some(("stdout", Instant::now() + EXITING));
+                    self.closing = Some(("stdout", Instant::now() + EXIT_WAIT));
                 }
                 () = sleep_until(given_up), if self.closing.is_some() => {
                     self.health.lose(format!("it closed its {}", self.closing?.0));
                     return None;
                 }
-                () = sleep_until(self.next_round), if !self.waiting.is_empty() => {
-                    if self.make_round() {
+                () = sleep_until(self.next_check), if !self.waiting.is_empty() => {
+                    if self.check_waiting() {
                         self.health.lose("it stopped reading its stdin".into());
                         return None;
                     }
@@ -275,49 +270,5 @@ impl Transport<RoleClient> for Lines {
 
     async fn close(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// A server's stdin. A separate task writes to it, so a server that does not read blocks nobody.
-struct Input {
-    /// Closes when the server closes its end.
-    queue: mpsc::UnboundedSender<Vec<u8>>,
-    /// How many bytes were ever put in the queue.
-    queued: u64,
-    /// How many of those have been written to the pipe.
-    written: Arc<AtomicU64>,
-    backlog: Backlog,
-}
-
-impl Input {
-    fn new(mut stdin: ChildStdin) -> io::Result<Self> {
-        let (queue, mut lines) = mpsc::unbounded_channel::<Vec<u8>>();
-        let backlog = Backlog::of(&stdin)?;
-        let written = Arc::new(AtomicU64::new(0));
-        let count = written.clone();
-        tokio::spawn(async move {
-            while let Some(line) = lines.recv().await {
-                for part in line.chunks(Backlog::PIECE) {
-                    stdin.write_all(part).await?;
-                    count.fetch_add(part.len() as u64, Ordering::Relaxed);
-                }
-            }
-            io::Result::Ok(())
-        });
-        Ok(Self { queue, queued: 0, written, backlog })
-    }
-
-    fn write(&mut self, message: &impl Serialize) {
-        let mut line = serde_json::to_vec(message).expect("a message is JSON");
-        line.push(b'\n');
-        self.queued += line.len() as u64;
-        // `receive` notices a closed queue.
-        let _ = self.queue.send(line);
-    }
-
-    /// How many bytes the server has read.
-    fn taken(&self) -> u64 {
-        let unread = self.backlog.bytes();
-        self.written.load(Ordering::Relaxed).saturating_sub(unread)
     }
 }

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     McpServer,
-    connection::{Connection, TELLING, failure},
+    connection::{CANCEL_TIMEOUT, Connection, failure},
     fault::Kind,
     result,
     upkeep::{Backoff, PATIENCE},
@@ -66,7 +66,7 @@ impl Recoverer for McpTasks {
             // A stop that was recorded before the restart should still reach the server.
             let given_up = async {
                 let cause = cx.stop_requested().await;
-                sleep(TELLING).await;
+                sleep(CANCEL_TIMEOUT).await;
                 cause
             };
             let connection = tokio::select! {
@@ -115,7 +115,7 @@ async fn follow(connection: &Connection, task: &str, cx: &Context) -> Result<End
         connection.peer.cancel_task(CancelTaskParams::new(task)).await?;
         connection.peer.get_task(GetTaskParams::new(task)).await
     };
-    let seen = timeout(TELLING, cancel).await;
+    let seen = timeout(CANCEL_TIMEOUT, cancel).await;
     let is_gone = matches!(seen, Ok(Ok(seen)) if seen.task.status() == TaskStatus::Cancelled);
     Ok(if is_gone { Ending::stopped(cause) } else { Ending::abandoned(cause) })
 }

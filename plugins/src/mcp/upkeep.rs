@@ -21,7 +21,7 @@ use super::{
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 /// If a project's instance has only listed its tools, it has no state to lose and stops after this
 /// long.
-const UNCALLED: Duration = Duration::from_secs(60);
+const UNCALLED_IDLE_LIMIT: Duration = Duration::from_secs(60);
 const NEXT_STEP: &str = "It is tried again by itself, and at the next call. If its settings are \
                          wrong, correct them and run `outlast reload`.";
 
@@ -74,7 +74,7 @@ pub(super) fn start(server: McpServer, scope: &Scope) {
         // Wait for an idle server to exit, so that the next generation finds its ports and locks
         // free.
         if let Some(pool) = Arc::into_inner(pool) {
-            pool.see_out().await;
+            pool.close_all().await;
         }
     });
 }
@@ -179,7 +179,7 @@ impl Upkeep {
         loop {
             let (usage, is_listed) = (*usages.borrow_and_update(), *listed.borrow_and_update());
             let limit = instance.server.stop_when_idle;
-            let limit = if usage.was_called { limit } else { limit.min(UNCALLED) };
+            let limit = if usage.was_called { limit } else { limit.min(UNCALLED_IDLE_LIMIT) };
             let left = limit.saturating_sub(usage.last.elapsed());
             // Until the tools are listed, one instance has to go on trying.
             if left.is_zero() && self.pool.retire(instance, !is_listed) {

@@ -48,7 +48,7 @@ impl Events {
                     self.ready.extend(last.map(|last| Event { id: None, ..last }));
                     self.response = None;
                 }
-                Err(_) => return Err(Kind::Outage.because(super::words::CUT_OFF)),
+                Err(_) => return Err(Kind::Outage.because(super::errors::CUT_OFF)),
             }
             if self.line.len() + self.event.as_ref().map_or(0, |event| event.data.len()) > LONGEST {
                 return Err(message::too_long_fault());

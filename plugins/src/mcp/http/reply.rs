@@ -7,7 +7,7 @@ use rmcp::model::RequestId;
 use serde_json::Value;
 use tokio::time::sleep;
 
-use super::{Http, events::Events, words};
+use super::{Http, errors, events::Events};
 use crate::mcp::{
     fault::{Fault, Kind},
     message::{self, Incoming},
@@ -49,7 +49,7 @@ impl Reply {
             is_handshake,
             events: None,
             pending: VecDeque::new(),
-            fault: Kind::Outage.because(words::CUT_OFF),
+            fault: Kind::Outage.because(errors::CUT_OFF),
             last_event: None,
             retry: None,
             empty_resumes: 0,
@@ -101,7 +101,7 @@ impl Reply {
         };
         let pause = match event {
             Ok(Some(event)) if event.name == "endpoint" => {
-                return Err(Kind::Refusal.because(words::OLD_SSE));
+                return Err(Kind::Refusal.because(errors::OLD_SSE));
             }
             Ok(Some(event)) => {
                 if event.id.is_some() && event.id != self.last_event {
