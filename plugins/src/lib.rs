@@ -14,6 +14,7 @@ macro_rules! crash_point {
 #[doc(hidden)]
 pub use outlast_system::before_main;
 
+mod endings;
 #[cfg(feature = "execute")]
 pub mod execute;
 pub mod external;

@@ -37,7 +37,7 @@ const OUR_FILES: [&str; 14] = [
 pub(super) fn check(path: &str) -> Result<String, String> {
     let refuse = |why: &str| Err(format!("cannot fetch {path:?}: {why}"));
     let Some(plain) =
-        inward(Path::new(path)).filter(|_| !path.starts_with("~/") && !path.contains('\0'))
+        relative_path(Path::new(path)).filter(|_| !path.starts_with("~/") && !path.contains('\0'))
     else {
         return refuse("give a path inside the job's directory, with no `..`");
     };
@@ -51,7 +51,7 @@ pub(super) fn check(path: &str) -> Result<String, String> {
 }
 
 /// The same path, if it is relative and only leads down.
-fn inward(path: &Path) -> Option<PathBuf> {
+fn relative_path(path: &Path) -> Option<PathBuf> {
     let steps = path.components().filter(|step| *step != Component::CurDir);
     steps.map(|step| matches!(step, Component::Normal(_)).then_some(step)).collect()
 }
@@ -67,7 +67,7 @@ pub(super) async fn bring(link: &Link, cx: &Context, path: &str) -> Result<Strin
         Err(cause) => return failure(cause.to_string()),
     };
     let request = Script::new(format!("pack {}", cx.id())).argument(path);
-    if let Err(why) = shell.pour(&request, &mut archive).await? {
+    if let Err(why) = shell.stream_to(&request, &mut archive).await? {
         return failure(why);
     }
     let _ = archive.flush().await;
@@ -85,22 +85,23 @@ pub(super) async fn bring(link: &Link, cx: &Context, path: &str) -> Result<Strin
 /// Gives how many entries were left out.
 fn unpack(mut archive: File, wanted: &Path, directory: &Path) -> io::Result<usize> {
     archive.rewind()?;
-    let within =
-        |path: &Path| inward(path).filter(|it| it.starts_with(wanted)).map(|it| directory.join(it));
+    let within = |path: &Path| {
+        relative_path(path).filter(|it| it.starts_with(wanted)).map(|it| directory.join(it))
+    };
     let (mut archive, mut left_out) = (Archive::new(archive), 0);
     for entry in archive.entries()? {
         let mut entry = entry?;
-        let (kind, twin) =
+        let (kind, original) =
             (entry.header().entry_type(), entry.link_name()?.and_then(|it| within(&it)));
-        match (within(&entry.path()?), kind, twin) {
+        match (within(&entry.path()?), kind, original) {
             (Some(target), EntryType::Directory, _) => fs::create_dir_all(target)?,
             (Some(target), EntryType::Regular, _) => {
                 fs::create_dir_all(target.parent().unwrap_or(directory))?;
                 entry.unpack(target)?;
             }
             // A second name for a file that came earlier.
-            (Some(target), EntryType::Link, Some(twin)) if twin != target => {
-                fs::copy(twin, target)?;
+            (Some(target), EntryType::Link, Some(original)) if original != target => {
+                fs::copy(original, target)?;
             }
             _ => left_out += 1,
         }

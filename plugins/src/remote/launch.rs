@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     ADDRESS_FILE, Address, KIND, Remotes, fetch, follow::Follower, script::Script, sync::Tree,
 };
+use crate::endings::never_ran;
 
 pub(super) const VERSION: u32 = 1;
 /// If a launch takes longer than this, the caller gets the job anyway, so that it can be seen and
@@ -143,15 +144,14 @@ impl Launch {
         if self.agent.is_some() {
             follower.site.link.agent.lock().clone_from(&self.agent);
         }
-        let mut ending = tokio::select! {
+        let ending = tokio::select! {
             staged = self.stage(cx, &follower) => match staged {
                 Ok(()) => return follower.submit_and_follow().await,
                 Err(why) => Ending::failed(why),
             },
             cause = cx.stop_requested() => Ending::stopped(cause),
         };
-        ending.never_ran = true;
-        ending
+        never_ran(ending)
     }
 
     async fn stage(&self, cx: &Context, follower: &Follower) -> Result<(), String> {
@@ -202,7 +202,9 @@ impl Launch {
     fn command(&self, cx: &Context) -> Script {
         let mut script = Script::new(match &self.request.command {
             Command::Script(_) => "set -- \"$(command -v bash || command -v sh)\" -c\nexport",
-            Command::Program(_) => "set --\nexport",
+            // A new sh runs the program, so that an error such as "not found" starts with `sh:`.
+            // If the wrapper ran it, the error would name `wrapper.sh`.
+            Command::Program(_) => "set -- \"$(command -v sh)\" -c 'exec \"$@\"' sh\nexport",
         });
         for (name, value) in &self.request.env {
             script =

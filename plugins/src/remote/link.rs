@@ -23,14 +23,14 @@ pub(super) struct Link {
     /// The SSH agent of the latest caller. The daemon's own may be gone, since a daemon outlives
     /// the login that started it.
     pub(super) agent: Mutex<Option<OsString>>,
-    lead: tokio::sync::Mutex<Lead>,
+    connection: tokio::sync::Mutex<Connection>,
     slow: tokio::sync::Mutex<Option<FarShell>>,
     transfers: Semaphore,
 }
 
 /// The connection itself, which lasts as long as its quick shell.
 #[derive(Default)]
-struct Lead {
+struct Connection {
     open: Option<(FarShell, Arc<Ssh>)>,
     /// The last login that failed. Requests that were waiting for it fail with the same error.
     failure: Option<(Instant, String)>,
@@ -39,24 +39,24 @@ struct Lead {
 impl Link {
     pub(super) fn new(place: Place) -> Arc<Self> {
         let transfers = Semaphore::new(MAX_TRANSFERS);
-        let (agent, lead, slow) = Default::default();
-        Arc::new(Self { place, agent, lead, slow, transfers })
+        let (agent, connection, slow) = Default::default();
+        Arc::new(Self { place, agent, connection, slow, transfers })
     }
 
     /// Runs a request that is quick, and safe to repeat.
     pub(super) async fn ask(self: &Arc<Self>, request: Script) -> Result<Answer, String> {
         let (link, asked) = (self.clone(), Instant::now());
-        to_its_end(async move {
-            let mut lead = link.lead.lock().await;
+        run_to_completion(async move {
+            let mut connection = link.connection.lock().await;
             // A connection can die unnoticed, as when this machine sleeps.
-            if let Some((shell, _)) = &mut lead.open
+            if let Some((shell, _)) = &mut connection.open
                 && let Ok(answer) = shell.ask(&request).await
             {
                 return Ok(answer);
             }
-            lead.open = None;
-            let answer = link.connect(&mut lead, asked).await?.0.ask(&request).await;
-            answer.inspect_err(|_| lead.open = None)
+            connection.open = None;
+            let answer = link.connect(&mut connection, asked).await?.0.ask(&request).await;
+            answer.inspect_err(|_| connection.open = None)
         })
         .await
     }
@@ -64,7 +64,7 @@ impl Link {
     /// Runs a request that may take long, at most once. After an error it may have run.
     pub(super) async fn ask_slowly(self: &Arc<Self>, request: Script) -> Result<Answer, String> {
         let (link, asked) = (self.clone(), Instant::now());
-        to_its_end(async move {
+        run_to_completion(async move {
             let mut slot = link.slow.lock().await;
             let mut shell = match slot.take().map(|mut shell| (shell.has_exited(), shell)) {
                 Some((false, shell)) => shell,
@@ -90,35 +90,36 @@ impl Link {
 
     /// Closes the connection, unless it is in use. The next request opens another.
     pub(super) fn close_if_idle(&self) {
-        if let (Ok(mut slow), Ok(mut lead)) = (self.slow.try_lock(), self.lead.try_lock())
+        if let (Ok(mut slow), Ok(mut connection)) =
+            (self.slow.try_lock(), self.connection.try_lock())
             && self.transfers.available_permits() == MAX_TRANSFERS
         {
-            (*slow, lead.open) = (None, None);
+            (*slow, connection.open) = (None, None);
         }
     }
 
     /// Returns the connection, and logs in if there is none. A login that failed after `asked` is
     /// not repeated.
     async fn ssh_since(&self, asked: Instant) -> Result<Arc<Ssh>, String> {
-        let mut lead = self.lead.lock().await;
-        lead.open.take_if(|(shell, _)| shell.has_exited());
-        Ok(self.connect(&mut lead, asked).await?.1.clone())
+        let mut connection = self.connection.lock().await;
+        connection.open.take_if(|(shell, _)| shell.has_exited());
+        Ok(self.connect(&mut connection, asked).await?.1.clone())
     }
 
     async fn connect<'a>(
         &self,
-        lead: &'a mut Lead,
+        connection: &'a mut Connection,
         asked: Instant,
     ) -> Result<&'a mut (FarShell, Arc<Ssh>), String> {
-        let open = match (lead.open.take(), &lead.failure) {
+        let open = match (connection.open.take(), &connection.failure) {
             (Some(open), _) => open,
             (None, Some((at, why))) if *at >= asked => return Err(why.clone()),
             (None, _) => {
                 let login = self.log_in().await;
-                login.inspect_err(|why| lead.failure = Some((Instant::now(), why.clone())))?
+                login.inspect_err(|why| connection.failure = Some((Instant::now(), why.clone())))?
             }
         };
-        Ok(lead.open.insert(open))
+        Ok(connection.open.insert(open))
     }
 
     async fn log_in(&self) -> Result<(FarShell, Arc<Ssh>), String> {
@@ -131,7 +132,7 @@ impl Link {
 
 /// Runs a request in a task of its own. If it were dropped halfway, the next request would read its
 /// answer.
-async fn to_its_end(
+async fn run_to_completion(
     request: impl Future<Output = Result<Answer, String>> + Send + 'static,
 ) -> Result<Answer, String> {
     tokio::spawn(request).await.map_err(|lost| lost.to_string())?

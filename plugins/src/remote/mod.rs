@@ -19,7 +19,7 @@ mod poll;
 mod script;
 mod settings;
 mod shell;
-mod sight;
+mod snapshot;
 mod ssh;
 mod survey;
 mod sync;
@@ -43,9 +43,10 @@ use serde::{Deserialize, Serialize};
 use settings::Place;
 pub use settings::Remote;
 
+use crate::endings::CUT_SHORT;
+
 /// The kind of a remote job's marker.
 const KIND: &str = "remote";
-const CUT_SHORT: &str = "its launch was cut short";
 /// Holds a job's [`Address`], for when it has ended and has no marker.
 const ADDRESS_FILE: &str = "remote.json";
 
@@ -63,6 +64,7 @@ struct Shared {
 #[derive(Clone, Serialize, Deserialize)]
 struct Address {
     name: String,
+    #[serde(with = "settings::StoredRemote")]
     remote: Remote,
 }
 

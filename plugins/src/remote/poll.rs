@@ -14,7 +14,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{link::Link, script::Script, settings::Place, sight::Sight, survey::Survey};
+use super::{link::Link, script::Script, settings::Place, snapshot::Snapshot, survey::Survey};
 
 /// A look that is due this soon joins the one that is due now.
 const BATCHING: Duration = Duration::from_millis(500);
@@ -47,7 +47,7 @@ struct Look {
     /// How much of the job's output this machine already has.
     offset: u64,
     due: Instant,
-    reply: oneshot::Sender<Result<Sight, String>>,
+    reply: oneshot::Sender<Result<Snapshot, String>>,
 }
 
 impl Site {
@@ -66,11 +66,11 @@ impl Site {
         order: Option<Order>,
         offset: u64,
         pause: Duration,
-    ) -> Result<Sight, String> {
-        let (reply, sight) = oneshot::channel();
+    ) -> Result<Snapshot, String> {
+        let (reply, snapshot) = oneshot::channel();
         let _ = self.looks.send(Look { job, order, offset, due: Instant::now() + pause, reply });
-        match sight.await {
-            Ok(sight) => sight,
+        match snapshot.await {
+            Ok(snapshot) => snapshot,
             // The executor is shutting down, and will drop this job's task too.
             Err(_) => std::future::pending().await,
         }
@@ -95,11 +95,11 @@ impl Site {
                 continue;
             }
             match self.look_at(&due).await {
-                Ok((sights, cost)) => {
+                Ok((snapshots, cost)) => {
                     down_since = None;
                     due.into_iter()
-                        .zip(sights)
-                        .for_each(|(it, sight)| drop(it.reply.send(Ok(sight))));
+                        .zip(snapshots)
+                        .for_each(|(it, snapshot)| drop(it.reply.send(Ok(snapshot))));
                     self.survey.renew_if_due();
                     // However busy the jobs are, the far side gets a rest.
                     sleep(cost.min(BATCHING)).await;
@@ -115,7 +115,7 @@ impl Site {
     }
 
     /// Returns a snapshot for each look, and how long the request for the states took.
-    async fn look_at(&self, looks: &[Look]) -> Result<(Vec<Sight>, Duration), String> {
+    async fn look_at(&self, looks: &[Look]) -> Result<(Vec<Snapshot>, Duration), String> {
         let mut request = String::new();
         for Look { job, order, .. } in looks {
             request += &match order {
@@ -127,16 +127,16 @@ impl Site {
         request += &format!("look {}", self.link.place.engine().name());
         request.extend(looks.iter().map(|look| format!(" {}", look.job)));
         let began = Instant::now();
-        let mut seen = Sight::read_all(&self.link.ask(Script::new(request)).await?.text()?);
+        let mut seen = Snapshot::read_all(&self.link.ask(Script::new(request)).await?.text()?);
         let cost = began.elapsed();
-        let mut sights: Vec<_> =
+        let mut snapshots: Vec<_> =
             looks.iter().map(|look| seen.remove(&look.job).unwrap_or_default()).collect();
-        self.add_output(looks, &mut sights).await?;
-        Ok((sights, cost))
+        self.add_output(looks, &mut snapshots).await?;
+        Ok((snapshots, cost))
     }
 
-    async fn add_output(&self, looks: &[Look], sights: &mut [Sight]) -> Result<(), String> {
-        let behind = looks.iter().zip(sights);
+    async fn add_output(&self, looks: &[Look], snapshots: &mut [Snapshot]) -> Result<(), String> {
+        let behind = looks.iter().zip(snapshots);
         let behind: Vec<_> = behind
             .filter_map(|(look, it)| Some((look.job, it.piece_from(look.offset)?, it)))
             .collect();
@@ -148,10 +148,10 @@ impl Site {
             .iter()
             .map(|(job, (start, skip), _)| format!("read_log {job}/log.{start} {skip} {share}\n"));
         let answer = self.link.ask(Script::new(reads.collect::<String>())).await?;
-        for ((_, (start, skip), sight), bytes) in
+        for ((_, (start, skip), snapshot), bytes) in
             behind.into_iter().zip(answer.parts.into_iter().skip(1))
         {
-            sight.output = Some((start + skip, bytes));
+            snapshot.output = Some((start + skip, bytes));
         }
         Ok(())
     }

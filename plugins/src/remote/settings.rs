@@ -5,12 +5,21 @@ use serde::{Deserialize, Serialize};
 use super::engine::{Engine, Process, Slurm};
 
 /// Another machine, or a cluster, that jobs can run on.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
 pub struct Remote {
     pub(super) place: Place,
     pub(super) sbatch: Vec<String>,
     pub(super) sync_git: bool,
+}
+
+/// How a [`Remote`] is stored in a job's marker. This keeps that format out of the public API.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Remote")]
+pub(super) struct StoredRemote {
+    place: Place,
+    sbatch: Vec<String>,
+    sync_git: bool,
 }
 
 /// Where a remote's jobs are found. Remotes with the same place share a connection.

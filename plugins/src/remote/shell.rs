@@ -81,7 +81,7 @@ impl FarShell {
 
     /// Runs a last request, and copies its stdout to `file`. The outer error means that the
     /// connection failed, and the inner one that the request did.
-    pub(super) async fn pour(
+    pub(super) async fn stream_to(
         mut self,
         request: &Script,
         file: &mut tokio::fs::File,

@@ -12,7 +12,7 @@ use std::{
 use outlast_actors::JobId;
 use parking_lot::Mutex;
 
-use super::{engine::Standing, link::Link, script::Script};
+use super::{engine::EngineState, link::Link, script::Script};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -25,9 +25,9 @@ pub(super) struct Survey {
 #[derive(Default)]
 struct State {
     /// When the last good survey was asked for, and what it listed.
-    latest: Option<(Instant, HashMap<JobId, Standing>)>,
+    latest: Option<(Instant, HashMap<JobId, EngineState>)>,
     /// When a job was last submitted or stopped.
-    stirred: Option<Instant>,
+    last_change: Option<Instant>,
     /// When the last survey ended, well or not.
     ended: Option<Instant>,
     is_under_way: bool,
@@ -45,25 +45,25 @@ impl Survey {
     }
 
     /// Brings the next survey forward.
-    pub(super) fn stir(&self) {
-        self.state.lock().stirred = Some(Instant::now());
+    pub(super) fn expect_change(&self) {
+        self.state.lock().last_change = Some(Instant::now());
     }
 
     /// What the engine has said of a job since it was submitted, if anything.
-    pub(super) fn standing(&self, job: JobId, submitted: Instant) -> Option<Standing> {
+    pub(super) fn engine_state(&self, job: JobId, submitted: Instant) -> Option<EngineState> {
         let Some(scheduler) = self.link.place.engine().scheduler() else {
-            return Some(Standing::Absent("its wrapper is not to be found".into()));
+            return Some(EngineState::Absent("its wrapper is not to be found".into()));
         };
         let state = self.state.lock();
         let (_, jobs) = state.latest.as_ref().filter(|(asked, _)| *asked >= submitted)?;
-        let unlisted = || Standing::Absent(format!("{scheduler} does not list it"));
+        let unlisted = || EngineState::Absent(format!("{scheduler} does not list it"));
         Some(jobs.get(&job).cloned().unwrap_or_else(unlisted))
     }
 
     pub(super) fn renew_if_due(self: &Arc<Self>) {
         let (engine, mut state) = (self.link.place.engine(), self.state.lock());
-        let is_due = state.ended.zip(state.stirred).is_none_or(|(ended, stirred)| {
-            ended.elapsed() >= pause(ended.saturating_duration_since(stirred))
+        let is_due = state.ended.zip(state.last_change).is_none_or(|(ended, last_change)| {
+            ended.elapsed() >= pause(ended.saturating_duration_since(last_change))
         });
         if engine.scheduler().is_none() || !is_due || state.is_under_way {
             return;

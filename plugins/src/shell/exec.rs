@@ -15,7 +15,7 @@ use super::{
     follow::Follower,
     ground, launch,
     recover::Payload,
-    restart::Recipe,
+    restart::SavedOptions,
     survey::Survey,
     wire::{Process, StdinMode},
 };
@@ -47,7 +47,7 @@ pub struct Exec {
     pub(super) on: Option<String>,
     pub(super) fetch: Vec<String>,
     /// How to launch it again, if it came from the tool.
-    pub(super) recipe: Option<Recipe>,
+    pub(super) options: Option<SavedOptions>,
     /// Whether this job replaces another, which may hold the ready port until this one starts.
     pub(super) is_successor: bool,
 }
@@ -242,7 +242,7 @@ impl Shell {
         let spec = exec.after.iter().fold(spec, Spec::after);
         let spec = launcher.into_iter().fold(spec, Spec::launched_by);
         if exec.on.is_some() {
-            return self.work_elsewhere(exec, spec, caller, max_log);
+            return self.remote_work(exec, spec, caller, max_log);
         }
         let survey = Survey {
             directory: exec.directory(caller, &env, keeper)?.into_os_string().into(),
@@ -272,7 +272,7 @@ impl Shell {
             env = Environment::default();
         }
         exec.env.into_iter().for_each(|(name, value)| env.set(name, value));
-        let recipe = exec.recipe.map(|recipe| recipe.within(&cwd));
+        let options = exec.options.map(|options| options.within(&cwd));
         let mut arguments = exec.argv;
         let process = Process {
             program: arguments.remove(0).into(),
@@ -298,6 +298,6 @@ impl Shell {
             grace: exec.grace,
         };
         let keeper = keeper.clone();
-        Ok(Work::new(spec, |cx| launch::run(cx, keeper, process, recipe)))
+        Ok(Work::new(spec, |cx| launch::run(cx, keeper, process, options)))
     }
 }

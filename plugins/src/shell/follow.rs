@@ -24,6 +24,7 @@ use super::{
     takeover, watchdog,
     wire::{self, Exit, InterimNotice, News, Request},
 };
+use crate::endings::{CUT_SHORT, never_ran};
 
 pub(super) struct Follower {
     cx: Context,
@@ -80,7 +81,7 @@ impl Follower {
         let following = async {
             match launch.await {
                 Ok(first) => self.follow_keeper(first).await,
-                Err(why) => unstarted(Ending::failed(why)),
+                Err(why) => never_ran(Ending::failed(why)),
             }
         };
         let cause = tokio::select! {
@@ -124,14 +125,14 @@ impl Follower {
         Some(match (fate, self.cx.stop_cause()) {
             (Fate::MayRun, _) => return None,
             (Fate::Ended(exit), _) => self.conclude(exit).await,
-            (Fate::NeverStarted, Some(cause)) => unstarted(Ending::stopped(cause)),
+            (Fate::NeverStarted, Some(cause)) => never_ran(Ending::stopped(cause)),
             (Fate::NeverStarted, None) if self.was_holding => {
                 Ending::never_started(recover::LOST_WAITING)
             }
-            (Fate::NeverStarted, None) if self.is_new => unstarted(Ending::failed(
+            (Fate::NeverStarted, None) if self.is_new => never_ran(Ending::failed(
                 "its keeper exited before starting it, as one does under too low a `ulimit`",
             )),
-            (Fate::NeverStarted, None) => Ending::never_started(recover::NEVER_STARTED),
+            (Fate::NeverStarted, None) => Ending::never_started(CUT_SHORT),
             (Fate::Lost(_), Some(cause)) => Ending::abandoned(cause),
             (Fate::Lost(why), None) => Ending::interrupted(why),
         })
@@ -219,9 +220,4 @@ impl Follower {
         self.post_notices().await;
         exit.into()
     }
-}
-
-fn unstarted(mut ending: Ending) -> Ending {
-    ending.never_ran = true;
-    ending
 }

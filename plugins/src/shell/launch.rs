@@ -16,7 +16,7 @@ use super::{
     Keeper,
     files::JobFiles,
     follow::Follower,
-    restart::Recipe,
+    restart::SavedOptions,
     wire::{self, Launch, Process},
 };
 
@@ -24,7 +24,7 @@ pub(super) async fn run(
     cx: Context,
     keeper: Keeper,
     process: Process,
-    recipe: Option<Recipe>,
+    options: Option<SavedOptions>,
 ) -> Result<Ending, BoxError> {
     let (job, files, clocks) = (cx.id(), JobFiles(cx.directory()), cx.clocks());
     let (is_held, grace) = (cx.is_held(), process.grace.unwrap_or(GRACE));
@@ -44,7 +44,7 @@ pub(super) async fn run(
             let spawned = spawn(&program, &files, launch);
             // If saving fails, the job still runs, and a later restart reports that its options are
             // missing.
-            let _ = recipe.map(|recipe| recipe.save(&files.0, clocks));
+            let _ = options.map(|options| options.save(&files.0, clocks));
             spawned
         })
         .await;

@@ -9,7 +9,6 @@
 
 pub mod attachment;
 mod census;
-mod elsewhere;
 mod environment;
 mod exec;
 mod files;
@@ -19,6 +18,7 @@ pub mod keeper;
 mod launch;
 mod orphans;
 mod recover;
+mod remote;
 mod restart;
 mod screen;
 mod survey;
@@ -36,7 +36,6 @@ pub use keeper::{Keeper, NoKeeper};
 use outlast_actors::{BoxError, LogWriter, Plugin, Scope};
 pub use restart::{can_become_ready, restart};
 use wildmatch::WildMatch;
-pub(crate) use wire::killed_by;
 
 use crate::remote::Remotes;
 

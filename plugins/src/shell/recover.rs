@@ -16,14 +16,14 @@ use super::{
     files::JobFiles,
     follow::Follower,
     orphans,
-    restart::Recipe,
+    restart::SavedOptions,
     takeover::{self, WAKE_PERIOD},
     wire::{self, Cause, Exit, Request},
 };
+use crate::endings::CUT_SHORT;
 
 /// The kind of a shell job's marker.
 const KIND: &str = "shell";
-pub(super) const NEVER_STARTED: &str = "its launch was cut short";
 pub(super) const LOST_WAITING: &str = "its keeper was lost while it waited";
 
 /// What a shell job's marker holds.
@@ -112,7 +112,7 @@ impl Recoverer for Shell {
             Fate::NeverStarted if job.waits_for.is_some() => {
                 Recovery::Ended(Ending::never_started(LOST_WAITING))
             }
-            Fate::NeverStarted => Recovery::Ended(Ending::never_started(NEVER_STARTED)),
+            Fate::NeverStarted => Recovery::Ended(Ending::never_started(CUT_SHORT)),
             Fate::Lost(why) => Recovery::Lost(why),
             // If the job has ended with notices that no host has posted, following it posts them.
             Fate::MayRun | Fate::Ended(_) => {
@@ -145,7 +145,7 @@ impl Recoverer for Shell {
         // The keeper exits when the leftovers are gone, which closes this connection. It may be
         // exiting already, so a failed write is no error.
         let _ = keeper.write_all(&wire::line(&Request::Stop { cause: Cause::Cancel })?);
-        let grace = Recipe::read(directory).ok().and_then(|it| it.grace()).unwrap_or(GRACE);
+        let grace = SavedOptions::read(directory).ok().and_then(|it| it.grace()).unwrap_or(GRACE);
         let asked = Instant::now();
         while asked.elapsed() < takeover::keeper_patience(grace) {
             match keeper.read(&mut [0; 4096]).map_err(|error| error.kind()) {

@@ -18,7 +18,7 @@ const FILE: &str = "options.json";
 
 /// A job's input to the `shell` tool, without the values of its variables.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Recipe {
+pub(super) struct SavedOptions {
     input: Map<String, Value>,
     /// The names of the variables that the job did not simply inherit from its caller.
     variables: Vec<String>,
@@ -27,7 +27,7 @@ pub(super) struct Recipe {
     directory: Option<OsText>,
 }
 
-impl Recipe {
+impl SavedOptions {
     pub(super) fn new(input: &Value, caller: &Caller) -> Option<Self> {
         let mut input = input.as_object()?.clone();
         let env = input.remove("env").unwrap_or_default();
@@ -82,7 +82,7 @@ pub fn restart(job: &Job, by: SessionId, env: BTreeMap<String, OsText>) -> Resul
     if job.command.is_none() {
         return Err(refuse("it is no shell job"));
     }
-    let Some(Recipe { mut input, mut variables, directory }) = Recipe::of(job) else {
+    let Some(SavedOptions { mut input, mut variables, directory }) = SavedOptions::of(job) else {
         return Err(refuse(
             "its options are not known. It was pruned, was never launched, or is of an older version",
         ));
@@ -109,7 +109,8 @@ pub fn restart(job: &Job, by: SessionId, env: BTreeMap<String, OsText>) -> Resul
 
 /// Whether a shell job was given a ready pattern or a ready port.
 pub fn can_become_ready(job: &Job) -> bool {
-    let has =
-        |recipe: &Recipe, field| recipe.input.get(field).is_some_and(|it| !unset::is_empty(it));
-    Recipe::of(job).is_some_and(|it| has(&it, "ready_pattern") || has(&it, "ready_port"))
+    let has = |options: &SavedOptions, field| {
+        options.input.get(field).is_some_and(|it| !unset::is_empty(it))
+    };
+    SavedOptions::of(job).is_some_and(|it| has(&it, "ready_pattern") || has(&it, "ready_port"))
 }

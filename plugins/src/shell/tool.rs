@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::Value;
 
-use super::{Exec, Shell, restart::Recipe, wire::StdinMode};
+use super::{Exec, Shell, restart::SavedOptions, wire::StdinMode};
 use crate::unset;
 
 const DESCRIPTION: &str = "\
@@ -139,7 +139,7 @@ impl Tool for Shell {
         if let Some(Value::Object(env)) = input.get_mut("env") {
             env.retain(|_, value| !value.is_null());
         }
-        let recipe = Recipe::new(&input, &origin.caller);
+        let options = SavedOptions::new(&input, &origin.caller);
         let input: Input = parse_input(input)?;
         let mut exec =
             match (input.command.map(OsString::from), input.argv.filter(|argv| !argv.is_empty())) {
@@ -169,7 +169,7 @@ impl Tool for Shell {
         exec.kill_leftovers = input.kill_leftovers;
         (exec.queue, exec.after, exec.grace) = (input.queue, input.after, input.grace);
         (exec.on, exec.fetch) = (input.on, input.fetch);
-        (exec.recipe, exec.is_successor) = (recipe, origin.replaces.is_some());
+        (exec.options, exec.is_successor) = (options, origin.replaces.is_some());
         let exec =
             input.env.into_iter().flatten().fold(exec, |exec, (name, value)| exec.env(name, value));
 

@@ -14,6 +14,7 @@ use outlast_actors::{
 use outlast_system::Limits;
 use serde::{Deserialize, Serialize};
 
+use crate::endings::{add_error, killed_by};
 pub(super) use crate::watcher::InterimNotice;
 
 /// The version of these messages and of the files in a job's directory.
@@ -244,8 +245,7 @@ impl From<Exit> for Ending {
         };
         if exit.lost_bytes > 0 {
             let loss = format!("{} of its output was lost: {error}", format_size(exit.lost_bytes));
-            ending.error =
-                Some(ending.error.map_or(loss.clone(), |error| format!("{error}; {loss}")));
+            add_error(&mut ending, &loss);
         }
         (ending.exit_code, ending.signal) = (exit.code, exit.signal);
         ending.leftovers = exit.leftovers.into_iter().map(Into::into).collect();
@@ -254,11 +254,6 @@ impl From<Exit> for Ending {
         ending.advice = exit.may_need_stdin.then(|| NEEDS_STDIN.into());
         ending
     }
-}
-
-pub(crate) fn killed_by(signal: i32) -> Ending {
-    let name = outlast_system::signals::name(signal).unwrap_or("a signal");
-    Ending::failed(format!("it was killed by {name} ({signal})"))
 }
 
 pub(super) fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {

@@ -18,7 +18,7 @@ use rustix::{
     termios::{self, InputModes, LocalModes, SpecialCodeIndex, Winsize},
 };
 
-use super::{files::Directory, is_portable, native, own, tree::Way};
+use super::{files::Directory, is_portable, native, own, tree::Tracking};
 pub use super::{tree::Tree, wakeups::Wakeups};
 use crate::{JOB_VARIABLE, NotStarted, Program, Started, Streams};
 
@@ -30,13 +30,13 @@ type Ends = (Pipe, Option<Pipe>, Option<Pipe>, Option<Terminal>);
 
 /// Starts the job, and returns to the directory `home`. The job's exit will ring the wakeups.
 pub fn start(job: Program, home: &Directory, _: &Wakeups) -> Result<Started, NotStarted> {
-    let way = if !native::sees_own_processes() {
-        Way::Group
+    let tracking = if !native::sees_own_processes() {
+        Tracking::Group
     } else if job.without_adopting || is_portable() {
-        Way::search(job.job.clone())
+        Tracking::search(job.job.clone())
     } else {
         native::adopt_orphans().map_err(NotStarted::while_trying("become a subreaper"))?;
-        Way::Adopt
+        Tracking::Adopt
     };
     let mut command = Command::new(&job.program);
     command.args(job.arguments).env_clear().envs(job.env).env(JOB_VARIABLE, job.job);
@@ -58,7 +58,13 @@ pub fn start(job: Program, home: &Directory, _: &Wakeups) -> Result<Started, Not
     let _ = home.enter();
 
     let child = child.map_err(|cause| NotStarted::cannot_run(&job.program, &cause))?;
-    Ok(Started { tree: Tree::new(child.id().cast_signed(), way), stdout, stderr, stdin, terminal })
+    Ok(Started {
+        tree: Tree::new(child.id().cast_signed(), tracking),
+        stdout,
+        stderr,
+        stdin,
+        terminal,
+    })
 }
 
 fn connect(command: &mut Command, streams: Streams, terminal_names: &[String]) -> io::Result<Ends> {

@@ -16,13 +16,13 @@ const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_
 /// A job's processes, as its keeper sees them.
 pub struct Tree {
     main: i32,
-    way: Way,
+    tracking: Tracking,
     has_children: bool,
     status: Option<Status>,
 }
 
 /// How the keeper finds the job's processes.
-pub(super) enum Way {
+pub(super) enum Tracking {
     /// The keeper adopts every orphan, so they are its descendants.
     Adopt,
     /// Orphans are adopted by the system. The keeper recognises one by its session, by the job's id
@@ -33,15 +33,15 @@ pub(super) enum Way {
     Group,
 }
 
-impl Way {
+impl Tracking {
     pub(super) fn search(job: String) -> Self {
         Self::Search { job, known: Vec::new(), pause: PAUSES.0, next_look: Instant::now() }
     }
 }
 
 impl Tree {
-    pub(super) fn new(main: i32, way: Way) -> Self {
-        Self { main, way, has_children: true, status: None }
+    pub(super) fn new(main: i32, tracking: Tracking) -> Self {
+        Self { main, tracking, has_children: true, status: None }
     }
 
     /// The id of the main process.
@@ -56,7 +56,7 @@ impl Tree {
 
     /// Whether the wakeups ring when the last process goes.
     pub fn reports_deaths(&self) -> bool {
-        matches!(self.way, Way::Adopt)
+        matches!(self.tracking, Tracking::Adopt)
     }
 
     /// Takes note of the processes that have exited.
@@ -75,12 +75,12 @@ impl Tree {
 
     /// When [`track`](Self::track) is next due.
     pub fn next_look(&self) -> Option<Instant> {
-        if let Way::Search { next_look, .. } = self.way { Some(next_look) } else { None }
+        if let Tracking::Search { next_look, .. } = self.tracking { Some(next_look) } else { None }
     }
 
     /// Notes the children of the known processes, while those still have parents.
     pub fn track(&mut self, now: Instant) {
-        let Way::Search { known, pause, next_look, .. } = &mut self.way else { return };
+        let Tracking::Search { known, pause, next_look, .. } = &mut self.tracking else { return };
         if now < *next_look {
             return;
         }
@@ -97,7 +97,7 @@ impl Tree {
 
     /// The ids and the command lines of up to `most` that are alive. It is empty only if none is.
     pub fn survivors(&mut self, most: usize) -> Vec<(u32, String)> {
-        if matches!(self.way, Way::Group) {
+        if matches!(self.tracking, Tracking::Group) {
             let group = Pid::from_raw(self.main);
             let lives =
                 group.is_some_and(|it| process::test_kill_process_group(it) != Err(Errno::SRCH));
@@ -121,8 +121,8 @@ impl Tree {
 
     /// Signals all the job's processes.
     pub fn tell(&mut self, order: Order) {
-        match (&self.way, Pid::from_raw(self.main)) {
-            (Way::Group, Some(group)) => {
+        match (&self.tracking, Pid::from_raw(self.main)) {
+            (Tracking::Group, Some(group)) => {
                 let _ = process::kill_process_group(group, processes::signal(order))
                     .and_then(|()| process::kill_process_group(group, Signal::CONT));
             }
@@ -140,7 +140,7 @@ impl Tree {
         // The main process is the job's even if it is an Outlast daemon.
         let main = table.get(self.main).filter(|main| main.parent == keeper);
         let mut roots: Vec<_> = table.children(keeper).chain(main).collect();
-        let Way::Search { job, known, .. } = &mut self.way else {
+        let Tracking::Search { job, known, .. } = &mut self.tracking else {
             return table.family(roots).into_iter().cloned().collect();
         };
         let since = table.get(keeper).map_or(0, |keeper| keeper.started);

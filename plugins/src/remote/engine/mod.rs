@@ -28,7 +28,7 @@ pub(super) trait Engine: Sync {
     }
 
     /// Reads what `survey_NAME` printed.
-    fn read_survey(&self, _listing: &str) -> HashMap<JobId, Standing> {
+    fn read_survey(&self, _listing: &str) -> HashMap<JobId, EngineState> {
         HashMap::new()
     }
 
@@ -40,7 +40,7 @@ pub(super) trait Engine: Sync {
 
 /// What an engine knows of a job.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Standing {
+pub(super) enum EngineState {
     /// The job has yet to start. The text says what it waits for.
     Pending(String),
     Active,

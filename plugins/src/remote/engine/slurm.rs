@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use outlast_actors::{Ending, JobId, StopCause};
 
-use super::{Engine, Standing};
+use super::{Engine, EngineState};
 
 /// Options of `sbatch` that are refused, because the job would not be a single run that we can
 /// follow.
@@ -44,12 +44,12 @@ impl Engine for Slurm {
         Some("Slurm")
     }
 
-    fn read_survey(&self, listing: &str) -> HashMap<JobId, Standing> {
+    fn read_survey(&self, listing: &str) -> HashMap<JobId, EngineState> {
         let row = |line: &str| {
             let mut words = line.split_whitespace();
             let job = words.next()?.strip_prefix("outlast-")?.parse().ok()?;
             let (state, wait_status) = (words.next()?, words.next()?.parse().unwrap_or(0));
-            Some((job, standing(state, wait_status, &words.collect::<Vec<_>>().join(" "))))
+            Some((job, engine_state(state, wait_status, &words.collect::<Vec<_>>().join(" "))))
         };
         listing.lines().filter_map(row).collect()
     }
@@ -64,19 +64,19 @@ impl Engine for Slurm {
 }
 
 /// The state is read before the exit code, because a job whose node failed shows the exit code 0.
-fn standing(state: &str, wait_status: u32, reason: &str) -> Standing {
+fn engine_state(state: &str, wait_status: u32, reason: &str) -> EngineState {
     if let Some(ending) = stopped(state) {
-        return Standing::Stopped(ending.into());
+        return EngineState::Stopped(ending.into());
     }
     match (state, reason) {
-        ("PENDING", "None" | "") => Standing::Pending("Slurm".into()),
-        ("PENDING", _) => Standing::Pending(format!("Slurm ({reason})")),
+        ("PENDING", "None" | "") => EngineState::Pending("Slurm".into()),
+        ("PENDING", _) => EngineState::Pending(format!("Slurm ({reason})")),
         ("FAILED", _) if wait_status & 0x7f == 9 => {
-            Standing::Stopped(Ending::interrupted("its wrapper was killed").into())
+            EngineState::Stopped(Ending::interrupted("its wrapper was killed").into())
         }
-        ("COMPLETED" | "FAILED", _) => Standing::Absent(format!("Slurm lists it as {state}")),
+        ("COMPLETED" | "FAILED", _) => EngineState::Absent(format!("Slurm lists it as {state}")),
         // An unknown state must not end the job.
-        _ => Standing::Active,
+        _ => EngineState::Active,
     }
 }
 
@@ -112,17 +112,17 @@ mod tests {
         let pending = read("PENDING 0 ReqNodeNotAvail, Reserved for maintenance");
         assert_eq!(
             pending,
-            Standing::Pending("Slurm (ReqNodeNotAvail, Reserved for maintenance)".into())
+            EngineState::Pending("Slurm (ReqNodeNotAvail, Reserved for maintenance)".into())
         );
-        assert_eq!(read("COMPLETING 0 None"), Standing::Active);
-        assert!(matches!(read("FAILED 1792 NonZeroExitCode"), Standing::Absent(_)));
+        assert_eq!(read("COMPLETING 0 None"), EngineState::Active);
+        assert!(matches!(read("FAILED 1792 NonZeroExitCode"), EngineState::Absent(_)));
         for (row, state) in [
             ("NODE_FAIL 0 NodeDown", JobState::Interrupted),
             ("CANCELLED 0 None", JobState::Cancelled),
             ("TIMEOUT 15 TimeLimit", JobState::TimedOut),
             ("FAILED 9 JobLaunchFailure", JobState::Interrupted),
         ] {
-            assert!(matches!(read(row), Standing::Stopped(it) if it.state() == state), "{row}");
+            assert!(matches!(read(row), EngineState::Stopped(it) if it.state() == state), "{row}");
         }
     }
 

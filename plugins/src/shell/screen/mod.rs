@@ -4,6 +4,7 @@ mod grid;
 mod queries;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use std::{fmt, mem};
 
@@ -21,7 +22,6 @@ use super::attachment::Size;
 const CANCEL: &str = "\x18";
 /// If a line is taller than the screen, this much of the part that has scrolled off is remembered.
 const MAX_LINE: usize = 16 << 10;
-const LEFT: &str = "[The full screen, as the program left it:]\n";
 
 /// A terminal with no display.
 pub struct Screen {
@@ -49,7 +49,7 @@ pub struct Screen {
     has_frame: bool,
     /// The text last reported for each row, so that a redraw of the same text is not reported
     /// again.
-    told: Vec<String>,
+    reported: Vec<String>,
     news: News,
 }
 
@@ -92,7 +92,7 @@ impl Screen {
             has_jumped: false,
             is_placed: false,
             has_frame: false,
-            told: Vec::new(),
+            reported: Vec::new(),
             news: News::default(),
         }
     }
@@ -115,7 +115,7 @@ impl Screen {
         }
         self.draw(rest);
         if self.has_jumped {
-            self.tell_line();
+            self.report_line();
         }
         mem::take(&mut self.news)
     }
@@ -144,22 +144,6 @@ impl Screen {
     /// How much of the scrolled text is from before the screen was last wiped.
     pub(super) fn shown_from(&self) -> u64 {
         self.shown_from
-    }
-
-    /// What follows the scrolled text: the main screen, and then the alternate one.
-    pub(super) fn text(&self) -> String {
-        let mut main = self.main_text();
-        // The empty rows above a cursor that is parked at the bottom would fill a short tail.
-        main.truncate(main.trim_end_matches('\n').len() + usize::from(main.ends_with('\n')));
-        let full = match (self.is_alternate(), &self.last_frame) {
-            (true, _) => self.frame(),
-            (false, frame) if frame.is_empty() => return main,
-            (false, frame) => format!("{LEFT}{frame}"),
-        };
-        match main.trim_end() {
-            "" => full,
-            main => format!("{main}\n{full}"),
-        }
     }
 
     /// Whether it looks like a prompt, a menu or a full-screen program, and not like a log.
@@ -201,13 +185,13 @@ impl Screen {
                 self.has_jumped = true;
             }
             Cup(..) | Vpa(_) | Vpr(_) | Cuu(_) | Cud(_) | Cnl(_) | Cpl(_) | Ri | Decrc | Scorc => {
-                self.tell_line();
+                self.report_line();
                 self.has_jumped = true;
             }
-            Cr | Cha(0 | 1) | El(ElScope::All | ElScope::ToLeft) => self.tell_frame(),
-            El(_) if cursor.col == 0 => self.tell_frame(),
+            Cr | Cha(0 | 1) | El(ElScope::All | ElScope::ToLeft) => self.report_frame(),
+            El(_) if cursor.col == 0 => self.report_frame(),
             Lf | Nel => {
-                self.tell_line();
+                self.report_line();
                 if !self.is_alternate() && !self.has_jumped && self.cursor_line().is_empty() {
                     self.news.lines.push(String::new());
                 }
@@ -232,7 +216,7 @@ impl Screen {
         let is_line_feed = matches!(function, Lf | Nel);
         self.grid.execute(function);
         if is_line_feed && self.grid.terminal.cursor().row == cursor.row {
-            self.told.clear();
+            self.reported.clear();
         }
         self.take_scrolled();
     }
@@ -258,8 +242,8 @@ impl Screen {
 
     /// Notes what is on the screen, which is about to be wiped or left.
     fn keep_frame(&mut self) {
-        self.tell_line();
-        self.told.clear();
+        self.report_line();
+        self.reported.clear();
         if self.is_alternate()
             && let frame = self.frame()
             && !frame.is_empty()
@@ -281,75 +265,22 @@ impl Screen {
         scrolled.clear();
     }
 
-    fn tell_line(&mut self) {
-        self.tell_frame();
+    fn report_line(&mut self) {
+        self.report_frame();
         if mem::take(&mut self.has_frame) {
             self.news.lines.extend(Some(self.cursor_line()).filter(|line| !line.is_empty()));
         }
     }
 
-    fn tell_frame(&mut self) {
+    fn report_frame(&mut self) {
         let Some(line) = self.unfinished_frame() else { return };
         self.is_touched = false;
         let row = self.grid.terminal.cursor().row;
-        self.told.resize(self.told.len().max(row + 1), String::new());
-        if self.told[row] != line.trim_end() {
-            self.told[row] = line.trim_end().into();
+        self.reported.resize(self.reported.len().max(row + 1), String::new());
+        if self.reported[row] != line.trim_end() {
+            self.reported[row] = line.trim_end().into();
             self.news.frames.push(line);
             self.has_frame = true;
-        }
-    }
-
-    fn cursor_line(&self) -> String {
-        let (screen, cursor) = (self.grid.terminal.screen(), self.grid.terminal.cursor());
-        let wraps =
-            |row| !self.is_alternate() && screen.row(row).is_some_and(|it| it.wraps_to_next());
-        let first = (0..cursor.row).rfind(|&row| !wraps(row)).map_or(0, |row| row + 1);
-        let mut line = String::new();
-        if first == 0 && !self.is_alternate() {
-            line += &self.top_line;
-        }
-        for (index, row) in screen.visible_rows().enumerate().skip(first) {
-            if !wraps(index) {
-                self.grid.write(row, if index == cursor.row { cursor.col } else { 0 }, &mut line);
-                break;
-            }
-            self.grid.write(row, usize::MAX, &mut line);
-        }
-        line
-    }
-
-    /// The text of the main screen. It ends at the cursor, or at the last text if that comes later.
-    fn main_text(&self) -> String {
-        let cursor = Some(self.grid.terminal.cursor()).filter(|_| !self.is_alternate());
-        let (mut text, mut end) = (String::new(), 0);
-        for (index, row) in self.grid.terminal.primary_screen().visible_rows().enumerate() {
-            let column = cursor.filter(|cursor| cursor.row == index).map(|cursor| cursor.col);
-            let kept = if row.wraps_to_next() { usize::MAX } else { column.unwrap_or(0) };
-            let start = text.len();
-            self.grid.write(row, kept, &mut text);
-            if column.is_some() || text.len() > start {
-                end = text.len();
-            }
-            if !row.wraps_to_next() {
-                text.push('\n');
-            }
-        }
-        text.truncate(end);
-        text
-    }
-
-    /// The alternate screen, row by row. A program lays that screen out itself, so full rows are
-    /// not joined as wrapped lines.
-    fn frame(&self) -> String {
-        let mut text = String::new();
-        for row in self.grid.terminal.screen().visible_rows() {
-            self.grid.write(row, 0, &mut text);
-            text.push('\n');
-        }
-        match text.trim_matches('\n') {
-            "" => String::new(),
-            _ => format!("{}\n", text.trim_end()),
         }
     }
 }

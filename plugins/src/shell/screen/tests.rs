@@ -1,4 +1,4 @@
-use super::*;
+use super::{text::LEFT, *};
 
 const SMALL: Size = Size { rows: 4, columns: 12 };
 

@@ -109,7 +109,7 @@ impl RunningJob {
 
 /// Sends each client the rest of the output. The job is over and its lock is free, so a slow client
 /// holds up nothing else.
-pub(super) fn see_off(mut output: Output, signals: &Wakeups) {
+pub(super) fn finish_sending(mut output: Output, signals: &Wakeups) {
     output.close();
     loop {
         output.flush();

@@ -57,7 +57,7 @@ pub(super) fn serve(Charge { host, lock, directory, attached }: Charge) -> io::R
         Ok(job) => {
             let (output, signals) = job.run(host);
             drop(lock);
-            clients::see_off(output, &signals);
+            clients::finish_sending(output, &signals);
             Ok(())
         }
         Err(NotStarted { code, why }) => {
@@ -199,10 +199,10 @@ impl RunningJob {
         Ok(running)
     }
 
-    /// Runs until the job's last process is gone, and returns what [`clients::see_off`] needs.
+    /// Runs until the job's last process is gone, and returns what [`clients::finish_sending`] needs.
     fn run(mut self, host: Peer) -> (Output, Wakeups) {
         self.welcome(host);
-        let mut has_visitor = false;
+        let mut has_new_connection = false;
         loop {
             let now = Instant::now();
             // An exit that has already happened comes before any stop, so look for it first.
@@ -214,7 +214,7 @@ impl RunningJob {
                 self.decided.get_or_insert((Cause::Exited, now));
             }
             self.pump(Pace::OfClients, now);
-            if has_visitor {
+            if has_new_connection {
                 self.accept();
                 self.accept_clients();
             }
@@ -227,7 +227,7 @@ impl RunningJob {
             if is_done {
                 return (self.output, self.signals);
             }
-            has_visitor = self.wait();
+            has_new_connection = self.wait();
         }
     }
 

@@ -8,7 +8,7 @@ use super::{Exec, Shell, environment::Environment, wire::StdinMode};
 use crate::remote::{Command, Launch, Request};
 
 impl Shell {
-    pub(super) fn work_elsewhere(
+    pub(super) fn remote_work(
         &self,
         mut exec: Exec,
         spec: Spec,
@@ -52,11 +52,11 @@ impl Shell {
         let here = here.unwrap_or_default().to_string_lossy().into_owned();
         let spec = launch.describe(spec.command(command_line, here))?;
         let workdir = copied.or(exec.cwd).unwrap_or("~".into());
-        let recipe = exec.recipe.map(|recipe| recipe.within(workdir.as_os_str()));
+        let options = exec.options.map(|options| options.within(workdir.as_os_str()));
         Ok(Work::new(spec, async move |cx| {
             // If saving fails, the job still runs, and a later restart reports that its options are
             // missing.
-            let _ = recipe.map(|recipe| recipe.save(&cx.directory(), cx.clocks()));
+            let _ = options.map(|options| options.save(&cx.directory(), cx.clocks()));
             launch.run(cx).await
         }))
     }

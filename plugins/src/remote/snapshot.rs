@@ -7,6 +7,8 @@ use std::{
 
 use outlast_actors::{Ending, JobId, Leftover, StopCause, Timestamp, text};
 
+use crate::endings::{add_error, killed_by};
+
 /// The far side's clock counts whole seconds, so anything this recent counts as now.
 const JUST_NOW: u64 = 2;
 
@@ -26,7 +28,7 @@ pub(super) enum Claim {
 
 /// The state of one job's files.
 #[derive(Debug, Default)]
-pub(super) struct Sight {
+pub(super) struct Snapshot {
     pub(super) claim: Claim,
     /// Whether its wrapper's process was seen.
     pub(super) is_alive: bool,
@@ -52,15 +54,15 @@ pub(super) struct Record {
     details: Vec<String>,
 }
 
-impl Sight {
+impl Snapshot {
     /// Reads what `look` printed. A job of which it says nothing has a free claim.
     pub(super) fn read_all(listing: &str) -> HashMap<JobId, Self> {
         let now = listing.lines().find_map(|line| line.strip_prefix("now ")?.parse().ok());
-        let mut sights = HashMap::new();
+        let mut snapshots = HashMap::new();
         for line in listing.lines() {
-            note(&mut sights, line.trim_start(), now.unwrap_or(0));
+            read_line(&mut snapshots, line.trim_start(), now.unwrap_or(0));
         }
-        sights
+        snapshots
     }
 
     /// Finds the first piece of the log that has output at or after `offset`. Returns the offset of
@@ -72,30 +74,30 @@ impl Sight {
     }
 }
 
-fn note(sights: &mut HashMap<JobId, Sight>, line: &str, now: u64) -> Option<()> {
+fn read_line(snapshots: &mut HashMap<JobId, Snapshot>, line: &str, now: u64) -> Option<()> {
     let (word, rest) = line.split_once(' ')?;
     if let Some((job, start)) = rest.split_once("/log.")
         && let Ok(length) = word.parse()
     {
-        let sight = sights.entry(job.parse().ok()?).or_default();
-        sight.pieces.push((start.parse().ok()?, length));
+        let snapshot = snapshots.entry(job.parse().ok()?).or_default();
+        snapshot.pieces.push((start.parse().ok()?, length));
         return Some(());
     }
     let (job, rest) = rest.split_once(' ').unwrap_or((rest, ""));
-    let sight = sights.entry(job.parse().ok()?).or_default();
+    let snapshot = snapshots.entry(job.parse().ok()?).or_default();
     let words: Vec<_> = rest.split(' ').collect();
-    match (word, &words[..], &mut sight.record) {
-        ("gone", ..) => sight.claim = Claim::Gone,
-        ("claim", ["void", ..], _) => sight.claim = Claim::Void,
-        ("claim", ["run", time], _) => sight.claim = Claim::Run(here(time, now)),
-        ("alive", ..) => sight.is_alive = true,
-        ("beat", ..) => sight.beat = rest.into(),
-        ("remark", ..) => sight.remarks += &format!("{rest}\n"),
+    match (word, &words[..], &mut snapshot.record) {
+        ("gone", ..) => snapshot.claim = Claim::Gone,
+        ("claim", ["void", ..], _) => snapshot.claim = Claim::Void,
+        ("claim", ["run", time], _) => snapshot.claim = Claim::Run(local_time(time, now)),
+        ("alive", ..) => snapshot.is_alive = true,
+        ("beat", ..) => snapshot.beat = rest.into(),
+        ("remark", ..) => snapshot.remarks += &format!("{rest}\n"),
         ("exit", [cause, how, time, output], None) => {
-            sight.record = Some(Record {
+            snapshot.record = Some(Record {
                 cause: (*cause).into(),
                 how: (*how).into(),
-                at: here(time, now),
+                at: local_time(time, now),
                 has_lost_output: *output == "spilled",
                 details: Vec::new(),
             });
@@ -107,7 +109,7 @@ fn note(sights: &mut HashMap<JobId, Sight>, line: &str, now: u64) -> Option<()> 
 }
 
 /// Converts a time on the far side's clock to this machine's clock. The two need not agree.
-fn here(time: &str, far_now: u64) -> Timestamp {
+fn local_time(time: &str, far_now: u64) -> Timestamp {
     let age = time.parse().map_or(0, |then| far_now.saturating_sub(then));
     let age = Duration::from_secs(if age > JUST_NOW { age } else { 0 });
     SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH).into()
@@ -133,12 +135,12 @@ impl Record {
             ("lost", ..) => Ending::interrupted("its wrapper was killed, or its machine restarted"),
             ("unstarted", ..) => Ending::failed(text::one_line(&self.details.join(" "), 600)),
             ("exited", ..) if let Some(code) = code => Ending::exited(code),
-            ("exited", ..) if let Some(signal) = signal => crate::shell::killed_by(signal),
+            ("exited", ..) if let Some(signal) = signal => killed_by(signal),
             _ => Ending::interrupted("its exit record cannot be read"),
         };
         if self.has_lost_output {
-            const LOSS: &str = "some of its output was lost, since it could not be written there";
-            ending.error = Some(ending.error.map_or(LOSS.into(), |it| format!("{it}; {LOSS}")));
+            let loss = "some of its output was lost, since it could not be written there";
+            add_error(&mut ending, loss);
         }
         (ending.exit_code, ending.signal, ending.leftovers) = (code, signal, leftovers);
         (ending.never_ran, ending.at) = (self.cause == "unstarted", Some(self.at));
