@@ -15,6 +15,7 @@ use outlast::SessionId;
 use outlast_client::Home;
 use outlast_system::files;
 use parking_lot::Mutex;
+use tempfile::NamedTempFile;
 
 use super::Host;
 
@@ -31,11 +32,15 @@ impl Pairing {
         // Our shell prefix sets this variable, because with a user's own prefix in between, our
         // parent may not be Claude Code.
         let path = path(home, Host::named_by("OUTLAST_HOST_PID"));
-        // A server that is being replaced may still hold the old file.
-        let _ = fs::remove_file(&path);
-        let mut file = Home::private_file().read(true).open(&path)?;
+        // A host can start several servers at once. If two opened one file, the second would wait
+        // for the first one's lock for ever. So each locks a file of its own, and then moves it
+        // into place.
+        let (mut file, draft) = NamedTempFile::new_in(&home.directory)?.keep()?;
         file.write_all(session.as_str().as_bytes())?;
         files::lock(&file)?;
+        // Not every Windows can rename over a file that an earlier server still holds open.
+        let _ = fs::remove_file(&path);
+        fs::rename(draft, &path)?;
         Ok(Self { path, file: file.into() })
     }
 
@@ -84,4 +89,37 @@ impl Drop for Pairing {
 
 fn path(home: &Home, host: Host) -> PathBuf {
     home.directory.join(format!("host-{}.session", host.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        sync::{Arc, Barrier, mpsc},
+        thread,
+        time::Duration,
+    };
+
+    use super::*;
+
+    #[test]
+    fn servers_of_one_host_that_start_together_do_not_wait_for_each_other() {
+        const SERVERS: usize = 8;
+        let directory = tempfile::tempdir().unwrap();
+        let home = Home::prepare(&directory.path().join("state")).unwrap();
+        for _ in 0..200 {
+            let (together, (tell, offered)) = (Arc::new(Barrier::new(SERVERS)), mpsc::channel());
+            for number in 0..SERVERS {
+                let (home, together, tell) = (home.clone(), together.clone(), tell.clone());
+                thread::spawn(move || {
+                    let session: SessionId = format!("s{number}").parse().unwrap();
+                    together.wait();
+                    drop(tell.send((Pairing::offer(&home, &session).unwrap(), session)));
+                });
+            }
+            let next = |_| offered.recv_timeout(Duration::from_secs(30)).expect("one is stuck");
+            for (pairing, session) in &Vec::from_iter((0..SERVERS).map(next)) {
+                assert_eq!(pairing.session().as_ref(), Some(session));
+            }
+        }
+    }
 }
