@@ -13,8 +13,9 @@ pub struct Error {
 
 impl Error {
     /// A name for the kind of error that programs can rely on. A refusal has the runtime's own
-    /// [code](crate::Error::code). `unreachable` means that no daemon answered, so the request may or
-    /// may not have had its effect.
+    /// [code](crate::Error::code). The other codes are those of the Python and TypeScript SDKs:
+    /// `no_daemon`, `cannot_start`, `directory_gone`, and `lost`, which means that no answer came,
+    /// so the request may or may not have had its effect.
     pub fn code(&self) -> &str {
         &self.code
     }
@@ -31,9 +32,13 @@ impl Error {
 #[doc(hidden)]
 impl From<outlast_client::Error> for Error {
     fn from(error: outlast_client::Error) -> Self {
+        use outlast_client::Error::{CannotStart, DirectoryGone, Invalid, NoDaemon};
         let code = match &error {
-            outlast_client::Error::Invalid(_) => "invalid",
-            error => error.code().unwrap_or("unreachable"),
+            Invalid(_) => "invalid",
+            NoDaemon(_) => "no_daemon",
+            CannotStart(_) => "cannot_start",
+            DirectoryGone(_) => "directory_gone",
+            error => error.code().unwrap_or("lost"),
         };
         Self { code: code.into(), message: with_causes(&error) }
     }

@@ -74,7 +74,8 @@ def test_a_failed_job_is_an_outcome_and_a_refusal_is_an_error(world, sdk):
 def test_a_daemon_that_cannot_start_is_an_error_with_the_cause(world, sdk):
     world.configure("not = [toml")
     puppet = world.puppet(sdk)
-    assert "config.toml" in puppet.error(puppet.send("call", **shell("true")))["message"]
+    error = puppet.error(puppet.send("call", **shell("true")))
+    assert (error["code"], "config.toml" in error["message"]) == ("cannot_start", True)
     world.configure("")
     assert puppet.do("call", **shell("true"))["job"]["state"] == "succeeded"
 
