@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
-use outlast::remote::Checked;
+use outlast::remote::CheckStep;
 
 use crate::{
     cli::{Exit, Output, output::table, place},
@@ -24,6 +24,6 @@ pub(crate) async fn run(directory: &Path, name: &str, out: Output) -> Result<Exi
     Ok(if steps.iter().all(|step| step.ok) { Exit::OK } else { Exit::FAILED })
 }
 
-fn row(Checked { step, ok, detail, .. }: &Checked) -> Vec<String> {
+fn row(CheckStep { step, ok, detail, .. }: &CheckStep) -> Vec<String> {
     vec![step.to_string(), if *ok { "ok" } else { "FAILED" }.into(), detail.clone()]
 }

@@ -39,8 +39,8 @@ pub use builder::Builder;
 pub use call::Call;
 pub use error::{BoxError, Error};
 pub use extend::{
-    Context, Demand, FnTool, Generation, Input, Origin, Permission, PermissionRequest, Plugin,
-    Recoverer, Recovery, Scope, Spec, Tool, Work, parse_input,
+    Context, FnTool, Generation, Input, Origin, Permission, PermissionRequest, Plugin, Recoverer,
+    Recovery, Scope, Spec, Tool, ToolDemand, Work, parse_input,
 };
 pub use handle::{
     Batch, JobHandle, JobPage, JobQuery, Notices, Outcome, Outlook, Policies, Receipt, Runtime,

@@ -182,7 +182,7 @@ async fn wait(cx: &Context, job: &JobHandle, limit: Duration) -> Result<ToolResu
     };
     let (mut report, receipt) = ended?;
     cx.relay(receipt);
-    report.spell_out();
+    report.append_structured();
     let text = report.text();
     let mut result = report.result.unwrap_or_default();
     result.text = text;

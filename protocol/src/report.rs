@@ -29,7 +29,7 @@ impl Report {
     /// Appends the structured value to the result's text, for a reader that is shown only text.
     /// Nothing is added if the text already has the value. If both would not fit in a result, a
     /// line that says where to find the value is added instead.
-    pub fn spell_out(&mut self) {
+    pub fn append_structured(&mut self) {
         let Some(result) = &mut self.result else { return };
         let Some(json) = result.value_beyond_text().map(Value::to_string) else { return };
         result.text += &match result.text.len() + json.len() < Limit::RESULT.bytes {

@@ -12,7 +12,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
 use outlast::{Job, JobId, JobState};
 use outlast_client::Client;
-use outlast_plugins::shell::attachment::{Attachment, Order, Size, Told};
+use outlast_plugins::shell::attachment::{Attachment, KeeperMessage, Order, Size};
 use outlast_system::Signal;
 
 use super::{
@@ -100,7 +100,7 @@ fn lend_terminal(attachment: Arc<Attachment>, job: JobId) -> Result<Exit> {
     })?;
     race.spawn(move || {
         let mut has_matched_size = false;
-        while let Ok(Told::Output(_, bytes)) = attachment.read() {
+        while let Ok(KeeperMessage::Output(_, bytes)) = attachment.read() {
             terminal.show(&bytes).map_err(write_error)?;
             if !std::mem::replace(&mut has_matched_size, true) {
                 if terminal.is_full_screen() {

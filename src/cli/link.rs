@@ -12,7 +12,7 @@ use std::{
 
 use outlast::JobId;
 use outlast_client::Client;
-use outlast_plugins::shell::attachment::{Attachment, Order, Told};
+use outlast_plugins::shell::attachment::{Attachment, KeeperMessage, Order};
 use outlast_system::{CAN, transport::Stream};
 use parking_lot::Mutex;
 
@@ -99,7 +99,7 @@ impl Keeper {
 }
 
 fn greet(attachment: Attachment, was_offered: bool) -> Option<Keeper> {
-    let Ok(Told::Hello { has_terminal }) = attachment.read() else { return None };
+    let Ok(KeeperMessage::Hello { has_terminal }) = attachment.read() else { return None };
     Some(Keeper { attachment, has_terminal, was_offered })
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 
 use anyhow::Result;
-use outlast_plugins::shell::attachment::{Order, Stream, Told};
+use outlast_plugins::shell::attachment::{KeeperMessage, Order, Stream};
 use outlast_protocol::wire::gap_mark;
 use outlast_system::{Out, console::write_all};
 
@@ -60,10 +60,10 @@ impl Printer<'_> {
     fn follow_keeper(&mut self, Keeper { attachment, .. }: &Keeper) -> Result<bool> {
         while !self.call.is_muted() {
             match attachment.read() {
-                Ok(Told::Output(stream, bytes)) => self.print(stream, &bytes)?,
-                Ok(Told::Gap(bytes)) => self.skip(bytes)?,
-                Ok(Told::Hello { .. }) => {}
-                Ok(Told::End) => break,
+                Ok(KeeperMessage::Output(stream, bytes)) => self.print(stream, &bytes)?,
+                Ok(KeeperMessage::Gap(bytes)) => self.skip(bytes)?,
+                Ok(KeeperMessage::Hello { .. }) => {}
+                Ok(KeeperMessage::End) => break,
                 Err(_) => return Ok(false),
             }
         }

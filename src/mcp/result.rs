@@ -72,7 +72,7 @@ fn take_structured(report: &mut Report, max_bytes: usize) -> Option<Value> {
     if job.state == JobState::Succeeded && value.is_object() && is_small {
         return Some(value.clone());
     }
-    report.spell_out();
+    report.append_structured();
     None
 }
 

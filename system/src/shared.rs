@@ -178,17 +178,17 @@ pub struct Status {
 }
 
 /// What a process that was started to keep jobs is to do.
-pub enum Errand {
+pub enum KeeperTask {
     /// Answer a question of the host's on this connection.
     Answer(Stream),
     /// Be the keeper of the job that the host is about to describe. The process exits afterwards.
-    Keep(Charge),
+    Keep(KeeperHandles),
     /// Tell the host that no keeper could be started.
     Refuse(Stream, io::Error),
 }
 
 /// What a keeper is given.
-pub struct Charge {
+pub struct KeeperHandles {
     /// Its connection to the host.
     pub host: Stream,
     /// The job's lock, already held. Where there is none, it is held until this process exits.

@@ -40,6 +40,20 @@ fn a_restart_of_a_job_that_failed_keeps_its_notice_and_its_timeout() {
 }
 
 #[test]
+fn a_job_that_ended_while_it_waited_can_be_restarted() {
+    let world = World::new();
+    world.json(&["start", "--name", "build", &format!("{}; test -e mended", gate("go"))]);
+    let pack = ["start", "--name", "pack", "--after", "build", "--ready-pattern", "packed"];
+    world.json(&[&pack[..], &["echo packed; sleep 600"]].concat());
+    world.open("go");
+    assert_fields!(world.ended("pack"), {"state": "cancelled", "never_ran": true});
+
+    world.open("mended");
+    world.json(&["restart", "build"]);
+    assert_fields!(world.json(&["restart", "pack", "--wait-ready"]), {"ready": true});
+}
+
+#[test]
 fn a_server_gets_its_port_back() {
     let (world, port) = (World::new(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr());
     let port = port.unwrap().port().to_string();

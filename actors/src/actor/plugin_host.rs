@@ -7,7 +7,7 @@ use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Activation, Demand, Error, Event, Generation, Runtime, Scope,
+    Activation, Error, Event, Generation, Runtime, Scope, ToolDemand,
     extend::{Promise, Registry, plugin_thread},
     link::Link,
     messages::Activate,
@@ -115,7 +115,7 @@ impl Handler<Activate> for PluginHost {
             // Promised tools can take long to come. The lock is released first, so that waiting for
             // them delays no other call or activation.
             drop((locked, rebuilding));
-            let demand = Demand { caller: Arc::new(caller), is_urgent: true };
+            let demand = ToolDemand { caller: Arc::new(caller), is_urgent: true };
             let outcomes = promised
                 .iter()
                 .map(|(_, scope, promise)| builder.await_promised(&slots, scope, promise, &demand));
@@ -227,7 +227,7 @@ impl Rebuilder {
         slots: &Mutex<Vec<Slot>>,
         scope: &Scope,
         promise: &Promise,
-        demand: &Demand,
+        demand: &ToolDemand,
     ) -> Result<(), String> {
         let Err(failure) = promise.demand(&self.link, demand.clone()).await else { return Ok(()) };
         if let Some(older) = self.swap(slots, scope, Some(failure.clone())).await

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::WatchRegistry;
 use crate::{
-    Caller, Demand, Error,
+    Caller, Error, ToolDemand,
     extend::{Promise, Published},
     link::Link,
 };
@@ -48,7 +48,7 @@ pub(super) async fn find_tool(
             }
         };
         let outcome =
-            promise.demand(link, Demand { caller: caller.clone(), is_urgent: true }).await;
+            promise.demand(link, ToolDemand { caller: caller.clone(), is_urgent: true }).await;
         asked = Some((promise, outcome));
     }
 }

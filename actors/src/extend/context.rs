@@ -249,7 +249,7 @@ impl Context {
 
     /// Reports that the job's [machine](crate::Spec::remote) cannot be reached, and why. Call it
     /// with `None` when the machine can be reached again.
-    pub fn out_of_reach(&self, why: Option<&str>) {
+    pub fn set_out_of_reach(&self, why: Option<&str>) {
         self.0.tell(Event::Update(Update::OutOfReach(why.map(|why| text::one_line(why, 1000)))));
     }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Demand, Promise, Published, Registry};
+use super::{Promise, Published, Registry, ToolDemand};
 use crate::{BoxError, Error, Runtime, Tool};
 
 /// Provides tools. It owns them, but never the jobs that they launch.
@@ -106,7 +106,7 @@ impl Scope {
     pub fn promise_tools<R>(
         &self,
         prefix: impl Into<String>,
-        fetch: impl Fn(Demand) -> R + Send + Sync + 'static,
+        fetch: impl Fn(ToolDemand) -> R + Send + Sync + 'static,
     ) where
         R: Future<Output = Result<(), BoxError>> + Send + 'static,
     {

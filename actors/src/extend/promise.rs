@@ -11,7 +11,7 @@ use crate::{BoxError, link::Link, threads::guarded};
 /// A request for the tools that a plugin has [promised](crate::Scope::promise_tools).
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Demand {
+pub struct ToolDemand {
     /// Who wants them.
     pub caller: Arc<Caller>,
     /// `true` if a call or an activation is waiting for the tools, so the plugin should try to get
@@ -19,7 +19,8 @@ pub struct Demand {
     pub is_urgent: bool,
 }
 
-pub(super) type Fetch = dyn Fn(Demand) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync;
+pub(super) type Fetch =
+    dyn Fn(ToolDemand) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Promise {
@@ -34,7 +35,7 @@ pub(crate) struct Promise {
 
 impl Promise {
     /// Asks for the tools, and gives the reason if they do not come.
-    pub(crate) async fn demand(&self, link: &Link, demand: Demand) -> Result<(), String> {
+    pub(crate) async fn demand(&self, link: &Link, demand: ToolDemand) -> Result<(), String> {
         let fetch = self.fetch.clone();
         let fetching = async move { fetch(demand).await };
         tokio::select! {
@@ -50,7 +51,8 @@ impl Promise {
     /// ignored, and any executor can await it.
     pub(crate) async fn demand_for_listing(&self, link: &Link, caller: Arc<Caller>) {
         let (promise, own) = (self.clone(), link.clone());
-        let demand = async move { promise.demand(&own, Demand { caller, is_urgent: false }).await };
+        let demand =
+            async move { promise.demand(&own, ToolDemand { caller, is_urgent: false }).await };
         drop(tokio_util::task::AbortOnDropHandle::new(link.executors.tools.spawn(demand)).await);
     }
 

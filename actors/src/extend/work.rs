@@ -60,7 +60,7 @@ impl Spec {
     }
 
     /// Names the other machine that the work runs on. While the work reports that machine as [out
-    /// of reach](Context::out_of_reach), a cancel is recorded and returns
+    /// of reach](Context::set_out_of_reach), a cancel is recorded and returns
     /// [`Error::OutOfReach`](crate::Error::OutOfReach) without waiting.
     pub fn remote(self, name: impl Into<String>) -> Self {
         Self { remote: Some(name.into()), ..self }

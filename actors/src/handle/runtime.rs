@@ -114,7 +114,7 @@ impl Runtime {
     }
 
     /// As [`activate`](Self::activate), on behalf of `caller`. Plugins that have promised tools get
-    /// the caller in their [`Demand`](crate::Demand), and can start a server in its directory, for
+    /// the caller in their [`ToolDemand`](crate::ToolDemand), and can start a server in its directory, for
     /// example.
     pub fn activate_for<G>(
         &self,

@@ -45,7 +45,7 @@ pub struct Terms {
 }
 
 /// The state of the job that a token belongs to.
-pub enum Tenure {
+pub enum LeaseState {
     /// The job goes on.
     Held(Arc<Lease>),
     /// The owner has ended the job.
@@ -102,10 +102,15 @@ impl External {
     }
 
     /// Finds an owner's job. It is a conflict if the job ended without its owner reporting that.
-    pub async fn tenure(&self, runtime: &Runtime, id: JobId, token: &str) -> Result<Tenure, Error> {
+    pub async fn tenure(
+        &self,
+        runtime: &Runtime,
+        id: JobId,
+        token: &str,
+    ) -> Result<LeaseState, Error> {
         let wrong_token = || Error::Denied(format!("that is not the token of {id}"));
         if let Some(lease) = self.lease(id).await {
-            return lease.is_for(token).then_some(Tenure::Held(lease)).ok_or_else(wrong_token);
+            return lease.is_for(token).then_some(LeaseState::Held(lease)).ok_or_else(wrong_token);
         }
         let job = runtime.job_handle(id).await?;
         let kept = fs::read_to_string(runtime.job_directory(id).join(TOKEN_FILE));
@@ -117,7 +122,7 @@ impl External {
             // The job has not been recovered yet.
             return Err(Error::ShutDown);
         }
-        check_owner_ended(&job.ended().await?.job).map(|()| Tenure::Ended(job))
+        check_owner_ended(&job.ended().await?.job).map(|()| LeaseState::Ended(job))
     }
 
     /// Whether an owner holds this job now.
@@ -171,6 +176,7 @@ fn check_owner_ended(job: &Job) -> Result<(), Error> {
     }
 }
 
+#[doc(hidden)]
 impl Recoverer for External {
     fn kind(&self) -> &str {
         KIND

@@ -21,7 +21,8 @@ pub(super) async fn restart(
         );
     }
     let env = env.into_iter().map(|(name, value)| (name, OsText::Text(value))).collect();
-    let call = crate::shell::restart(&old, session.id().clone(), env)?.caller(cx.caller().clone());
+    let call = crate::shell::restart(session.runtime(), &old, session.id().clone(), env)?;
+    let call = call.caller(cx.caller().clone());
     let new = session.runtime().session(old.session)?.call(call).await?.job();
     let standing = match new.state.is_final() {
         true => format!("{} {}.", new.id, new.summary()),

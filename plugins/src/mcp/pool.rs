@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
-use outlast_actors::{BoxError, Caller, Demand};
+use outlast_actors::{BoxError, Caller, ToolDemand};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, mpsc, watch},
@@ -105,7 +105,7 @@ impl Pool {
     }
 
     /// Has the caller's instance list the tools.
-    pub(super) async fn fetch_tools(&self, demand: Demand) -> Result<(), BoxError> {
+    pub(super) async fn fetch_tools(&self, demand: ToolDemand) -> Result<(), BoxError> {
         let (asked, lease) = (Instant::now(), self.lease(&demand.caller));
         if demand.is_urgent {
             return Ok(lease

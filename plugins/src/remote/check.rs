@@ -8,7 +8,7 @@ use super::{Remote, link::Link, script::Script};
 /// One step of a [check](Remote::check).
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct Checked {
+pub struct CheckStep {
     /// `login`, `directory`, `engine` or `sync`.
     pub step: &'static str,
     /// Whether it works.
@@ -19,7 +19,7 @@ pub struct Checked {
 
 impl Remote {
     /// Tries the login, the directory, the engine and rsync, up to the first that fails. It starts no job.
-    pub async fn check(&self) -> Vec<Checked> {
+    pub async fn check(&self) -> Vec<CheckStep> {
         let engine = self.place.engine();
         let mut steps = vec![
             ("login", Script::new("echo \"$(id -un) on $here\""), ""),
@@ -45,7 +45,7 @@ impl Remote {
             });
             let ok = outcome.is_ok();
             let detail = outcome.unwrap_or_else(|why| why).trim().into();
-            checked.push(Checked { step, ok, detail });
+            checked.push(CheckStep { step, ok, detail });
             if !ok {
                 break;
             }

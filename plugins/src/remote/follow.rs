@@ -120,7 +120,7 @@ impl Follower {
             pause = (last_output.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             match snapshot {
                 Ok(snapshot) => {
-                    self.cx.out_of_reach(None);
+                    self.cx.set_out_of_reach(None);
                     if let Claim::Run(at) = snapshot.claim {
                         self.begin(at);
                     }
@@ -223,7 +223,7 @@ impl Follower {
     }
 
     fn show_out_of_reach(&self, why: &str) {
-        self.cx.out_of_reach(Some(&format!("{}: {why}", self.ticket.address.name)));
+        self.cx.set_out_of_reach(Some(&format!("{}: {why}", self.ticket.address.name)));
         self.cx.started();
     }
 

@@ -31,7 +31,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-pub use check::Checked;
+pub use check::CheckStep;
 use follow::Follower;
 pub(crate) use launch::{Command, Launch, Request};
 use launch::{Step, Ticket};

@@ -7,7 +7,7 @@ use std::io;
 
 use outlast_actors::{BoxError, Context, Ending, GRACE};
 use outlast_system::{
-    keeper::Asked,
+    keeper::PendingKeeper,
     transport::{Stream, into_async},
 };
 use tokio::io::AsyncWriteExt as _;
@@ -70,7 +70,7 @@ pub(super) async fn run(
 fn spawn(keeper: &Keeper, files: &JobFiles, mut launch: Vec<u8>) -> io::Result<(Stream, Vec<u8>)> {
     let lock = files.create()?;
     crash_point!(LockTaken);
-    let Asked { stream, sent } = keeper.start(&launch, &lock, &files.0)?;
+    let PendingKeeper { stream, sent } = keeper.start(&launch, &lock, &files.0)?;
     crash_point!(KeeperSpawned);
     Ok((stream, launch.split_off(sent)))
 }

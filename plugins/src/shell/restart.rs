@@ -8,7 +8,9 @@ use std::{
     time::Duration,
 };
 
-use outlast_actors::{Call, Caller, Clocks, Error, Job, OsText, SessionId, units::parse_duration};
+use outlast_actors::{
+    Call, Caller, Clocks, Error, Job, OsText, Runtime, SessionId, units::parse_duration,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -62,8 +64,9 @@ impl SavedOptions {
         Ok(serde_json::from_slice(&fs::read(directory.join(FILE))?)?)
     }
 
-    fn of(job: &Job) -> Option<Self> {
-        Self::read(job.log_path.as_deref()?.parent()?).ok()
+    /// The job's `log_path` would not lead here, since a job that ended while it waited has no log.
+    fn of(runtime: &Runtime, job: &Job) -> Option<Self> {
+        Self::read(&runtime.job_directory(job.id)).ok()
     }
 
     pub(super) fn grace(&self) -> Option<Duration> {
@@ -77,12 +80,18 @@ impl SavedOptions {
 ///
 /// It is an ordinary call of the `shell` tool, so the usual permission rules apply. The values of
 /// variables are never stored, so `env` must supply each variable that the job was given.
-pub fn restart(job: &Job, by: SessionId, env: BTreeMap<String, OsText>) -> Result<Call, Error> {
+pub fn restart(
+    runtime: &Runtime,
+    job: &Job,
+    by: SessionId,
+    env: BTreeMap<String, OsText>,
+) -> Result<Call, Error> {
     let refuse = |why: &str| Error::Conflict(format!("cannot restart {}: {why}", job.id));
     if job.command.is_none() {
         return Err(refuse("it is no shell job"));
     }
-    let Some(SavedOptions { mut input, mut variables, directory }) = SavedOptions::of(job) else {
+    let Some(SavedOptions { mut input, mut variables, directory }) = SavedOptions::of(runtime, job)
+    else {
         return Err(refuse(
             "its options are not known. It was pruned, was never launched, or is of an older version",
         ));
@@ -108,9 +117,10 @@ pub fn restart(job: &Job, by: SessionId, env: BTreeMap<String, OsText>) -> Resul
 }
 
 /// Whether a shell job was given a ready pattern or a ready port.
-pub fn can_become_ready(job: &Job) -> bool {
+pub fn can_become_ready(runtime: &Runtime, job: &Job) -> bool {
     let has = |options: &SavedOptions, field| {
         options.input.get(field).is_some_and(|it| !unset::is_empty(it))
     };
-    SavedOptions::of(job).is_some_and(|it| has(&it, "ready_pattern") || has(&it, "ready_port"))
+    SavedOptions::of(runtime, job)
+        .is_some_and(|it| has(&it, "ready_pattern") || has(&it, "ready_port"))
 }

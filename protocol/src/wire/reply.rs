@@ -35,7 +35,7 @@ pub fn is_unknown_frame(line: &[u8]) -> bool {
 /// An answer, with one more field.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Told<T> {
+pub struct WithText<T> {
     /// The answer.
     #[serde(flatten)]
     pub value: T,

@@ -61,7 +61,7 @@ export async function call(
     signal?.throwIfAborted();
     const held = await daemon.persist(async () => {
       if (job) await checkIsKnown(daemon, job);
-      return daemon.hold<Schemas["Told_Settled"]>(session, request, undefined, (launched) => {
+      return daemon.hold<Schemas["WithText_Settled"]>(session, request, undefined, (launched) => {
         if (job) return;
         launch.resolve((job = launched.id));
         options.onLaunch?.(launched);
@@ -142,7 +142,7 @@ export async function wait(
   const held = await daemon.persist(() => {
     const left = timeout === undefined ? undefined : Math.max(timeout - (performance.now() - began), 1);
     const query = { session, detached, ready, timeout: durationText(left) };
-    return daemon.hold<Schemas["Told_Report"]>(
+    return daemon.hold<Schemas["WithText_Report"]>(
       session,
       { method: "POST", path: ["jobs", job, "wait"], query },
       signal,

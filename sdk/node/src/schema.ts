@@ -1408,20 +1408,6 @@ export interface components {
          * @description A moment, as RFC 3339.
          */
         Timestamp: string;
-        /** @description An answer, with one more field. */
-        Told_Report: (components["schemas"]["Job"] & {
-            /** @description Its output, or else its result's text: cleaned and bounded. */
-            output: string;
-            result: components["schemas"]["ToolResult"] | null;
-        }) & {
-            /** @description What to show a model: the result, or the placeholder of a job in the background. */
-            text: string;
-        };
-        /** @description An answer, with one more field. */
-        Told_Settled: (components["schemas"]["Report"] | components["schemas"]["Job"]) & {
-            /** @description What to show a model: the result, or the placeholder of a job in the background. */
-            text: string;
-        };
         /** @description A tool as a model sees it. */
         ToolInfo: {
             /** @description Hints for a host, as MCP spells them: `title`, `readOnlyHint` and so on. Nothing checks them. */
@@ -1493,6 +1479,20 @@ export interface components {
             queue: string | null;
             /** @description What it waits for on another machine, such as `Slurm (Resources)`. It has been handed over then. */
             reason: string | null;
+        };
+        /** @description An answer, with one more field. */
+        WithText_Report: (components["schemas"]["Job"] & {
+            /** @description Its output, or else its result's text: cleaned and bounded. */
+            output: string;
+            result: components["schemas"]["ToolResult"] | null;
+        }) & {
+            /** @description What to show a model: the result, or the placeholder of a job in the background. */
+            text: string;
+        };
+        /** @description An answer, with one more field. */
+        WithText_Settled: (components["schemas"]["Report"] | components["schemas"]["Job"]) & {
+            /** @description What to show a model: the result, or the placeholder of a job in the background. */
+            text: string;
         };
     };
     responses: never;
@@ -2448,7 +2448,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Told_Report"];
+                    "application/json": components["schemas"]["WithText_Report"];
                 };
             };
             /** @description The request makes no sense. */
@@ -2936,7 +2936,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Told_Settled"];
+                    "application/json": components["schemas"]["WithText_Settled"];
                 };
             };
             /** @description The request makes no sense. */

@@ -14,7 +14,7 @@ use outlast_actors::{
 use outlast_plugins::shell::{self, Ground};
 use outlast_protocol::{
     Notice, NoticeKind, Timestamp,
-    wire::{CallRequest, Delivery, Frame, RestartRequest, Settled, Told},
+    wire::{CallRequest, Delivery, Frame, RestartRequest, Settled, WithText},
 };
 
 use super::{
@@ -32,8 +32,8 @@ use crate::Server;
     params(Delivery), request_body = CallRequest,
     responses(
         (status = 200, description = "The report, or the job if it is in the background.", content(
-            (Told<Settled> = "application/json"),
-            (Frame<Told<Settled>> = "application/x-ndjson"),
+            (WithText<Settled> = "application/json"),
+            (Frame<WithText<Settled>> = "application/x-ndjson"),
         )),
         (status = 403, description = "Permission is denied. Nothing ran."),
         (status = 404, description = "No such tool."),
@@ -77,8 +77,10 @@ pub(super) async fn call(
         }
         let text = outcome.text();
         Ok(match outcome {
-            Outcome::Finished(report) => (Told { value: Settled::Finished(report), text }, receipt),
-            Outcome::Detached(it) => (Told { value: Settled::Detached(it.job), text }, task()),
+            Outcome::Finished(report) => {
+                (WithText { value: Settled::Finished(report), text }, receipt)
+            }
+            Outcome::Detached(it) => (WithText { value: Settled::Detached(it.job), text }, task()),
         })
     };
     if delivery.stream {
@@ -108,8 +110,8 @@ pub(super) async fn restart(
     let caller = with_ground(&server, &peer, request.caller, &request.nursery, "shell").await?;
     let old = find(&server, request.session.as_ref(), &id).await?.job();
     let by = request.session.unwrap_or_else(|| old.session.clone());
-    let call = shell::restart(&old, by, request.env)?;
-    if request.wait_ready && !shell::can_become_ready(&old) {
+    let call = shell::restart(&server.runtime, &old, by, request.env)?;
+    if request.wait_ready && !shell::can_become_ready(&server.runtime, &old) {
         let why = format!("{} has no ready pattern or ready port to wait for", old.id);
         return Err(Error::Conflict(why).into());
     }

@@ -9,7 +9,7 @@ use futures::future;
 use outlast_actors::{
     Call, Ending, Error, Job, JobHandle, JobId, Outcome, Placeholder, Receipt, Session, Spec,
 };
-use outlast_plugins::external::{Renewing, Tenure, Terms};
+use outlast_plugins::external::{LeaseState, Renewing, Terms};
 use outlast_protocol::wire::{
     Answered, Ask, Delivery, EndRequest, EndState, Frame, RegisterRequest, Registered,
     RenewRequest, Renewed, Rules, RulesRequest,
@@ -85,8 +85,8 @@ pub(super) async fn renew(
     OutputBody(request): OutputBody<RenewRequest>,
 ) -> Result<Json<Renewed>> {
     let renewing = match tenure(&server, &id, &request.token).await? {
-        Tenure::Held(lease) => lease.renew().await?,
-        Tenure::Ended(job) => return Ok(Json(unsettled(job.job()))),
+        LeaseState::Held(lease) => lease.renew().await?,
+        LeaseState::Ended(job) => return Ok(Json(unsettled(job.job()))),
     };
     write(&renewing, request.output, request.output_offset)?;
     request.progress.into_iter().for_each(|progress| renewing.progress(progress.into()));
@@ -138,8 +138,8 @@ pub(super) async fn end(
     OutputBody(request): OutputBody<EndRequest>,
 ) -> Result<Response> {
     let settled = match tenure(&server, &id, &request.token).await? {
-        Tenure::Ended(job) => job.rejoin().await?.settle().await?,
-        Tenure::Held(lease) => {
+        LeaseState::Ended(job) => job.rejoin().await?.settle().await?,
+        LeaseState::Held(lease) => {
             let renewing = lease.renew().await?;
             // If the output cannot be written, as on a full disk, the job must still end.
             if let Err(error) = write(&renewing, request.output, request.output_offset) {
@@ -179,7 +179,7 @@ pub(super) async fn rules(
     Ok(Json(rules.ok_or(Error::ShutDown)?.clone()))
 }
 
-async fn tenure(server: &Server, id: &str, token: &str) -> Result<Tenure, Error> {
+async fn tenure(server: &Server, id: &str, token: &str) -> Result<LeaseState, Error> {
     let id: JobId = id.parse().map_err(|_| Error::UnknownJob(id.into()))?;
     server.external.tenure(&server.runtime, id, token).await
 }

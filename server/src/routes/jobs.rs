@@ -10,7 +10,7 @@ use axum::{
 use futures::{StreamExt as _, future};
 use outlast_actors::{Job, JobHandle, JobQuery, Placeholder, Receipt, Report, SessionId};
 use outlast_protocol::wire::{
-    Acting, CancelRequest, Cancelled, Frame, ListRequest, NEXT_PAGE, Told, WaitRequest,
+    Acting, CancelRequest, Cancelled, Frame, ListRequest, NEXT_PAGE, WaitRequest, WithText,
 };
 
 use super::{
@@ -78,8 +78,8 @@ pub(super) async fn show(
     params(WaitRequest), request_body = Option<WaitRequest>,
     responses(
         (status = 200, description = "The job, unfinished if the timeout ran out.", content(
-            (Told<Report> = "application/json"),
-            (Frame<Told<Report>> = "application/x-ndjson"),
+            (WithText<Report> = "application/json"),
+            (Frame<WithText<Report>> = "application/x-ndjson"),
         )),
         (status = 404, description = "No such job."),
     ),
@@ -125,7 +125,7 @@ pub(super) async fn wait(
             true if report.job.background => Placeholder::from(report.job.clone()).to_string(),
             _ => report.text(),
         };
-        Ok((Told { value: report, text }, receipt))
+        Ok((WithText { value: report, text }, receipt))
     };
     if request.stream {
         reply::streamed(&server, None, waited)

@@ -33,7 +33,7 @@ pub(super) async fn document() -> Result<Json<Value>> {
     // Keep the schema names of the first release, because generated clients have types of those
     // names.
     for answer in ["Settled", "Report"] {
-        let (derived, released) = (format!("Frame_Told_{answer}"), format!("Frame_{answer}"));
+        let (derived, released) = (format!("Frame_WithText_{answer}"), format!("Frame_{answer}"));
         redirect(&mut document, &derived, &released);
         document["components"]["schemas"][&released] =
             document["components"]["schemas"][&derived].take();

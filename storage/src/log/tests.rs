@@ -63,7 +63,7 @@ fn a_writer_that_keeps_to_the_room_drops_nothing_that_is_unread() {
         let mut log = LogWriter::open(&dir.path().join("output.log"), cap).unwrap();
         let mut unread = 0;
         while unread < 4 * cap {
-            let (end, room) = (log.end(), log.room_keeping(unread));
+            let (end, room) = (log.end(), log.room_without_dropping(unread));
             log.write(&output(end..end + room)).unwrap();
             let chunk = log.read(unread, step).unwrap();
             assert!(chunk.skipped == 0 && !chunk.bytes.is_empty(), "{cap} {step} {unread}");

@@ -86,7 +86,7 @@ impl LogWriter {
 
     /// How many more bytes can be written for certain without dropping any output from `offset` on.
     /// A writer can use this to wait for a reader that is still at `offset`.
-    pub fn room_keeping(&self, offset: u64) -> u64 {
+    pub fn room_without_dropping(&self, offset: u64) -> u64 {
         let until_full = self.cap.saturating_sub(self.length);
         let survives_compaction =
             self.end().saturating_sub(offset).saturating_add(until_full) <= self.cap / 8;

@@ -37,7 +37,7 @@ pub fn pinned(program: PathBuf) -> PathBuf {
 }
 
 /// A keeper that has been asked for.
-pub struct Asked {
+pub struct PendingKeeper {
     /// The connection to it, which does not block.
     pub stream: Stream,
     /// How much of the launch has been sent. Nearly always that is all of it, so a keeper that was
@@ -52,12 +52,12 @@ fn ask(
     lock: &File,
     directory: &Path,
     send: impl FnOnce(&[BorrowedFd]) -> io::Result<()>,
-) -> io::Result<Asked> {
+) -> io::Result<PendingKeeper> {
     let (mut stream, theirs) = Stream::pair()?;
     stream.set_nonblocking(true)?;
     let sent = stream.write(launch)?;
     send(&[theirs.as_fd(), lock.as_fd(), File::open(directory)?.as_fd()])?;
-    Ok(Asked { stream, sent })
+    Ok(PendingKeeper { stream, sent })
 }
 
 /// A host's own source of keepers. Its process starts with the first keeper, and exits when this is
@@ -81,7 +81,12 @@ impl Nursery {
     }
 
     /// Starts a keeper for the job with this held lock and this directory. Blocks.
-    pub fn start_keeper(&self, launch: &[u8], lock: &File, directory: &Path) -> io::Result<Asked> {
+    pub fn start_keeper(
+        &self,
+        launch: &[u8],
+        lock: &File,
+        directory: &Path,
+    ) -> io::Result<PendingKeeper> {
         ask(launch, lock, directory, |descriptors| {
             let (mut running, authority) = (self.running.lock(), native::authority());
             running.take_if(|(_, then)| *then != authority);
@@ -150,7 +155,12 @@ impl Lent {
     }
 
     /// As [`Nursery::start_keeper`].
-    pub fn start_keeper(&self, launch: &[u8], lock: &File, directory: &Path) -> io::Result<Asked> {
+    pub fn start_keeper(
+        &self,
+        launch: &[u8],
+        lock: &File,
+        directory: &Path,
+    ) -> io::Result<PendingKeeper> {
         ask(launch, lock, directory, |descriptors| {
             let mut orders = self.orders.lock();
             let kind = if self.at_most_once { order::BECOME } else { order::FORK };

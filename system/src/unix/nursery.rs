@@ -37,7 +37,7 @@ use super::{
     own::{self, Forked},
     transport::Stream,
 };
-use crate::{Charge, Errand, KEEPER_FLAG, KEEPER_NAME};
+use crate::{KEEPER_FLAG, KEEPER_NAME, KeeperHandles, KeeperTask};
 
 /// The argument that marks a nursery which a client starts and lends to the daemon.
 pub(super) const LENT: &str = "--lent";
@@ -56,7 +56,7 @@ pub(super) mod order {
 }
 
 /// If this process was started to keep jobs, does each errand and exits. Otherwise returns at once.
-pub fn run_if_requested(run: fn(Errand) -> io::Result<()>) {
+pub fn run_if_requested(run: fn(KeeperTask) -> io::Result<()>) {
     if env::args_os().nth(1).is_some_and(|argument| argument == KEEPER_FLAG) {
         let has = |flag| env::args_os().any(|argument| argument == flag);
         let outcome = serve(has(LENT), has(ATTACHED), run);
@@ -65,7 +65,11 @@ pub fn run_if_requested(run: fn(Errand) -> io::Result<()>) {
 }
 
 /// Carries out each order on stdin. It also returns in each keeper, when that is done.
-fn serve(is_lent: bool, is_attached: bool, run: fn(Errand) -> io::Result<()>) -> io::Result<()> {
+fn serve(
+    is_lent: bool,
+    is_attached: bool,
+    run: fn(KeeperTask) -> io::Result<()>,
+) -> io::Result<()> {
     own::close_inherited();
     let orders = own::take_stdin()?;
     let mut attached: Vec<Stream> = Vec::new();
@@ -96,7 +100,7 @@ fn serve(is_lent: bool, is_attached: bool, run: fn(Errand) -> io::Result<()>) ->
         let mut descriptors = descriptors.into_iter();
         let Some(host) = descriptors.next().map(Stream::from) else { return Ok(()) };
         match started {
-            _ if kind == order::SURVEY => run(Errand::Answer(host))?,
+            _ if kind == order::SURVEY => run(KeeperTask::Answer(host))?,
             Ok(Forked::Parent) => attached.clear(),
             Ok(Forked::Child) => {
                 drop(orders);
@@ -104,9 +108,14 @@ fn serve(is_lent: bool, is_attached: bool, run: fn(Errand) -> io::Result<()>) ->
                 let _ = rustix::process::setsid();
                 let Some(lock) = descriptors.next().map(Into::into) else { return Ok(()) };
                 let directory = descriptors.next().map(Directory);
-                return run(Errand::Keep(Charge { host, lock: Some(lock), directory, attached }));
+                return run(KeeperTask::Keep(KeeperHandles {
+                    host,
+                    lock: Some(lock),
+                    directory,
+                    attached,
+                }));
             }
-            Err(cause) => run(Errand::Refuse(host, cause))?,
+            Err(cause) => run(KeeperTask::Refuse(host, cause))?,
         }
     }
 }

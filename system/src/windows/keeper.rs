@@ -27,7 +27,7 @@ use super::{
     transport::{self, Stream},
     unsupported,
 };
-use crate::{Charge, Errand, KEEPER_FLAG};
+use crate::{KEEPER_FLAG, KeeperHandles, KeeperTask};
 
 /// How long a keeper has to start. A virus scanner may read its program first.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -45,7 +45,7 @@ pub fn pinned(program: PathBuf) -> PathBuf {
 }
 
 /// A keeper that has been asked for.
-pub struct Asked {
+pub struct PendingKeeper {
     /// The connection to it.
     pub stream: Stream,
     /// How much of the launch has been sent.
@@ -73,7 +73,7 @@ impl Nursery {
         _launch: &[u8],
         lock: &File,
         _directory: &Path,
-    ) -> io::Result<Asked> {
+    ) -> io::Result<PendingKeeper> {
         let name = pipe::new_name()?;
         let server = pipe::instance(&name, true)?;
         start(&which::which(&self.0).map_err(io::Error::other)?, &[KEEPER_FLAG, &name])?;
@@ -97,7 +97,7 @@ impl Nursery {
                 DUPLICATE_SAME_ACCESS,
             )
         })?;
-        Ok(Asked { stream, sent: 0 })
+        Ok(PendingKeeper { stream, sent: 0 })
     }
 
     /// There is no lasting process to replace.
@@ -114,7 +114,7 @@ fn start(program: &Path, arguments: &[&str]) -> io::Result<()> {
 }
 
 /// If this process was started to keep a job, does that and exits. Otherwise returns at once.
-pub fn run_if_requested(run: fn(Errand) -> io::Result<()>) {
+pub fn run_if_requested(run: fn(KeeperTask) -> io::Result<()>) {
     let arguments =
         Vec::from_iter(env::args_os().skip(1).take(3).map(|it| it.to_string_lossy().into_owned()));
     let outcome = match &Vec::from_iter(arguments.iter().map(String::as_str))[..] {
@@ -126,7 +126,12 @@ pub fn run_if_requested(run: fn(Errand) -> io::Result<()>) {
             // SAFETY: it has no preconditions. Without this call, the job would inherit that Ctrl-C
             // is ignored.
             unsafe { SetConsoleCtrlHandler(None, 0) };
-            run(Errand::Keep(Charge { host, lock: None, directory: None, attached: Vec::new() }))
+            run(KeeperTask::Keep(KeeperHandles {
+                host,
+                lock: None,
+                directory: None,
+                attached: Vec::new(),
+            }))
         }),
         _ => return,
     };
@@ -154,7 +159,7 @@ impl Lent {
         _launch: &[u8],
         _lock: &File,
         _directory: &Path,
-    ) -> io::Result<Asked> {
+    ) -> io::Result<PendingKeeper> {
         match self.0 {}
     }
 }

@@ -51,7 +51,7 @@ impl Follower {
                 }
             };
             tokio::select! { () = turn => {}, _ = self.cx.stop_requested() => {} }
-            self.cx.out_of_reach(None);
+            self.cx.set_out_of_reach(None);
         }
         match self.cx.stop_cause() {
             Some(cause) => Err(Ending::stopped(cause).into()),

@@ -55,7 +55,7 @@ pub enum Stream {
 
 /// From keeper to client.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Told {
+pub enum KeeperMessage {
     /// The first message on each connection.
     Hello {
         /// Whether the job runs on a terminal.
@@ -111,7 +111,7 @@ impl Stream {
     }
 }
 
-impl Told {
+impl KeeperMessage {
     pub(in crate::shell) fn frame(&self) -> Vec<u8> {
         match self {
             Self::Hello { has_terminal } => frame(0, &[u8::from(*has_terminal)]),
@@ -165,15 +165,15 @@ mod tests {
             assert_eq!(Order::read(bytes[0], &bytes[HEAD..]), Some(order));
         }
         let news: [(_, &[u8]); _] = [
-            (Told::Hello { has_terminal: true }, b"\0\x01\0\0\0\x01"),
-            (Told::Output(Stream::Stdout, b"o".into()), b"\x01\x01\0\0\0o"),
-            (Told::Output(Stream::Stderr, b"e".into()), b"\x02\x01\0\0\0e"),
-            (Told::Gap(9), b"\x03\x08\0\0\0\x09\0\0\0\0\0\0\0"),
-            (Told::End, b"\x04\0\0\0\0"),
+            (KeeperMessage::Hello { has_terminal: true }, b"\0\x01\0\0\0\x01"),
+            (KeeperMessage::Output(Stream::Stdout, b"o".into()), b"\x01\x01\0\0\0o"),
+            (KeeperMessage::Output(Stream::Stderr, b"e".into()), b"\x02\x01\0\0\0e"),
+            (KeeperMessage::Gap(9), b"\x03\x08\0\0\0\x09\0\0\0\0\0\0\0"),
+            (KeeperMessage::End, b"\x04\0\0\0\0"),
         ];
         for (told, bytes) in news {
             assert_eq!(told.frame(), bytes);
-            assert_eq!(Told::read(bytes[0], bytes[HEAD..].into()), Some(told));
+            assert_eq!(KeeperMessage::read(bytes[0], bytes[HEAD..].into()), Some(told));
         }
     }
 }

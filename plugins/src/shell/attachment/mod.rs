@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-pub use frames::{Order, Size, Stream, Told};
+pub use frames::{KeeperMessage, Order, Size, Stream};
 pub use modes::Modes;
 use outlast_system::transport::{self, Watch, poll};
 
@@ -66,14 +66,14 @@ impl Attachment {
     }
 
     /// Waits for the keeper's next message. It fails if the keeper is gone.
-    pub fn read(&self) -> io::Result<Told> {
+    pub fn read(&self) -> io::Result<KeeperMessage> {
         loop {
             let mut head = [0; frames::HEAD];
             (&self.output).read_exact(&mut head)?;
             let (kind, length) = frames::read_head(head);
             let mut body = vec![0; length];
             (&self.output).read_exact(&mut body)?;
-            if let Some(told) = Told::read(kind, body) {
+            if let Some(told) = KeeperMessage::read(kind, body) {
                 return Ok(told);
             }
         }

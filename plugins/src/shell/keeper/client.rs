@@ -9,7 +9,7 @@ use std::{
 use outlast_actors::LogWriter;
 use outlast_system::transport;
 
-use crate::shell::attachment::{Order, Stream, Told, frames};
+use crate::shell::attachment::{KeeperMessage, Order, Stream, frames};
 
 /// The most that is read from the log, or from a client's input, at a time.
 const PIECE: usize = 128 << 10;
@@ -43,7 +43,7 @@ impl Client {
             is_gone: socket.set_nonblocking(true).is_err(),
             socket,
             inbox: Vec::new(),
-            outbox: (Told::Hello { has_terminal }.frame(), 0),
+            outbox: (KeeperMessage::Hello { has_terminal }.frame(), 0),
             unread: VecDeque::new(),
             is_following: false,
             sends_input: false,
@@ -115,7 +115,7 @@ impl Client {
     /// Queues the news of the job's end, behind the output so far.
     pub(super) fn end(&mut self) {
         if std::mem::take(&mut self.is_following) {
-            self.unread.push_back(Unread::Frame(Told::End.frame()));
+            self.unread.push_back(Unread::Frame(KeeperMessage::End.frame()));
         }
     }
 
@@ -138,9 +138,9 @@ impl Client {
             return 0;
         }
         match self.place_in_log() {
-            Some(offset) => log.room_keeping(offset),
+            Some(offset) => log.room_without_dropping(offset),
             // The next output will wait in the log, behind the frame that is on its way out.
-            None if self.is_following && self.is_behind() => log.room_keeping(log.end()),
+            None if self.is_following && self.is_behind() => log.room_without_dropping(log.end()),
             None => u64::MAX,
         }
     }
@@ -168,7 +168,7 @@ impl Client {
         let (frame, count) = match (chunk.skipped, chunk.bytes.len()) {
             (0, 0) => return Err(io::ErrorKind::UnexpectedEof.into()),
             (0, count) => (stream.frame(&chunk.bytes), count as u64),
-            (skipped, _) => (Told::Gap(skipped).frame(), skipped),
+            (skipped, _) => (KeeperMessage::Gap(skipped).frame(), skipped),
         };
         range.start += count;
         if !range.is_empty() {

@@ -18,7 +18,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use outlast_system::Errand;
+use outlast_system::KeeperTask;
 use peers::Peer;
 pub use program::{Keeper, NoKeeper};
 
@@ -38,14 +38,14 @@ pub fn run_if_requested() {
     CAN_BE_KEEPER.store(true, Ordering::Relaxed);
 }
 
-fn run(errand: Errand) -> io::Result<()> {
+fn run(errand: KeeperTask) -> io::Result<()> {
     match errand {
-        Errand::Keep(charge) => return running::serve(charge),
-        Errand::Answer(host) => {
+        KeeperTask::Keep(charge) => return running::serve(charge),
+        KeeperTask::Answer(host) => {
             let mut host = Peer::new(host);
             host.receive().map(Survey::make).iter().for_each(|findings| host.send(findings));
         }
-        Errand::Refuse(host, cause) => {
+        KeeperTask::Refuse(host, cause) => {
             let error = Some(format!("cannot start its keeper: {cause}"));
             Peer::new(host).send(&News::Ended(Exit { error, ..Exit::new(Cause::NotStarted) }));
         }

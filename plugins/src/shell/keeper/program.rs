@@ -8,7 +8,7 @@ use std::{
 };
 
 use outlast_system::{
-    keeper::{self, Asked, Lent, Nursery},
+    keeper::{self, Lent, Nursery, PendingKeeper},
     transport::Stream,
 };
 
@@ -91,7 +91,7 @@ impl Keeper {
         launch: &[u8],
         lock: &File,
         directory: &Path,
-    ) -> io::Result<Asked> {
+    ) -> io::Result<PendingKeeper> {
         match &self.0 {
             Source::Own(nursery) => nursery.start_keeper(launch, lock, directory),
             Source::Lent(nursery) => nursery.start_keeper(launch, lock, directory),

@@ -712,17 +712,6 @@ A moment, as RFC 3339.
 """
 
 
-class ToldSettled1(TypedDict):
-    """
-    An answer, with one more field.
-    """
-
-    text: str
-    """
-    What to show a model: the result, or the placeholder of a job in the background.
-    """
-
-
 class ToolInfo(TypedDict):
     """
     A tool as a model sees it.
@@ -828,6 +817,17 @@ class WaitsFor(TypedDict):
     reason: str | None
     """
     What it waits for on another machine, such as `Slurm (Resources)`. It has been handed over then.
+    """
+
+
+class WithTextSettled1(TypedDict):
+    """
+    An answer, with one more field.
+    """
+
+    text: str
+    """
+    What to show a model: the result, or the placeholder of a job in the background.
     """
 
 
@@ -1508,7 +1508,7 @@ class Stopped(TypedDict):
     """
 
 
-class ToldReport(Job):
+class WithTextReport(Job):
     """
     An answer, with one more field.
     """
@@ -1524,19 +1524,19 @@ class ToldReport(Job):
     """
 
 
-class ToldSettled2(Report, ToldSettled1):
+class WithTextSettled2(Report, WithTextSettled1):
     """
     An answer, with one more field.
     """
 
 
-class ToldSettled3(Job, ToldSettled1):
+class WithTextSettled3(Job, WithTextSettled1):
     """
     An answer, with one more field.
     """
 
 
-ToldSettled: TypeAlias = ToldSettled2 | ToldSettled3
+WithTextSettled: TypeAlias = WithTextSettled2 | WithTextSettled3
 """
 An answer, with one more field.
 """

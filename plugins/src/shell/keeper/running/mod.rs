@@ -11,7 +11,7 @@ use std::{
 
 use outlast_actors::{GRACE, LogWriter};
 use outlast_system::{
-    Charge, NotStarted,
+    KeeperHandles, NotStarted,
     files::Directory,
     job::{self, Tree, Wakeups},
     processes,
@@ -42,7 +42,9 @@ const EARLY: Duration = Duration::from_secs(10);
 /// It makes the job's directory its working directory, and uses relative paths. So it finds its
 /// files even if the state directory is moved, or has another path in its sandbox, and it never
 /// writes to a new directory that has taken the old path.
-pub(super) fn serve(Charge { host, lock, directory, attached }: Charge) -> io::Result<()> {
+pub(super) fn serve(
+    KeeperHandles { host, lock, directory, attached }: KeeperHandles,
+) -> io::Result<()> {
     let (mut host, umask) = (Peer::new(host), processes::keep_private());
     let signals = Wakeups::catch()?;
     let mut launch: Launch = host.receive().ok_or(io::ErrorKind::UnexpectedEof)?;
