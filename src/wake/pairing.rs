@@ -35,12 +35,12 @@ impl Pairing {
         // A host can start several servers at once. If two opened one file, the second would wait
         // for the first one's lock for ever. So each locks a file of its own, and then moves it
         // into place.
-        let (mut file, draft) = NamedTempFile::new_in(&home.directory)?.keep()?;
-        file.write_all(session.as_str().as_bytes())?;
-        files::lock(&file)?;
+        let mut draft = NamedTempFile::new_in(&home.directory)?;
+        draft.write_all(session.as_str().as_bytes())?;
+        files::lock(draft.as_file())?;
         // Not every Windows can rename over a file that an earlier server still holds open.
         let _ = fs::remove_file(&path);
-        fs::rename(draft, &path)?;
+        let file = draft.persist(&path)?;
         Ok(Self { path, file: file.into() })
     }
 
