@@ -313,11 +313,8 @@ fn deleting_a_session_removes_the_kept_keys_of_its_descendants_too() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows cannot rename open files, so the store never compacts")]
 fn a_store_that_was_just_compacted_is_left_alone() {
-    // A system that cannot rename open files never compacts.
-    if !outlast_system::CAN.rename_what_is_open {
-        return;
-    }
     let dir = tempfile::tempdir().unwrap();
     let store = Store::open(dir.path()).unwrap();
     // Many small records cost sled the most room beside their own.
