@@ -102,7 +102,7 @@ impl External {
     }
 
     /// Finds an owner's job. It is a conflict if the job ended without its owner reporting that.
-    pub async fn tenure(
+    pub async fn lease_state(
         &self,
         runtime: &Runtime,
         id: JobId,

@@ -84,7 +84,7 @@ pub(super) async fn renew(
     Segment(id): Segment,
     OutputBody(request): OutputBody<RenewRequest>,
 ) -> Result<Json<Renewed>> {
-    let renewing = match tenure(&server, &id, &request.token).await? {
+    let renewing = match lease_state(&server, &id, &request.token).await? {
         LeaseState::Held(lease) => lease.renew().await?,
         LeaseState::Ended(job) => return Ok(Json(unsettled(job.job()))),
     };
@@ -137,7 +137,7 @@ pub(super) async fn end(
     Query(delivery): Query<Delivery>,
     OutputBody(request): OutputBody<EndRequest>,
 ) -> Result<Response> {
-    let settled = match tenure(&server, &id, &request.token).await? {
+    let settled = match lease_state(&server, &id, &request.token).await? {
         LeaseState::Ended(job) => job.rejoin().await?.settle().await?,
         LeaseState::Held(lease) => {
             let renewing = lease.renew().await?;
@@ -179,9 +179,9 @@ pub(super) async fn rules(
     Ok(Json(rules.ok_or(Error::ShutDown)?.clone()))
 }
 
-async fn tenure(server: &Server, id: &str, token: &str) -> Result<LeaseState, Error> {
+async fn lease_state(server: &Server, id: &str, token: &str) -> Result<LeaseState, Error> {
     let id: JobId = id.parse().map_err(|_| Error::UnknownJob(id.into()))?;
-    server.external.tenure(&server.runtime, id, token).await
+    server.external.lease_state(&server.runtime, id, token).await
 }
 
 fn write(renewing: &Renewing, output: Option<String>, offset: Option<u64>) -> Result<(), Error> {

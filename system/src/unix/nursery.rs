@@ -55,7 +55,7 @@ pub(super) mod order {
     pub(in super::super) const SURVEY: u8 = 2;
 }
 
-/// If this process was started to keep jobs, does each errand and exits. Otherwise returns at once.
+/// If this process was started to keep jobs, does each task and exits. Otherwise returns at once.
 pub fn run_if_requested(run: fn(KeeperTask) -> io::Result<()>) {
     if env::args_os().nth(1).is_some_and(|argument| argument == KEEPER_FLAG) {
         let has = |flag| env::args_os().any(|argument| argument == flag);

@@ -38,9 +38,9 @@ pub fn run_if_requested() {
     CAN_BE_KEEPER.store(true, Ordering::Relaxed);
 }
 
-fn run(errand: KeeperTask) -> io::Result<()> {
-    match errand {
-        KeeperTask::Keep(charge) => return running::serve(charge),
+fn run(task: KeeperTask) -> io::Result<()> {
+    match task {
+        KeeperTask::Keep(handles) => return running::serve(handles),
         KeeperTask::Answer(host) => {
             let mut host = Peer::new(host);
             host.receive().map(Survey::make).iter().for_each(|findings| host.send(findings));
