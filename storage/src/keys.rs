@@ -6,10 +6,8 @@ use outlast_protocol::{JobId, NoticeId, SessionId, Timestamp};
 
 use crate::Position;
 
-/// → how many commits there have been.
+/// → how many commits sled holds. Any later ones are in the journal.
 pub(crate) const COMMITS: &[u8] = b"commits";
-/// → a copy of the last commit, if that was small.
-pub(crate) const LAST_COMMIT: &[u8] = b"copy of the last commit";
 /// → what is added to sled's own counter, which starts again when the store is compacted.
 pub(crate) const FIRST_NUMBER: &[u8] = b"first number";
 pub(crate) const MARKERS: &[u8] = b"m/";

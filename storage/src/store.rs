@@ -15,8 +15,9 @@ use crate::{
     table::Table,
 };
 
-/// The most writes in one commit. It bounds how long the first of them waits.
-const MAX_GROUP: usize = 1024;
+/// The most writes in one commit. It bounds how long the first of them waits. The pages that a
+/// larger group reads would also have left sled's cache again by the time that it writes them.
+const MAX_GROUP: usize = 256;
 
 /// How long a deferred write waits to share the commit of another write. A commit of its own would
 /// delay the next launch by a whole sync.
@@ -258,8 +259,11 @@ fn serve(mut ledger: Ledger, queue: &mpsc::Receiver<Request>) -> Option<oneshot:
             commit(&mut ledger, std::mem::take(&mut writes));
         }
         reads.into_iter().for_each(|read| read(&mut ledger));
-        if is_idle || is_last {
-            let Ledger { table, directory } = &mut ledger;
+        let Ledger { table, directory } = &mut ledger;
+        if is_last && directory.check_is_ours().is_ok() {
+            table.merge();
+        }
+        if is_idle || is_last || table.is_snapshot_overdue() {
             table.snapshot_if_due(directory.check_is_ours().is_ok());
         }
         if is_last {

@@ -129,10 +129,7 @@ fn a_forgotten_job_leaves_no_key_behind_and_no_value_was_large() {
     let id = marker.job.id;
     block_on(store.write(move |ledger| ledger.forget(&ledger.finished(id)?.unwrap()))).unwrap();
     let left = value_sizes(store);
-    assert!(
-        matches!(left[..], [8, _]),
-        "only the count of commits and the last one stay: {left:?}"
-    );
+    assert_eq!(left, [8], "only the count of commits stays");
 }
 
 #[test]
@@ -174,7 +171,6 @@ fn history_goes_by_order_and_not_by_the_clock() {
     let (early, late) = (marker(9), Marker { order: 10, ..marker(1) });
     for marker in [&early, &late] {
         launch(&store, marker);
-        assert_eq!(last_order(), marker.order);
         finish(&store, marker, "");
         assert_eq!(last_order(), marker.order);
     }
@@ -337,4 +333,24 @@ fn a_store_that_was_just_compacted_is_left_alone() {
     let [bloated, compacted, after] =
         logs.map(|log| outlast_system::files::identity_of(&log).unwrap());
     assert!(bloated != compacted && compacted == after);
+}
+
+#[test]
+fn a_store_that_is_never_idle_still_bounds_what_the_next_start_replays() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(dir.path()).unwrap();
+    // A snapshot is named for the place in sled's log that it reaches.
+    let snapshot_reaches = || {
+        let names =
+            fs::read_dir(dir.path().join("store")).unwrap().map(|it| it.unwrap().file_name());
+        let place = |name: &str| u64::from_str_radix(name.strip_prefix("snap.")?, 16).ok();
+        names.filter_map(|name| place(name.to_str()?)).max().unwrap_or(0)
+    };
+    let result = ToolResult::text("x".repeat(50_000));
+    for number in 0..300 {
+        let result = result.clone();
+        block_on(store.write(move |ledger| ledger.archive(&marker(number), &result, None)))
+            .unwrap();
+    }
+    assert!(snapshot_reaches() > 10 << 20);
 }

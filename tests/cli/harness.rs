@@ -174,9 +174,22 @@ impl World {
         until("the daemon is dead", || !is_alive(pid));
     }
 
+    /// Moves the commits that a killed daemon left in the journal into sled. No daemon may be running.
+    pub(crate) fn merge_journal(&self) {
+        let open =
+            || outlast_storage::Store::open_as(&self.state, outlast_storage::Role::Daemon).ok();
+        futures::executor::block_on(eventually("the directory is free", open).close());
+    }
+
+    /// The database, with every commit in it. No daemon may be running.
+    pub(crate) fn database(&self) -> sled::Db {
+        self.merge_journal();
+        eventually("the store is free", || sled::open(self.state.join("store")).ok())
+    }
+
     /// Leaves the store mostly dead, as pruning many jobs would. No daemon may be running.
     pub(crate) fn bloat_store(&self) {
-        let store = eventually("the store is free", || sled::open(self.state.join("store")).ok());
+        let store = self.database();
         for value in [&[1; 3000][..], &[]] {
             (0..1500).for_each(|key| drop(store.insert(format!("z/{key:04}"), value).unwrap()));
         }

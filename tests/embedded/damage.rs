@@ -1,6 +1,6 @@
 //! A damaged record, exit file or store is named and kept, and the rest works.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use outlast::{
     Call, JobId, JobQuery, JobState, RecoveredJob, RecoveryAction, Retention, Shutdown, Work,
@@ -143,6 +143,8 @@ async fn a_store_that_sled_cannot_read_is_named_and_left_as_it_is() {
     for file in ["conf", "db"] {
         let place = Place::new();
         two_endings(&place).await;
+        // The journal would make up for an empty database, since it has not been written over yet.
+        fs::remove_file(place.state().join("store/journal")).unwrap();
         let path = place.state().join("store").join(file);
         let (sound, noise) = (fs::read(&path).unwrap(), GARBAGE.repeat(100));
         fs::write(&path, &noise).unwrap();
@@ -156,23 +158,36 @@ async fn a_store_that_sled_cannot_read_is_named_and_left_as_it_is() {
     }
 }
 
+/// Flips a bit where a file of the store first names the job. Gives the file's path and new bytes.
+fn flip(place: &Place, file: &str, job: JobId) -> (PathBuf, Vec<u8>) {
+    let (path, name) = (place.state().join("store").join(file), job.to_string());
+    let mut bytes = fs::read(&path).unwrap();
+    let at = bytes.windows(name.len()).position(|window| window == name.as_bytes()).unwrap();
+    bytes[at] ^= 1;
+    fs::write(&path, &bytes).unwrap();
+    (path, bytes)
+}
+
+#[tokio::test]
+async fn commits_that_sled_has_lost_come_back_if_the_journal_still_has_them() {
+    let place = Place::new();
+    let [_, late] = two_endings(&place).await;
+    flip(&place, "db", late);
+    assert_eq!(place.open().await.1.inbox().await.unwrap().len(), 2);
+}
+
 #[tokio::test]
 async fn commits_lost_to_damage_are_never_passed_over_unless_the_user_says_so() {
     let place = Place::new();
     let [early, late] = two_endings(&place).await;
-    let path = place.state().join("store/db");
-    let mut bytes = fs::read(&path).unwrap();
-    let name = late.to_string();
-    let at = bytes.windows(name.len()).position(|window| window == name.as_bytes()).unwrap();
-    bytes[at] ^= 1;
-    fs::write(&path, &bytes).unwrap();
+    let damaged = ["db", "journal"].map(|file| flip(&place, file, late));
 
     for _ in 0..2 {
         assert_has(
             place.builder().open().await.unwrap_err(),
             "only 2 of its 4 commits can be read",
         );
-        assert!(fs::read(&path).unwrap() == bytes);
+        assert!(damaged.iter().all(|(path, bytes)| fs::read(path).unwrap() == *bytes));
     }
     fs::remove_file(place.state().join("store/commits")).unwrap();
     only_notice(&place.open().await.1, early).await;

@@ -41,6 +41,7 @@ pub struct RecoveredJob {
 pub(crate) async fn recover_all(link: &Link) -> Result<RecoveryReport, Error> {
     let read = link.read(|ledger| Ok((ledger.markers()?, ledger.links()?, ledger.last_order()?)));
     let (stored, links, last_order) = read.await?;
+    let last_order = stored.iter().flatten().map(|it| it.order).fold(last_order, u64::max);
     CrashPoint::MarkersRead.reach();
     let mut markers = Vec::new();
     for marker in stored {

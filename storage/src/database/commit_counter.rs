@@ -1,7 +1,7 @@
 //! Noticing that the database has lost commits.
 //!
-//! sled takes damage near the end of its log for the torn end of a crash: it drops all that follows,
-//! and opens without a word. So each commit is counted in the database and, once synced, in a file
+//! sled and the journal both take damage for the torn end of a crash: they drop all that follows,
+//! and open without a word. So each commit is counted in the database and, once synced, in a file
 //! beside it. That file is never synced, so it can lag, but it is ahead only if commits were lost.
 
 use std::{

@@ -5,6 +5,7 @@
 
 use std::{
     fs, io,
+    ops::Bound::Unbounded,
     path::{Path, PathBuf},
 };
 
@@ -79,12 +80,12 @@ pub(crate) fn finish(store: &Path) -> io::Result<()> {
 
 fn copy(old: &Database, draft: &Path) -> io::Result<()> {
     make_private(draft)?;
-    let new = Database::open(draft)?;
+    let mut new = Database::open(draft)?;
     let (mut changes, mut bytes) = (Changes::new(), 0);
-    for entry in old.tree.iter() {
+    for entry in old.range((Unbounded, Unbounded)) {
         let (key, value) = entry?;
         // The new store counts its own commits.
-        if [keys::COMMITS, keys::LAST_COMMIT].contains(&&key[..]) {
+        if key == keys::COMMITS {
             continue;
         }
         bytes += key.len() + value.len();
@@ -96,7 +97,8 @@ fn copy(old: &Database, draft: &Path) -> io::Result<()> {
     }
     // A new database counts from zero again, and a new notice must not sort before the old ones.
     changes.insert(keys::FIRST_NUMBER.into(), Some((&old.next_number()?.to_be_bytes()).into()));
-    new.store(&changes)
+    new.store(&changes)?;
+    new.merge()
 }
 
 fn sync_parent(store: &Path) -> io::Result<()> {

@@ -1,24 +1,26 @@
-//! sled, made to sync its commits, to notice that it has lost some, and to shrink.
+//! sled, made to sync its commits quickly, to notice that it has lost some, and to shrink.
 
-mod atomic;
 mod blobs;
 mod commit_counter;
 pub(crate) mod compaction;
+mod journal;
 mod segments;
 mod spare;
 #[cfg(test)]
 mod tests;
 
-use std::{cell::Cell, fs::File, io, path::Path, thread, time::Duration};
+use std::{fs::File, io, ops::Bound, path::Path, thread, time::Duration};
 
-use self::{blobs::Blobs, commit_counter::CommitCounter};
+use sled::IVec;
+
+use self::{blobs::Blobs, commit_counter::CommitCounter, journal::Journal};
 use crate::{
     CrashPoint,
     directory::sync_directory,
     error::{caught, is_full},
     keys,
     reserve::Reserve,
-    table::Changes,
+    table::{Changes, overlaid},
 };
 
 // What sled keeps in its directory, beside its snapshots.
@@ -27,11 +29,14 @@ const SETTINGS: &str = "conf";
 const BLOBS: &str = "blobs";
 
 pub(crate) struct Database {
-    pub(crate) tree: sled::Db,
+    tree: sled::Db,
     /// sled's own log file.
     pub(crate) file: File,
     pub(crate) blobs: Blobs,
-    commits: Cell<u64>,
+    pub(crate) journal: Journal,
+    /// What the commits in the journal have changed. Reads see this in place of sled.
+    unmerged: Changes,
+    commits: u64,
     counter: CommitCounter,
     first_number: u64,
 }
@@ -70,16 +75,22 @@ impl Database {
             let bytes = tree.get(key)?.and_then(|number| number[..].try_into().ok());
             sled::Result::Ok(bytes.map_or(0, u64::from_be_bytes))
         };
-        let commits = atomic::finish(&tree, number(keys::COMMITS)?)?;
-        let first_number = number(keys::FIRST_NUMBER)?;
+        let (merged, first_number) = (number(keys::COMMITS)?, number(keys::FIRST_NUMBER)?);
+        let (mut journal, later) = Journal::open(path, merged)?;
+        let commits = merged + later.len() as u64;
         CrashPoint::StoreOpened.reach();
         commit_counter::check(path, commits)?;
-        let blobs = Blobs::open(path)?;
+        journal.prepare()?;
+        // At its first number, sled records where the next opening must count from. That record is
+        // synced below, since a commit to the journal would not sync it.
+        tree.generate_id()?;
         let database = Self {
             tree,
             file,
-            blobs,
-            commits: commits.into(),
+            blobs: Blobs::open(path)?,
+            journal,
+            unmerged: later.into_iter().flatten().collect(),
+            commits,
             counter: CommitCounter::open(path)?,
             first_number,
         };
@@ -91,19 +102,73 @@ impl Database {
         Ok(database)
     }
 
+    pub(crate) fn get(&self, key: &[u8]) -> sled::Result<Option<IVec>> {
+        self.unmerged.get(key).map_or_else(|| self.tree.get(key), |value| Ok(value.clone()))
+    }
+
+    /// The entries in a range of keys, in order.
+    pub(crate) fn range(
+        &self,
+        range: (Bound<Vec<u8>>, Bound<Vec<u8>>),
+    ) -> impl Iterator<Item = sled::Result<(IVec, IVec)>> {
+        overlaid(self.tree.range(range.clone()), self.unmerged.range(range))
+    }
+
     /// A number greater than any committed before, even across a crash.
     pub(crate) fn next_number(&self) -> sled::Result<u64> {
         Ok(self.first_number + self.tree.generate_id()?)
     }
 
-    pub(crate) fn store(&self, changes: &Changes) -> io::Result<()> {
-        let commits = self.commits.get() + 1;
-        atomic::write(&self.tree, changes, commits)?;
+    /// Makes one commit, and syncs it.
+    pub(crate) fn store(&mut self, changes: &Changes) -> io::Result<()> {
+        if self.store_in_journal(changes)? { Ok(()) } else { self.store_in_sled(changes) }
+    }
+
+    /// Gives `false` if the journal has no room for the commit. Reads never see one that failed.
+    pub(crate) fn store_in_journal(&mut self, changes: &Changes) -> io::Result<bool> {
+        let has_room = self.journal.append(changes)?;
+        if has_room {
+            self.unmerged.extend(changes.clone());
+            self.count_commit();
+        }
+        Ok(has_room)
+    }
+
+    /// This merges the journal too. Reads may see a commit that failed.
+    pub(crate) fn store_in_sled(&mut self, changes: &Changes) -> io::Result<()> {
+        self.merge_with(changes, self.commits + 1).map(|()| self.count_commit())
+    }
+
+    fn count_commit(&mut self) {
+        CrashPoint::BatchSynced.reach();
+        self.commits += 1;
+        self.counter.note(self.commits);
+    }
+
+    /// Moves the journal's commits into sled.
+    pub(crate) fn merge(&mut self) -> io::Result<()> {
+        match self.unmerged.is_empty() {
+            true => Ok(()),
+            false => self.merge_with(&Changes::new(), self.commits),
+        }
+    }
+
+    /// Writes the journal's commits and `changes` as one batch, which lands whole or not at all.
+    /// The journal is not written again before that is synced, so a crash loses nothing.
+    fn merge_with(&mut self, changes: &Changes, commits: u64) -> io::Result<()> {
+        let mut batch = sled::Batch::default();
+        for (key, value) in self.unmerged.iter().chain(changes) {
+            match value {
+                Some(value) => batch.insert(&key[..], value),
+                None => batch.remove(&key[..]),
+            }
+        }
+        batch.insert(keys::COMMITS, &commits.to_be_bytes());
+        self.tree.apply_batch(batch)?;
         CrashPoint::BatchApplied.reach();
         self.sync(|| CrashPoint::BatchFlushed.reach())?;
-        CrashPoint::BatchSynced.reach();
-        self.commits.set(commits);
-        self.counter.note(commits);
+        self.unmerged.clear();
+        self.journal.restart(commits);
         Ok(())
     }
 

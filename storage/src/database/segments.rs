@@ -40,7 +40,10 @@ pub(super) fn at_risk(store: &Path) -> io::Result<Vec<u64>> {
         }
     }
     let newest = headers.iter().map(|(_, header)| header.first_incomplete).max().unwrap_or(0);
-    let replayed = first_after_snapshot(store)?..newest;
+    // Every full segment is checked, even among the newest. sled drops a damaged batch from its
+    // start, which can lie in an older segment.
+    let last = headers.iter().map(|(_, header)| header.number).max().unwrap_or(0);
+    let replayed = first_after_snapshot(store)?..last;
     for (offset, header) in headers.iter().filter(|(_, it)| replayed.contains(&it.number)) {
         is_sound = is_sound && check_messages(&read(&log, *offset, SEGMENT)?, header).is_some();
     }

@@ -53,7 +53,7 @@ fn make_spare(store: &Path, spare: &Path) -> io::Result<()> {
         let (from, to) = (store.join(&name), spare.join(&name));
         if name == Path::new(LOG) {
             copy_segments(&File::open(from)?, &File::create(to)?, segments::at_risk(store)?)?;
-        // sled removes snapshots and blobs, but never writes into one, so a link keeps them.
+        // Opening overwrites no part of a snapshot, a blob or the journal, so a link keeps them.
         } else if name == Path::new(SETTINGS) || fs::hard_link(&from, &to).is_err() {
             fs::copy(from, to)?;
         }

@@ -22,7 +22,7 @@ fn large_store() -> TempDir {
     let store = place.path().join("store");
     fs::create_dir(&store).unwrap();
     for commits in [0..COMMITS / 3, COMMITS / 3..COMMITS] {
-        let database = open(&store).unwrap();
+        let mut database = open(&store).unwrap();
         for commit in commits {
             let entries = (commit * 8..commit * 8 + 8).map(entry);
             database.store(&entries.map(|(key, value)| (key, Some(value))).collect()).unwrap();
@@ -68,8 +68,35 @@ fn a_store_that_is_refused_is_whole_once_its_damage_is_mended() {
         flip();
         let database = open(&store).unwrap_or_else(|error| panic!("byte {at}: {error}"));
         for (key, value) in (0..COMMITS * 8).map(entry) {
-            assert!(database.tree.get(key).unwrap() == Some(value), "byte {at} cost a record");
+            assert!(database.get(&key).unwrap() == Some(value), "byte {at} cost a record");
         }
     }
     assert!(refusals >= 3, "only {refusals} kinds of damage were refused");
+}
+
+#[test]
+fn every_commit_is_read_alike_whether_it_is_in_the_journal_or_in_sled() {
+    let place = TempDir::new().unwrap();
+    let (mut expected, mut merges) = (std::collections::BTreeMap::new(), 0);
+    let mut database = open(place.path()).unwrap();
+    for commit in 0..400 {
+        // Each commit replaces one of 50 entries, and removes another.
+        let ((key, _), (_, value)) = (entry(commit % 50), entry(commit));
+        let (removed, _) = entry((commit + 7) % 50);
+        database
+            .store(&[(key.clone(), Some(value.clone())), (removed.clone(), None)].into())
+            .unwrap();
+        merges += usize::from(database.unmerged.is_empty());
+        assert_eq!(database.get(&removed).unwrap(), None);
+        expected.remove(&removed[..]);
+        expected.insert(IVec::from(key), value);
+        if commit % 37 == 0 {
+            // Without a merge, as after a kill.
+            drop(database);
+            database = open(place.path()).unwrap();
+        }
+        let numbered = database.range((Bound::Unbounded, Bound::Excluded(b"a".into())));
+        assert!(numbered.map(Result::unwrap).eq(expected.clone()), "after commit {commit}");
+    }
+    assert!(merges >= 3, "the journal filled only {merges} times");
 }

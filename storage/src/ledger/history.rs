@@ -156,11 +156,9 @@ impl Ledger {
         Ok(Page { next: jobs.last().filter(|_| jobs.len() == limit).map(position), jobs })
     }
 
-    /// The greatest order of any finished job or marker, or 0. It reads one entry of the history.
+    /// The greatest order of any finished job, or 0. It reads one entry of the history.
     pub fn last_order(&self) -> Result<u64, Error> {
-        let finished = self.timeline(None, None)?.next().transpose()?.map(Position::order);
-        let unfinished = self.markers()?.into_iter().flatten().map(|marker| marker.order);
-        Ok(unfinished.chain(finished).max().unwrap_or(0))
+        Ok(self.timeline(None, None)?.next().transpose()?.map_or(0, Position::order))
     }
 
     fn timeline(

@@ -24,6 +24,9 @@ pub(crate) type Changes = BTreeMap<Vec<u8>, Option<IVec>>;
 
 /// How much is written before a snapshot is worth its cost. It is about 5,000 jobs.
 const SNAPSHOT_AFTER: usize = 4 << 20;
+/// After this much, a snapshot no longer waits for an idle moment. It bounds what the next start
+/// must replay if this process is killed.
+const SNAPSHOT_BY: usize = 12 << 20;
 
 pub(crate) struct Table {
     path: PathBuf,
@@ -101,7 +104,7 @@ impl Table {
         match self.overlay.get(key) {
             Some(value) => Ok(value.clone()),
             None if self.counter.is_some() => Ok(None),
-            None => self.database()?.tree.get(key).map_err(|cause| self.unreadable(cause)),
+            None => self.database()?.get(key).map_err(|cause| self.unreadable(cause)),
         }
     }
 
@@ -113,17 +116,9 @@ impl Table {
     ) -> Result<impl Iterator<Item = Result<(IVec, IVec), Error>> + use<'_>, Error> {
         let range = (Bound::Excluded([prefix, after].concat()), Bound::Excluded(end_of(prefix)));
         let database = self.is_on_disk().then(|| self.database()).transpose()?;
-        let stored =
-            database.map(|database| database.tree.range(range.clone())).into_iter().flatten();
-        let merged = stored.merge_join_by(self.overlay.range(range), |stored, (key, _)| {
-            stored.as_ref().map_or(std::cmp::Ordering::Less, |(stored, _)| stored[..].cmp(key))
-        });
-        Ok(merged.filter_map(|entry| match entry {
-            EitherOrBoth::Left(stored) => Some(stored.map_err(|cause| self.unreadable(cause))),
-            EitherOrBoth::Right((key, value)) | EitherOrBoth::Both(_, (key, value)) => {
-                Some(Ok((key[..].into(), value.clone()?)))
-            }
-        }))
+        let stored = database.map(|database| database.range(range.clone())).into_iter().flatten();
+        let entries = overlaid(stored, self.overlay.range(range));
+        Ok(entries.map(|entry| entry.map_err(|cause| self.unreadable(cause))))
     }
 
     /// A number greater than any committed before, even across a crash.
@@ -160,30 +155,46 @@ impl Table {
         if staged.is_empty() {
             return Ok(());
         }
-        let bytes =
-            staged.iter().map(|(key, value)| key.len() + value.as_deref().map_or(0, <[u8]>::len));
-        let bytes = bytes.sum();
+        let bytes = size_of(&staged);
         check_room(&self.path, bytes).map_err(self.failed_to("write to the store"))?;
-        let before = staged.keys().map(|key| Ok((key.clone(), self.get(key)?)));
-        let before = caught(|| before.collect::<Result<Changes, Error>>());
-        let before = before.map_err(self.failed_to("read the store"))??;
-        let database = self.database()?;
-        let stored = caught(|| database.store(&staged)).flatten();
-        stored.map_err(Error::io("write to the store", &self.path)).inspect_err(|error| {
-            tracing::error!(%error, "a commit failed; writes are refused until there is room");
-            self.overlay = before;
-            self.failure = error.clone().into();
-        })?;
+        match self.write(|database| database.store_in_journal(&staged)) {
+            Ok(true) => {}
+            journaled => self.store_in_sled_or_undo(&staged, journaled.map(drop))?,
+        }
         self.reserve.hold();
         self.bytes_since_snapshot += bytes;
         Ok(())
     }
 
+    /// Takes a commit that did not get into the journal. `tried` says whether that was a failure.
+    /// A failed commit may be on disk all the same, so the values from before it are kept, and
+    /// stored again when the table is reopened.
+    fn store_in_sled_or_undo(
+        &mut self,
+        staged: &Changes,
+        tried: Result<(), Error>,
+    ) -> Result<(), Error> {
+        let before = staged.keys().map(|key| Ok((key.clone(), self.get(key)?)));
+        let before = caught(|| before.collect::<Result<Changes, Error>>());
+        let before = before.map_err(self.failed_to("read the store"))??;
+        let stored = tried.and_then(|()| self.write(|database| database.store_in_sled(staged)));
+        stored.inspect_err(|error| {
+            tracing::error!(%error, "a commit failed; writes are refused until there is room");
+            self.overlay = before;
+            self.failure = error.clone().into();
+        })
+    }
+
+    fn write<T>(&mut self, write: impl FnOnce(&mut Database) -> io::Result<T>) -> Result<T, Error> {
+        let database = self.database.as_mut().ok_or(Error::Closed)?;
+        caught(|| write(database)).flatten().map_err(self.failed_to("write to the store"))
+    }
+
     /// The weight of up to `limit` entries past the key `after`, and the last of their keys.
     pub(crate) fn weigh(&self, after: &[u8], limit: usize) -> Result<(u64, Option<IVec>), Error> {
-        let range = (Bound::Excluded(after), Bound::Unbounded);
+        let range = (Bound::Excluded(after.into()), Bound::Unbounded);
         let (mut bytes, mut last) = (0, None);
-        for entry in self.database()?.tree.range::<&[u8], _>(range).take(limit) {
+        for entry in self.database()?.range(range).take(limit) {
             let (key, value) = entry.map_err(|cause| self.unreadable(cause))?;
             (bytes, last) = (bytes + compaction::weight(&key, &value), Some(key));
         }
@@ -204,6 +215,21 @@ impl Table {
 
     pub(crate) fn is_snapshot_due(&self) -> bool {
         self.bytes_since_snapshot > SNAPSHOT_AFTER
+    }
+
+    pub(crate) fn is_snapshot_overdue(&self) -> bool {
+        self.bytes_since_snapshot > SNAPSHOT_BY
+    }
+
+    /// Moves the journal's commits into sled, as the table is closed. If that fails, the next start
+    /// finds them in the journal.
+    pub(crate) fn merge(&mut self) {
+        if self.check().is_ok()
+            && check_room(&self.path, 0).is_ok()
+            && let Err(error) = self.write(Database::merge)
+        {
+            tracing::warn!(%error, "the latest commits stay in the journal");
+        }
     }
 
     /// Makes sled take a snapshot, so that the next start need not replay a long log. sled takes
@@ -237,6 +263,27 @@ impl Table {
         tracing::info!("the store was reopened, and takes writes");
         Ok(())
     }
+}
+
+/// The bytes of all the keys and values.
+pub(crate) fn size_of(changes: &Changes) -> usize {
+    changes.iter().map(|(key, value)| key.len() + value.as_deref().map_or(0, <[u8]>::len)).sum()
+}
+
+/// The entries as they are with these changes made. Both must be in the order of their keys.
+pub(crate) fn overlaid<'a>(
+    entries: impl Iterator<Item = sled::Result<(IVec, IVec)>>,
+    changes: impl Iterator<Item = (&'a Vec<u8>, &'a Option<IVec>)>,
+) -> impl Iterator<Item = sled::Result<(IVec, IVec)>> {
+    let both = entries.merge_join_by(changes, |entry, (key, _)| {
+        entry.as_ref().map_or(std::cmp::Ordering::Less, |(stored, _)| stored[..].cmp(key))
+    });
+    both.filter_map(|either| match either {
+        EitherOrBoth::Left(entry) => Some(entry),
+        EitherOrBoth::Right((key, value)) | EitherOrBoth::Both(_, (key, value)) => {
+            Some(Ok((key[..].into(), value.clone()?)))
+        }
+    })
 }
 
 /// The first key after all that start with `prefix`, whose last byte is a separator.

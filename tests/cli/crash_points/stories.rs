@@ -111,6 +111,9 @@ pub(super) fn first_start(trial: &mut Trial) -> String {
 /// sled rewrites a damaged file as it opens it, and that must not outlast a crash either.
 pub(super) fn refusal_of_a_damaged_store(trial: &mut Trial) -> String {
     let job = trial.running_job(&[]);
+    trial.world.merge_journal();
+    // The journal would make up for the damage, since it has not been written over yet.
+    fs::remove_file(trial.world.state.join("store/journal")).unwrap();
     let path = trial.world.state.join("store/db");
     let sound = fs::read(&path).unwrap();
     let mut damaged = sound.clone();
@@ -345,9 +348,7 @@ pub(super) fn recovery_without_the_keeper(trial: &mut Trial) -> String {
 
 pub(super) fn recovery_of_a_damaged_marker(trial: &mut Trial) -> String {
     const GARBAGE: &[u8] = b"\0\0\x01not a record";
-    let (job, store) = (trial.unseen_exit(), trial.world.state.join("store"));
-    let open = || eventually("the store is free", || sled::open(&store).ok());
-    let database = open();
+    let (job, database) = (trial.unseen_exit(), trial.world.database());
     let (marker, _) = database.scan_prefix("m/").next().unwrap().unwrap();
     database.insert(marker, GARBAGE).unwrap();
     database.flush().unwrap();
@@ -356,6 +357,7 @@ pub(super) fn recovery_of_a_damaged_marker(trial: &mut Trial) -> String {
     trial.crash_while_starting();
     trial.world.run(&["cancel", &job, "--session", "other"]);
     trial.world.kill_daemon();
-    assert!(open().iter().values().any(|value| value.unwrap() == GARBAGE), "it was not kept");
+    let mut values = trial.world.database().iter().values();
+    assert!(values.any(|value| value.unwrap() == GARBAGE), "it was not kept");
     job
 }
