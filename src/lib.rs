@@ -41,12 +41,12 @@ pub mod client;
 pub use client::Client;
 #[doc(inline)]
 pub use outlast_actors::*;
+#[cfg(feature = "mcp")]
+#[doc(inline)]
+pub use outlast_mcp as mcp;
 #[cfg(feature = "execute")]
 #[doc(inline)]
 pub use outlast_plugins::execute;
-#[cfg(feature = "mcp")]
-#[doc(inline)]
-pub use outlast_plugins::mcp;
 #[doc(inline)]
 pub use outlast_plugins::remote;
 #[doc(inline)]

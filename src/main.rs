@@ -5,7 +5,9 @@
 //! ```
 //!
 //! Every verb and every job is a process of this program, so it is kept small: it has no async
-//! runtime, TLS or JavaScript. It hands the verbs that need more to `outlast-full`.
+//! runtime, TLS or JavaScript. It hands the verbs that need more to `outlast-full`. Its
+//! modules do not use the library `outlast`, which would bring in the crates that a release build
+//! leaves unoptimised (see `Cargo.toml`).
 //!
 //! Either side can be killed at any moment. So every request is safe to repeat, and a notice is
 //! acknowledged only after its news has been printed.
@@ -23,8 +25,13 @@ use anyhow::{Result, bail};
 use cli::{Exit, heavy::Heavy};
 use outlast_client::Program;
 
+// A keeper then skips the start-up of Rust's runtime, which is a tenth of its own.
+outlast_plugins::keeper_before_main!();
+
 fn main() -> ExitCode {
-    outlast::keeper::run_if_requested();
+    // With musl, this is the first moment at which the arguments are known.
+    outlast_plugins::shell::keeper::run_if_requested();
+    outlast_system::processes::share_one_heap();
     cli::main(Program::Current, |verb, _| hand_over(&verb))
 }
 

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Error, Permission, PermissionRequest, Policies, Recoverer, RecoveryReport, Retention, Runtime,
     actor::{self, JobSupervisor, PluginHost},
+    extend::Hook,
     link::{Core, Link, Settings},
     threads::{self, Threads},
 };
@@ -76,7 +77,19 @@ impl Builder {
     where
         F: Future<Output = Permission> + Send + 'static,
     {
-        self.settings.hook = Some(Arc::new(move |request| hook(request).boxed()));
+        self.settings.hook = Some(Hook::Code(Arc::new(move |request| hook(request).boxed())));
+        self
+    }
+
+    /// As [`permission`](Self::permission), for rules that neither block nor panic.
+    ///
+    /// This is for Outlast's own daemon, and is not stable.
+    #[doc(hidden)]
+    pub fn permission_rules(
+        mut self,
+        rules: impl Fn(&PermissionRequest) -> Permission + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.hook = Some(Hook::Rules(Box::new(rules)));
         self
     }
 
@@ -150,6 +163,7 @@ impl Builder {
                 closing: CancellationToken::new(),
                 opened: std::time::Instant::now(),
                 tokens: 0.into(),
+                no_caller: Arc::default(),
                 policies: Mutex::new(self.policies),
                 retention: Mutex::new(self.retention),
                 settings: self.settings,

@@ -25,6 +25,8 @@ pub(crate) struct Options {
     pub(crate) background: bool,
     pub(crate) key: Option<String>,
     pub(crate) is_retry_key: bool,
+    /// Whether the key is known never to have been used.
+    pub(crate) is_new_key: bool,
     pub(crate) call_id: Option<String>,
     pub(crate) name: Option<String>,
     pub(crate) policy: Policy,
@@ -72,6 +74,15 @@ impl Call {
     #[doc(hidden)]
     pub fn retry_key(mut self, key: impl Into<String>) -> Self {
         (self.options.key, self.options.is_retry_key) = (Some(key.into()), true);
+        self
+    }
+
+    /// Says that no earlier call can have had this one's key, so the store need not be asked.
+    ///
+    /// This is for Outlast's own daemon, and is not stable.
+    #[doc(hidden)]
+    pub fn with_new_key(mut self) -> Self {
+        self.options.is_new_key = true;
         self
     }
 

@@ -11,7 +11,7 @@ use std::{
 
 use actix::Addr;
 use outlast_protocol::{
-    JobId, NoticeId, SessionId, Timestamp,
+    Caller, JobId, NoticeId, SessionId, Timestamp,
     lifecycle::Moment,
     session::{Holder, Token},
 };
@@ -49,6 +49,8 @@ pub(crate) struct Core {
     /// Zero on the steady clock.
     pub(crate) opened: Instant,
     pub(crate) tokens: AtomicU64,
+    /// What all the jobs share whose calls name no caller.
+    pub(crate) no_caller: Arc<Caller>,
     pub(crate) policies: Mutex<Policies>,
     pub(crate) retention: Mutex<Retention>,
     pub(crate) settings: Settings,

@@ -1,6 +1,9 @@
 //! Requests whose answer carries a job's ending: call, wait and cancel.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
 
 use outlast_protocol::{
     Job, JobId, NoticeId, Report,
@@ -12,7 +15,7 @@ use crate::{
     claim::launched,
     first_release,
     http::{Reply, Request},
-    nursery::Loan,
+    nursery::Start,
     retry::Retry,
 };
 
@@ -29,6 +32,8 @@ pub struct Launch<M = Blocking> {
 struct Attempts {
     body: CallRequest,
     began: Instant,
+    /// Whether the retry key was made up here, and has not been sent yet.
+    is_key_new: AtomicBool,
 }
 
 impl<M: Mode> Launch<M> {
@@ -57,12 +62,17 @@ impl<M: Mode> Client<M> {
     /// Launches a job. It gets a retry key if it has no key, so that no retry can run it twice.
     pub fn call(&self, mut body: CallRequest) -> M::Output<'_, Launch<M>> {
         M::run(async move {
-            if body.key.is_none() && body.retry_key.is_none() {
+            let needs_key = body.key.is_none() && body.retry_key.is_none();
+            if needs_key {
                 body.retry_key = Some(random_key()?);
             }
-            let mut call = Attempts { body, began: Instant::now() };
+            body.nursery = self.lends_to_call(&body);
+            let mut call = Attempts { body, began: Instant::now(), is_key_new: needs_key.into() };
             let mut launch = self.launch(&call).await;
             if launch.as_ref().is_err_and(first_release::refuses_a_field) {
+                if call.body.nursery {
+                    self.check_same_ground().await?;
+                }
                 call.body = first_release::call(call.body);
                 launch = self.launch(&call).await;
             }
@@ -74,17 +84,17 @@ impl<M: Mode> Client<M> {
     pub fn restart(&self, job: JobId, mut body: RestartRequest) -> M::Output<'_, Job> {
         M::run(async move {
             (body.session, body.retry_key) = (Some(self.session().clone()), Some(random_key()?));
+            body.nursery = self.lends_to("shell");
             let attempt = || async {
-                let loan = self.lend_nursery("shell").await?;
-                let nursery = loan.as_ref().map(|it| it.token.clone());
-                // The request stops the old job, so first make sure that the nursery for the new
-                // one has started.
-                loan.map(Loan::confirm).transpose()?;
-                let request = Request::post(&["jobs", &job.to_string(), "restart"]);
-                self.send(&request.json(&RestartRequest { nursery, ..body.clone() })?)
-                    .await?
-                    .json()
-                    .await
+                let request = Request::post(&["jobs", &job.to_string(), "restart"]).json(&body)?;
+                let reply = match body.nursery {
+                    true => {
+                        self.send_lending(self.connect().await?, request, Start::BeforeRequest)
+                            .await
+                    }
+                    false => self.send(&request).await,
+                };
+                reply?.json().await
             };
             self.retrying(attempt).await
         })
@@ -107,10 +117,9 @@ impl<M: Mode> Client<M> {
         }
     }
 
-    async fn send_call(&self, Attempts { body, began }: &Attempts) -> Result<Reply<M>> {
-        let restarts = body.tool == "jobs" && body.input.iter().any(|it| it["action"] == "restart");
-        let loan = self.lend_nursery(if restarts { "shell" } else { &body.tool }).await?;
-        let nursery = loan.as_ref().map(|it| it.token.clone());
+    async fn send_call(&self, call: &Attempts) -> Result<Reply<M>> {
+        let (Attempts { body, began, .. }, first_try) =
+            (call, call.is_key_new.swap(false, Relaxed));
         let connection = self.connect().await?;
         // The daemon counts `detach_within` from when the request arrives, so subtract the time
         // spent on starting the daemon and on earlier attempts. The remainder must not be zero,
@@ -120,10 +129,14 @@ impl<M: Mode> Client<M> {
         let detach_within = body.detach_within.filter(|all| !all.is_zero()).map(left);
         let request = Request::post(&["sessions", self.session().as_str(), "calls"])
             .query(&Delivery { stream: true })?
-            .json(&CallRequest { detach_within, nursery, ..body.clone() })?;
-        let reply = request.send(connection, &self.waiter).await;
-        loan.map(Loan::confirm).transpose()?;
-        reply
+            .json(&CallRequest { detach_within, first_try, ..body.clone() })?;
+        if !body.nursery {
+            return request.send(connection, &self.waiter).await;
+        }
+        // The `jobs` tool gets a nursery only for a restart, which stops the old job.
+        let risks_nothing = first_try && body.tool != "jobs";
+        let start = if risks_nothing { Start::AfterRequest } else { Start::BeforeRequest };
+        self.send_lending(connection, request, start).await
     }
 
     /// Claims the notice of a job's ending, and does not wait for that ending.

@@ -3,7 +3,7 @@
 use std::mem;
 
 use httparse::Status;
-use outlast_protocol::wire::{MAX_BODY, NEXT_PAGE, NURSERY_TOKEN, Refusal, TOO_LARGE};
+use outlast_protocol::wire::{MAX_BODY, NEXT_PAGE, Refusal, TOO_LARGE};
 use outlast_system::transport::Stream;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
@@ -13,9 +13,9 @@ use crate::{Error, Mode, Result, mode::Use, patience::Waiter};
 pub(crate) struct Request {
     method: &'static str,
     uri: String,
-    /// Headers beside the usual ones, each with its line break.
-    headers: String,
     body: Vec<u8>,
+    /// A socket that the daemon gets along with the request.
+    passed: Option<Stream>,
 }
 
 impl Request {
@@ -23,7 +23,7 @@ impl Request {
     pub(crate) fn get(path: &[&str]) -> Self {
         let encoded = path.iter().map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC));
         let uri = encoded.fold("/v1".to_owned(), |uri, part| format!("{uri}/{part}"));
-        Self { method: "GET", uri, headers: String::new(), body: Vec::new() }
+        Self { method: "GET", uri, body: Vec::new(), passed: None }
     }
 
     pub(crate) fn post(path: &[&str]) -> Self {
@@ -34,9 +34,8 @@ impl Request {
         Self { method: "DELETE", ..Self::get(path) }
     }
 
-    /// Asks for the connection to be given over to another protocol once it has been answered.
-    pub(crate) fn upgrade(self, protocol: &str) -> Self {
-        Self { headers: format!("connection: upgrade\r\nupgrade: {protocol}\r\n"), ..self }
+    pub(crate) fn passing(self, stream: Stream) -> Self {
+        Self { passed: Some(stream), ..self }
     }
 
     pub(crate) fn query(self, query: &impl Serialize) -> Result<Self> {
@@ -54,36 +53,24 @@ impl Request {
         Ok(Self { body, ..self })
     }
 
-    /// Returns when the reply's body begins. A refusal comes back as [`Error::Refused`].
+    /// Writes the request, and [begins](Reply::begin) to read its reply.
     pub(crate) async fn send<M: Mode>(
         &self,
         stream: Stream,
         waiter: &Waiter<M>,
     ) -> Result<Reply<M>> {
-        let Self { method, uri, headers, body } = self;
+        self.write(&stream, waiter).await?;
+        Reply::begin(stream, waiter).await
+    }
+
+    pub(crate) async fn write<M: Mode>(&self, stream: &Stream, waiter: &Waiter<M>) -> Result<()> {
+        let Self { method, uri, body, passed } = self;
         let head = format!(
             "{method} {uri} HTTP/1.1\r\nhost: outlast\r\ncontent-type: application/json\r\n\
-             {headers}content-length: {}\r\n\r\n",
+             content-length: {}\r\n\r\n",
             body.len()
         );
-        waiter.write(&stream, &[head.as_bytes(), body].concat()).await?;
-        let mut received = Vec::new();
-        let head = loop {
-            waiter.until_served(&stream, Use::Read).await?;
-            receive(waiter, &stream, &mut received).await?;
-            if let Some(head) = Head::take(&mut received)? {
-                break head;
-            }
-        };
-        let Head { is_success, next_page, token, framing } = head;
-        let waiter = waiter.clone();
-        let reply =
-            Reply { stream, next_page, token, waiter, framing, received, unread: Vec::new() };
-        if is_success {
-            return Ok(reply);
-        }
-        let Refusal { error } = reply.json().await?;
-        Err(if error.code == "unknown_route" { Error::Outdated } else { error.into() })
+        waiter.write(stream, &[head.as_bytes(), body].concat(), passed.as_ref()).await
     }
 }
 
@@ -101,7 +88,6 @@ async fn receive<M: Mode>(waiter: &Waiter<M>, from: &Stream, to: &mut Vec<u8>) -
 struct Head {
     is_success: bool,
     next_page: Option<String>,
-    token: Option<String>,
     framing: Framing,
 }
 
@@ -121,13 +107,8 @@ impl Head {
             Some(length) => Framing::Length(length.parse().map_err(Error::unreadable)?),
             None => Framing::ChunkSize,
         };
-        let is_success = matches!(response.code, Some(101 | 200..300));
-        let head = Self {
-            is_success,
-            next_page: header(NEXT_PAGE),
-            token: header(NURSERY_TOKEN),
-            framing,
-        };
+        let is_success = matches!(response.code, Some(200..300));
+        let head = Self { is_success, next_page: header(NEXT_PAGE), framing };
         received.drain(..length);
         Ok(Some(head))
     }
@@ -188,7 +169,6 @@ impl Framing {
 pub(crate) struct Reply<M> {
     pub(crate) stream: Stream,
     pub(crate) next_page: Option<String>,
-    pub(crate) token: Option<String>,
     waiter: Waiter<M>,
     framing: Framing,
     /// Bytes from the socket that are still in their framing.
@@ -198,6 +178,26 @@ pub(crate) struct Reply<M> {
 }
 
 impl<M: Mode> Reply<M> {
+    /// Returns when the body begins. A refusal comes back as [`Error::Refused`].
+    pub(crate) async fn begin(stream: Stream, waiter: &Waiter<M>) -> Result<Self> {
+        let mut received = Vec::new();
+        let head = loop {
+            waiter.until_served(&stream, Use::Read).await?;
+            receive(waiter, &stream, &mut received).await?;
+            if let Some(head) = Head::take(&mut received)? {
+                break head;
+            }
+        };
+        let Head { is_success, next_page, framing } = head;
+        let waiter = waiter.clone();
+        let reply = Self { stream, next_page, waiter, framing, received, unread: Vec::new() };
+        if is_success {
+            return Ok(reply);
+        }
+        let Refusal { error } = reply.json().await?;
+        Err(if error.code == "unknown_route" { Error::Outdated } else { error.into() })
+    }
+
     pub(crate) async fn json<T: DeserializeOwned>(mut self) -> Result<T> {
         while self.fill().await? {}
         decode(&self.unread)

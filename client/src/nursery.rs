@@ -1,17 +1,20 @@
 //! Lending the daemon a nursery: a child of this process from which a call's keepers are forked.
-//! The call's commands then inherit this process's sandbox, priority and limits.
+//! The call's commands then inherit this process's sandbox, priority and limits. The daemon's end
+//! of the connection to the nursery is passed along with the call's request.
 
 use std::{
     io,
-    path::PathBuf,
     process::Child,
     sync::{Arc, Weak},
 };
 
-use outlast_protocol::wire::NURSERY_PROTOCOL;
-use outlast_system::{CAN, keeper, processes, transport::Stream};
+use outlast_protocol::wire::CallRequest;
+use outlast_system::{CAN, keeper, transport::Stream};
 
-use crate::{Client, Error, Mode, Result, http::Request};
+use crate::{
+    Client, Error, Mode, Program, Result,
+    http::{Reply, Request},
+};
 
 /// The tools that can run commands.
 const RUN_COMMANDS: [&str; 2] = ["shell", "execute"];
@@ -19,29 +22,34 @@ const RUN_COMMANDS: [&str; 2] = ["shell", "execute"];
 /// Connections to this process, for a keeper to inherit.
 type Sockets = [Stream; 2];
 
-/// A nursery that may still be starting. The call is sent without waiting for it, so that the
-/// nursery's start overlaps the daemon's commit.
-pub(crate) struct Loan {
-    /// The call sends this token to tell the daemon which nursery to use.
-    pub(crate) token: String,
-    starter: Child,
+/// When a request's nursery is started.
+#[derive(PartialEq)]
+pub(crate) enum Start {
+    /// For a request that uses up a key or stops a job, which must not happen in vain.
+    BeforeRequest,
+    /// While the daemon admits and stores the job, which is quicker. If the nursery then does not
+    /// start, the job ends as one that never ran.
+    AfterRequest,
 }
 
-impl Loan {
+/// A nursery, with the process that exits once it has started, if that may not have happened yet.
+struct Starting(Option<Child>);
+
+impl Starting {
     /// Waits until the nursery has started.
-    pub(crate) fn confirm(mut self) -> Result<()> {
+    fn confirm(mut self) -> Result<()> {
         // If SIGCHLD is ignored, there is no exit status. A nursery that failed is then reported by
         // the daemon.
-        match self.starter.wait().ok().and_then(|status| status.code()) {
+        match self.0.take().and_then(|mut starter| starter.wait().ok()?.code()) {
             Some(error @ 1..) => Err(cannot_start(io::Error::from_raw_os_error(error))),
             _ => Ok(()),
         }
     }
 }
 
-impl Drop for Loan {
+impl Drop for Starting {
     fn drop(&mut self) {
-        let _ = self.starter.wait();
+        self.0.iter_mut().for_each(|starter| drop(starter.wait()));
     }
 }
 
@@ -58,44 +66,45 @@ impl<M: Mode> Client<M> {
         client
     }
 
-    /// Starts a nursery for one call of `tool`, if the call needs one. The nursery runs nothing
-    /// unless the daemon asks, and exits when the daemon closes its connection.
-    pub(crate) async fn lend_nursery(&self, tool: &str) -> Result<Option<Loan>> {
-        let is_wanted = CAN.lend_keepers && RUN_COMMANDS.contains(&tool);
-        let Some(program) = self.lender.as_ref().filter(|_| is_wanted) else {
-            return Ok(None);
-        };
-        let request = Request::post(&["nurseries"]).upgrade(NURSERY_PROTOCOL);
-        let reply = match self.send(&request).await {
-            Err(Error::Outdated) => {
-                return match difference_from_peer(&self.connect().await?) {
-                    None => Ok(None),
-                    Some(difference) => Err(Error::Invalid(format!(
-                        "the running daemon is older than this program, and would run the command \
-                         with {difference} than yours; run `outlast stop`, and shell jobs go on"
-                    ))),
-                };
-            }
-            reply => reply?,
-        };
-        let token = reply.token.ok_or_else(|| Error::unreadable("it has no token"))?;
-        let sockets = Weak::upgrade(&self.handed_over);
-        let start = |path: PathBuf| {
-            keeper::lend(&path, reply.stream, sockets.as_deref().map_or(&[], |both| both))
-        };
-        let starter = program.path().and_then(start).map_err(cannot_start)?;
-        Ok(Some(Loan { token, starter }))
+    /// Whether this client lends a nursery to a call of this tool.
+    pub(crate) fn lends_to(&self, tool: &str) -> bool {
+        CAN.lend_keepers && self.lender.is_some() && RUN_COMMANDS.contains(&tool)
     }
-}
 
-/// How the sandbox, priority or limits of the socket's peer differ from this process's, if they do.
-/// A daemon of the first release cannot use a nursery, so it may run a command only if there is no
-/// difference.
-fn difference_from_peer(socket: &Stream) -> Option<String> {
-    match processes::compare_with(processes::peer_of(socket)) {
-        Err(difference) => Some(difference),
-        Ok(limits) if limits.nice.is_some() => Some("another priority".into()),
-        Ok(limits) if limits.cpus.is_some() => Some("other processors".into()),
-        Ok(limits) => (!limits.resources.is_empty()).then(|| "other limits".into()),
+    /// As [`lends_to`](Self::lends_to). The `jobs` tool runs a command when it restarts a job.
+    pub(crate) fn lends_to_call(&self, CallRequest { tool, input, .. }: &CallRequest) -> bool {
+        let restarts = tool == "jobs" && input.iter().any(|it| it["action"] == "restart");
+        self.lends_to(if restarts { "shell" } else { tool })
+    }
+
+    /// Sends a request with a new nursery, and returns when its reply begins. The nursery runs
+    /// nothing unless the daemon asks, and exits when the daemon closes its connection.
+    pub(crate) async fn send_lending(
+        &self,
+        connection: Stream,
+        request: Request,
+        start: Start,
+    ) -> Result<Reply<M>> {
+        let (daemons, its) = Stream::pair().map_err(cannot_start)?;
+        let request = request.passing(daemons);
+        if start == Start::BeforeRequest {
+            self.start_nursery(its)?.confirm()?;
+            return request.send(connection, &self.waiter).await;
+        }
+        request.write(&connection, &self.waiter).await?;
+        let starting = self.start_nursery(its)?;
+        let reply = Reply::begin(connection, &self.waiter).await;
+        starting.confirm().and(reply)
+    }
+
+    fn start_nursery(&self, orders: Stream) -> Result<Starting> {
+        let sockets = Weak::upgrade(&self.handed_over);
+        let attached = sockets.as_deref().map_or(&[][..], |both| both);
+        let program =
+            self.lender.as_ref().map_or(Err(io::ErrorKind::NotFound.into()), Program::path);
+        program
+            .and_then(|it| keeper::lend(&it, orders, attached))
+            .map(Starting)
+            .map_err(cannot_start)
     }
 }

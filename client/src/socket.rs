@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use outlast_system::transport::{Stream, connect_at_once, read_more};
+use outlast_system::transport::{Stream, connect_at_once, read_more, write_passing};
 
 use crate::{Error, Mode, PATIENCE, Result, mode::Use, patience::Waiter};
 
@@ -27,11 +27,21 @@ impl<M: Mode> Waiter<M> {
         }
     }
 
-    pub(crate) async fn write(&self, mut stream: &Stream, mut bytes: &[u8]) -> Result<()> {
+    /// Writes all the bytes. `passed` goes with the first of them.
+    pub(crate) async fn write(
+        &self,
+        mut stream: &Stream,
+        mut bytes: &[u8],
+        mut passed: Option<&Stream>,
+    ) -> Result<()> {
         while !bytes.is_empty() {
             self.until_served(stream, Use::Write).await?;
-            match stream.write(bytes) {
-                Ok(count) => bytes = &bytes[count..],
+            let written = match passed {
+                Some(passed) => write_passing(stream, bytes, passed),
+                None => stream.write(bytes),
+            };
+            match written {
+                Ok(count) => (bytes, passed) = (&bytes[count..], None),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 Err(error) => return Err(Error::lost(error)),
             }

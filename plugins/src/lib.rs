@@ -19,8 +19,6 @@ mod endings;
 pub mod execute;
 pub mod external;
 pub mod jobs;
-#[cfg(feature = "mcp")]
-pub mod mcp;
 pub mod project;
 pub mod remote;
 pub mod shell;

@@ -40,7 +40,6 @@ pub struct Server {
     external: External,
     rules: watch::Receiver<Rules>,
     orders: Option<mpsc::UnboundedSender<Order>>,
-    nurseries: routes::Nurseries,
     journal: OnceLock<Journal>,
     /// Wakes [`Listening::check_paths`] before its next periodic check.
     check_paths: Notify,
@@ -63,7 +62,6 @@ impl Server {
             external,
             rules,
             orders: None,
-            nurseries: routes::Nurseries::default(),
             journal: OnceLock::new(),
             check_paths: Notify::new(),
             stopped: CancellationToken::new(),

@@ -18,7 +18,7 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 pub struct Listening {
     server: Arc<Server>,
     file: SocketFile,
-    /// One task for each socket that it has had.
+    /// One task for each socket that it has had, and one for each connection.
     tasks: TaskTracker,
 }
 
@@ -41,7 +41,7 @@ impl Listening {
         if !self.file.is_in_place()
             && let Ok(file) = listen(&self.server, &self.tasks)
         {
-            // The old socket's task keeps serving the connections that it already has.
+            // The connections that came through the old socket are still served.
             tracing::warn!("the socket was removed, and is back");
             self.file = file;
         }
@@ -63,6 +63,6 @@ fn listen(server: &Arc<Server>, tasks: &TaskTracker) -> Result<SocketFile, Error
     let path = &server.home.socket;
     let (listener, file) = Door::open(path)
         .map_err(|why| Error::System(format!("cannot listen on {}: {why}", path.display())))?;
-    tasks.spawn(routes::serve(listener, server.clone()));
+    tasks.spawn(routes::serve(listener, server.clone(), tasks.clone()));
     Ok(file)
 }

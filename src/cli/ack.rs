@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use clap::Args;
-use outlast::NoticeId;
 use outlast_client::Client;
+use outlast_protocol::NoticeId;
 
 use super::Exit;
 

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 use clap::Args;
-use outlast::{NoticeId, Question, QuestionKind};
 use outlast_client::Client;
+use outlast_protocol::{NoticeId, Question, QuestionKind};
 
 use super::Exit;
 
@@ -14,7 +14,7 @@ pub(super) struct Answer {
     /// `allow` or `deny` for a permission, or else the value that the question asks for
     #[arg(value_name = "allow|deny|JSON", allow_negative_numbers = true)]
     #[arg(value_parser = |text: &str| parse(text).map_err(|why| format!("not allow, deny or JSON: {why}")))]
-    answer: outlast::Answer,
+    answer: outlast_protocol::Answer,
 }
 
 impl Answer {
@@ -40,10 +40,10 @@ fn only_question(client: &Client, reference: &str) -> Result<NoticeId> {
     }
 }
 
-pub(crate) fn parse(text: &str) -> serde_json::Result<outlast::Answer> {
+pub(crate) fn parse(text: &str) -> serde_json::Result<outlast_protocol::Answer> {
     match text.trim() {
-        "allow" => Ok(outlast::Answer::Allow),
-        "deny" => Ok(outlast::Answer::Deny),
+        "allow" => Ok(outlast_protocol::Answer::Allow),
+        "deny" => Ok(outlast_protocol::Answer::Deny),
         json => serde_json::from_str(json),
     }
 }

@@ -10,9 +10,9 @@ use std::{
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
-use outlast::{Job, JobId, JobState};
 use outlast_client::Client;
 use outlast_plugins::shell::attachment::{Attachment, KeeperMessage, Order, Size};
+use outlast_protocol::{Job, JobId, JobState};
 use outlast_system::Signal;
 
 use super::{

@@ -4,9 +4,8 @@ use std::env;
 
 use anyhow::Result;
 use clap::Args;
-use outlast::{Job, JobState};
 use outlast_client::Client;
-use outlast_protocol::wire::Cancelled;
+use outlast_protocol::{Job, JobState, wire::Cancelled};
 
 use super::{Exit, Output, output::remark, several};
 

@@ -9,9 +9,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use outlast::{Job, NoticeId};
 use outlast_client::{Family, Update};
-use outlast_protocol::{text, units::format_duration};
+use outlast_protocol::{Job, NoticeId, text, units::format_duration};
 use outlast_system::{Out, console};
 use parking_lot::Mutex;
 use unicode_truncate::UnicodeTruncateStr as _;

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use outlast::{Job, JobState};
+use outlast_protocol::{Job, JobState};
 
 pub(super) const HELP: &str = "\
 Exit codes:

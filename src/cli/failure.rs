@@ -5,10 +5,9 @@ use std::{
     io::{self, Write as _},
 };
 
-use outlast::InvalidId;
 use outlast_client::Error;
 use outlast_protocol::{
-    text,
+    InvalidId, text,
     wire::{Failure, Refusal},
 };
 

@@ -7,10 +7,12 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use outlast::Report;
 use outlast_client::{Client, Held};
 use outlast_plugins::shell::attachment::Order;
-use outlast_protocol::wire::{CallRequest, Settled};
+use outlast_protocol::{
+    Report,
+    wire::{CallRequest, Settled},
+};
 use outlast_system::{Signal, console};
 
 use super::{

@@ -11,10 +11,9 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail};
-use outlast::{Job, JobId};
 use outlast_client::{Client, Error, Launch};
 use outlast_plugins::shell::attachment::Order;
-use outlast_protocol::wire::CallRequest;
+use outlast_protocol::{Job, JobId, wire::CallRequest};
 
 use super::{
     Exit, GRACE,

@@ -5,9 +5,11 @@ use std::time::{Duration, Instant, SystemTime};
 use anstyle::Style;
 use anyhow::Result;
 use clap::Args;
-use outlast::{Job, JobState, Notice, NoticeKind, Wanted};
 use outlast_client::{Claim, Client};
-use outlast_protocol::{internal::NoticeInternals as _, text, units::parse_duration};
+use outlast_protocol::{
+    Job, JobState, Notice, NoticeKind, internal::NoticeInternals as _, session::Wanted, text,
+    units::parse_duration,
+};
 
 use super::{
     Exit, GRACE, Output, answer, deadline,

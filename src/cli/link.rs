@@ -10,9 +10,9 @@ use std::{
     time::Duration,
 };
 
-use outlast::JobId;
 use outlast_client::Client;
 use outlast_plugins::shell::attachment::{Attachment, KeeperMessage, Order};
+use outlast_protocol::JobId;
 use outlast_system::{CAN, transport::Stream};
 use parking_lot::Mutex;
 

@@ -5,10 +5,9 @@ use std::{collections::HashSet, env, path::Path, time::SystemTime};
 use anstyle::Style;
 use anyhow::Result;
 use clap::Args;
-use outlast::{Job, JobState};
 use outlast_client::Client;
 use outlast_protocol::{
-    internal::JobInternals as _, text, units::format_duration, wire::ListRequest,
+    Job, JobState, internal::JobInternals as _, text, units::format_duration, wire::ListRequest,
 };
 
 use super::{

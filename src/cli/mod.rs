@@ -56,8 +56,8 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 pub(crate) use exit::Exit;
 use heavy::Heavy;
-use outlast::SessionId;
 use outlast_client::{Client, Home, Program};
+use outlast_protocol::SessionId;
 pub(crate) use output::{Output, remark};
 
 /// How long to wait for a silent daemon after a verb's time is up, or after the user has asked to

@@ -7,8 +7,7 @@ use std::{
 
 use anstyle::Style;
 use anyhow::{Error, Result};
-use outlast::{Job, JobState, Timestamp};
-use outlast_protocol::text;
+use outlast_protocol::{Job, JobState, Timestamp, text};
 use outlast_system::console;
 use serde::Serialize;
 

@@ -6,9 +6,8 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use outlast::SessionId;
 use outlast_client::{Home, path_hash};
-use outlast_protocol::text;
+use outlast_protocol::{SessionId, text};
 
 /// Creates the state directory, or makes it private if it can, as the runtime will when it opens it.
 pub(crate) fn home(directory: &Path) -> Result<Home> {

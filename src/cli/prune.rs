@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use outlast::PruneReport;
 use outlast_client::Client;
 use outlast_protocol::{
     units::{format_size, parse_duration, parse_size},
-    wire::PruneRequest,
+    wire::{PruneReport, PruneRequest},
 };
 
 use super::{Exit, Output};

@@ -5,9 +5,8 @@
 use std::io::{self, Read as _};
 
 use anyhow::Result;
-use outlast::Wanted;
 use outlast_client::{Client, Error};
-use outlast_protocol::wire::OutlookState;
+use outlast_protocol::{session::Wanted, wire::OutlookState};
 
 use super::{Exit, Output, hook_process::closing_after};
 use crate::wake::LONG_WAIT;

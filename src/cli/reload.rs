@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use clap::Args;
-use outlast::Activation;
 use outlast_client::Client;
+use outlast_protocol::wire::Activation;
 
 use super::{Exit, Output, output::table};
 

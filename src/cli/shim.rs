@@ -11,10 +11,9 @@ use std::{
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use outlast::Job;
 use outlast_client::{Client, Launch};
 use outlast_protocol::{
-    OsText,
+    Job, OsText,
     wire::{CallRequest, Settled},
 };
 use outlast_system::Signal;

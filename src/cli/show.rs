@@ -4,9 +4,8 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use clap::Args;
-use outlast::Report;
 use outlast_client::Client;
-use outlast_protocol::text;
+use outlast_protocol::{Report, text};
 
 use super::{
     Exit, Output, answer,

@@ -8,8 +8,8 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use outlast::{JobId, JobState};
 use outlast_client::Error;
+use outlast_protocol::{JobId, JobState};
 use outlast_system::{Signal, signals::Caught};
 
 use super::{Exit, GRACE, foreground_call::ForegroundCall};

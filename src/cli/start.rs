@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
-use outlast::Job;
 use outlast_client::Client;
-use outlast_protocol::wire::CallRequest;
+use outlast_protocol::{Job, wire::CallRequest};
 
 use super::{
     Exit, Output,

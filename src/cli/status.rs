@@ -4,9 +4,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
-use outlast::{Job, JobState, Trouble, TroubleState, text};
 use outlast_client::Client;
-use outlast_protocol::wire::ListRequest;
+use outlast_protocol::{
+    Job, JobState, text,
+    wire::{ListRequest, Trouble, TroubleState},
+};
 
 use super::{
     Exit, Output,

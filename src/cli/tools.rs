@@ -3,8 +3,8 @@
 use anstyle::Style;
 use anyhow::Result;
 use clap::Args;
-use outlast::ToolInfo;
 use outlast_client::Client;
+use outlast_protocol::wire::ToolInfo;
 use serde_json::Value;
 
 use super::{

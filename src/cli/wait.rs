@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use outlast::Report;
 use outlast_client::Client;
-use outlast_protocol::units::parse_duration;
+use outlast_protocol::{Report, units::parse_duration};
 
 use super::{Exit, GRACE, Output, deadline, output::standing, several};
 

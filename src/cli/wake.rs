@@ -2,9 +2,8 @@
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
-use outlast::{Notice, SessionId};
 use outlast_client::Client;
-use outlast_protocol::text::Limit;
+use outlast_protocol::{Notice, SessionId, text::Limit};
 use serde::Deserialize;
 
 use super::{

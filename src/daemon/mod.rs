@@ -163,7 +163,7 @@ async fn run(
     // Set the retention before opening. Otherwise the first pruning could use the default limits.
     let builder = builder.retention(retention(&config, role));
     let (permissions, current) = watch::channel(config.permissions());
-    let builder = builder.permission(move |call| std::future::ready(current.borrow().judge(&call)));
+    let builder = builder.permission_rules(move |call| current.borrow().judge(call));
     let external = External::default();
     let builder = builder.recoverer(external.clone());
     let environment = Environment::new(std::env::vars_os(), &home.directory);

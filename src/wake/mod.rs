@@ -12,9 +12,10 @@ use std::{
 
 use anyhow::{Context as _, Result};
 pub(crate) use host::Host;
-use outlast::{Notice, Wanted};
 use outlast_client::{Client, Error, Home, path_hash};
-use outlast_protocol::{internal::NoticeInternals as _, text::Limit, wire::OutlookState};
+use outlast_protocol::{
+    Notice, internal::NoticeInternals as _, session::Wanted, text::Limit, wire::OutlookState,
+};
 use outlast_system::files;
 pub(crate) use pairing::Pairing;
 

@@ -11,8 +11,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use outlast::SessionId;
 use outlast_client::Home;
+use outlast_protocol::SessionId;
 use outlast_system::files;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;

@@ -207,3 +207,13 @@ fn a_lack_of_threads_at_first_use_is_an_error_that_holds_up_nobody() {
     run(&[], &["stop"]).exits(0);
     later.exits(0).prints("hi\n");
 }
+
+#[test]
+fn a_call_whose_nursery_did_not_arrive_is_refused_and_not_run_on_the_daemons_ground() {
+    let world = World::new();
+    let command = format!("touch {}", world.path("ran").display());
+    let call = json!({"tool": "shell", "input": {"command": command}, "nursery": true});
+    let (status, reply) = world.http("POST /v1/sessions/test/calls", &call.to_string());
+    assert_eq!((status, &reply["error"]["code"]), (429, &json!("limit")));
+    assert!(!world.path("ran").exists());
+}

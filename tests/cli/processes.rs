@@ -277,3 +277,28 @@ fn a_cancel_and_a_stop_that_cancels_both_reach_the_job_of_a_stopped_keeper() {
         assert_fields!(world.ended(&job), {"state": "cancelled", "stop_confirmed": true});
     }
 }
+
+#[test]
+fn a_bare_name_runs_what_a_shell_would_find_on_the_jobs_own_path() {
+    let world = World::new();
+    let put = |path: &str, mode, contents: &[u8]| {
+        fs::create_dir_all(world.path(path).parent().unwrap()).unwrap();
+        fs::write(world.path(path), contents).unwrap();
+        fs::set_permissions(world.path(path), fs::Permissions::from_mode(mode)).unwrap();
+    };
+    put("plain/tool", 0o644, b"echo not executable");
+    put("script/tool", 0o755, b"echo a script with no first line");
+    put("folder/tool/file", 0o644, b"");
+    fs::create_dir(world.path("binary")).unwrap();
+    std::os::unix::fs::symlink("/bin/sh", world.path("binary/tool")).unwrap();
+    // The entries are relative to the job's directory, and `$0` shows the name that it was given.
+    for (path, output) in [
+        ("missing:plain:binary:script", "tool\n"),
+        ("folder:binary", "tool\n"),
+        ("plain:script:binary", "a script with no first line\n"),
+    ] {
+        let path = format!("PATH={path}");
+        world.run(&["run", "--env", &path, "--", "tool", "-c", "echo $0"]).exits(0).prints(output);
+    }
+    world.run(&["run", "--env", "PATH=missing", "--", "sh", "-c", "true"]).exits(127);
+}

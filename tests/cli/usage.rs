@@ -65,3 +65,12 @@ fn cancel_all_stops_the_sessions_jobs_but_not_the_one_that_runs_it() {
     assert_fields!(world.json(&["show", theirs["id"].as_str().unwrap()]), {"state": "running"});
     world.run(&["cancel", "--all"]).exits(0).prints("").says("no unfinished job");
 }
+
+#[test]
+fn a_verbs_name_is_only_a_value_where_a_value_stands() {
+    let world = World::new();
+    let job = world.json(&["--session", "list", "start", "--name", "wait", "--", "echo", "stop"]);
+    assert_fields!(job, {"session": "list", "name": "wait", "command": "echo stop"});
+    world.run(&["wait", "wait", "--session", "list"]).exits(0);
+    world.run(&["--session", "run", "run", "echo", "run"]).exits(0).prints("run\n");
+}

@@ -1,6 +1,6 @@
 //! From a call to a job: its key, its tool, its permission and its clocks. Nothing runs here.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use actix::{Context, Handler, ResponseFuture};
 use outlast_protocol::{
@@ -24,7 +24,7 @@ use crate::{
     BoxError, Call, Error, JobHandle, Origin, Permission, PermissionRequest, Runtime, Session,
     Spec, Tool, Work,
     call::{Options, Target, check_label},
-    extend::Published,
+    extend::{Hook, Published},
     link::{self, Link},
     messages::Start,
     threads::guarded,
@@ -73,7 +73,7 @@ async fn launch(link: &Link, start: Start, caller: Attendance) -> Result<JobHand
         fingerprint: target.fingerprint(),
         is_chosen: !options.is_retry_key,
     });
-    if let Some(key) = &key
+    if let Some(key) = key.as_ref().filter(|_| !options.is_new_key)
         && let Some(job) =
             rejoin(link, &session, key, (!options.background).then_some(caller)).await?
     {
@@ -81,7 +81,11 @@ async fn launch(link: &Link, start: Start, caller: Attendance) -> Result<JobHand
     }
 
     let replaces = options.replaces.as_ref().map(|&(job, _)| job);
-    let origin = Origin { session, caller: options.caller.clone().unwrap_or_default(), replaces };
+    let origin = Origin {
+        session,
+        caller: options.caller.as_ref().unwrap_or(&link.no_caller).clone(),
+        replaces,
+    };
     let (mut work, input) = prepare(link, target, &origin).await?;
     let job = new_job(link, &mut work.spec, &options, origin.session)?;
     let mut marker = Marker { key, ..first_marker(link, &work.spec, &options, job)? };
@@ -243,18 +247,23 @@ async fn authorise(
     spec: &Spec,
     input: Value,
 ) -> Result<Option<String>, Error> {
-    let Some(hook) = link.settings.hook.as_ref().map(Arc::clone) else { return Ok(None) };
+    let Some(hook) = &link.settings.hook else { return Ok(None) };
     // `job.tool` was cut to one short line. If that changed it, the hook gets the exact name as an
     // alias, so that a rule about that name still applies.
     let exact = Some(&spec.tool).filter(|&name| *name != job.tool);
     let aliases = spec.aliases.iter().chain(exact).cloned().collect();
     let request = PermissionRequest { job: job.clone(), input, aliases };
-    let shown = request.input.clone();
-    match guarded(&link.executors.tools, PREPARE_TIMEOUT, async move { Ok(hook(request).await) })
-        .await
-    {
+    let verdict = match hook {
+        Hook::Rules(rules) => Ok(rules(&request)),
+        Hook::Code(hook) => {
+            let (hook, request) = (hook.clone(), request.clone());
+            let judging = async move { Ok(hook(request).await) };
+            guarded(&link.executors.tools, PREPARE_TIMEOUT, judging).await
+        }
+    };
+    match verdict {
         Ok(Permission::Allow) => Ok(None),
-        Ok(Permission::Ask) => Ok(Some(permission_text::of(job, &shown))),
+        Ok(Permission::Ask) => Ok(Some(permission_text::of(job, &request.input))),
         Ok(Permission::Deny) => Err(Error::Denied(format!("the tool {:?} may not run", job.tool))),
         Err(cause) => Err(Error::Denied(format!("the permission hook {cause}"))),
     }

@@ -18,6 +18,10 @@ use crate::{Error, Input, Receipt, Work, handle::CallerClaims, link, messages::C
 pub(crate) type Reply<T> = oneshot::Sender<Result<T, Error>>;
 pub(crate) type Event = lifecycle::Event<Reply<bool>>;
 
+/// A Job actor's one address. It is shared, since each copy of a `Recipient` takes three
+/// allocations.
+pub(crate) type JobAddress = Arc<Recipient<Command>>;
+
 /// What a Job actor can be told.
 pub(crate) enum Command {
     /// An event for its lifecycle, which is most of what it gets.
@@ -122,7 +126,7 @@ impl Status {
 #[derive(Clone)]
 pub(crate) struct JobRef {
     pub(crate) id: JobId,
-    pub(crate) actor: Recipient<Command>,
+    pub(crate) actor: JobAddress,
     pub(crate) status: watch::Receiver<Status>,
 }
 

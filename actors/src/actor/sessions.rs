@@ -16,6 +16,8 @@ use crate::link::Link;
 pub(super) struct Sessions {
     /// The actors that are loaded, each under the first name of its conversation.
     loaded: WeakValueHashMap<SessionId, Weak<Recipient<Letter>>>,
+    /// Keeps the actor that was loaded last, since its session is likely to call again.
+    latest: Option<SessionRef>,
     /// For each name that was linked, all the names of its conversation.
     linked: HashMap<SessionId, Arc<[SessionId]>>,
 }
@@ -32,7 +34,7 @@ impl Sessions {
         }
         let session = SessionActor::start(link.clone(), self.names(id));
         self.loaded.insert(first.clone(), session.0.clone());
-        session
+        self.latest.insert(session).clone()
     }
 
     /// Makes one conversation of two, which goes on under the actor of `kept`. Gives `false` if they

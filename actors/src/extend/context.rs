@@ -4,13 +4,12 @@ use std::{
     fs,
     path::PathBuf,
     sync::{
-        Arc, OnceLock,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
 };
 
-use actix::Recipient;
 use outlast_protocol::{
     Answer, Caller, Clocks, Durable, JobId, Marker, NoticeKind, Progress, QuestionKind, SessionId,
     StopCause, Timestamp, depth, lifecycle::Update, text,
@@ -18,14 +17,14 @@ use outlast_protocol::{
 use outlast_storage::LogWriter;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{SetOnce, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Call, Error, JobHandle, Receipt, Runtime, Session,
     actor::{
         self,
-        mail::{Command, Event, request},
+        mail::{Command, Event, JobAddress, request},
     },
     link::Link,
     messages::Start,
@@ -51,15 +50,14 @@ pub struct Context(pub(crate) Arc<Shared>);
 /// What the work and its Job actor share.
 pub(crate) struct Shared {
     link: Link,
-    actor: Recipient<Command>,
+    actor: JobAddress,
     id: JobId,
     session: SessionId,
     caller: Arc<Caller>,
     clocks: Clocks,
     answer_by: Option<Duration>,
     start_kind: StartKind,
-    stop_cause: OnceLock<StopCause>,
-    stop: CancellationToken,
+    stop: SetOnce<StopCause>,
     /// Cancelled when the job is released. A job that is not held has none.
     hold: Option<CancellationToken>,
     /// `Some` from when the actor is told of activity until it looks, with the latest progress if
@@ -72,8 +70,7 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub(crate) fn signal(&self, cause: StopCause) {
-        let _ = self.stop_cause.set(cause);
-        self.stop.cancel();
+        let _ = self.stop.set(cause);
     }
 
     pub(crate) fn release(&self) {
@@ -112,7 +109,7 @@ impl Context {
 
     pub(crate) fn new(
         link: Link,
-        actor: Recipient<Command>,
+        actor: JobAddress,
         marker: &Marker,
         caller: Arc<Caller>,
         answer_by: Option<Duration>,
@@ -129,8 +126,7 @@ impl Context {
             clocks: marker.clocks,
             answer_by,
             start_kind,
-            stop_cause: OnceLock::new(),
-            stop: CancellationToken::new(),
+            stop: SetOnce::new(),
             hold: marker.is_held().then(CancellationToken::new),
             activity: Mutex::default(),
             log: Mutex::default(),
@@ -255,13 +251,12 @@ impl Context {
 
     /// Resolves when the job is asked to stop. See [`Spec::graceful`](crate::Spec::graceful).
     pub async fn stop_requested(&self) -> StopCause {
-        self.0.stop.cancelled().await;
-        self.stop_cause().unwrap_or(StopCause::Cancel)
+        *self.0.stop.wait().await
     }
 
     /// Why the job was asked to stop, if it was. This is for loops that never await.
     pub fn stop_cause(&self) -> Option<StopCause> {
-        self.0.stop_cause.get().copied()
+        self.0.stop.get().copied()
     }
 
     /// Launches a nested call: a child job that is never detached on its own, has no notice, and is

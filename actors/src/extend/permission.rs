@@ -7,8 +7,13 @@ use outlast_protocol::Job;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) type Hook =
-    Arc<dyn Fn(PermissionRequest) -> BoxFuture<'static, Permission> + Send + Sync>;
+/// What judges each call.
+pub(crate) enum Hook {
+    /// A host's own code, which may block or panic, and so runs on the tools' threads.
+    Code(Arc<dyn Fn(PermissionRequest) -> BoxFuture<'static, Permission> + Send + Sync>),
+    /// The daemon's lookup in its config, which can run on the actors' thread.
+    Rules(Box<dyn Fn(&PermissionRequest) -> Permission + Send + Sync>),
+}
 
 /// The permission hook's verdict.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -111,23 +111,36 @@ impl Session {
 
     /// Waits for a job's ending. If the job is this session's, the receipt withholds its notice.
     pub async fn wait(&self, job: JobId) -> Result<(Report, Receipt), Error> {
-        let (job, receipt) = self.claim(job).await?;
+        let (job, receipt) = self.claim(job, self.runtime.job_handle(job)).await?;
+        Ok((job.ended().await?, receipt))
+    }
+
+    /// As [`wait`](Self::wait), for a job that has been looked up already.
+    ///
+    /// This is for Outlast's own daemon, and is not stable.
+    #[doc(hidden)]
+    pub async fn wait_for(&self, job: JobHandle) -> Result<(Report, Receipt), Error> {
+        let (job, receipt) = self.claim(job.id(), future::ok(job)).await?;
         Ok((job.ended().await?, receipt))
     }
 
     /// Stops a job, or what it left running, and returns when that is gone. Gives `false` if there
     /// was nothing to stop. If this cancelled the session's own job, the receipt withholds its notice.
     pub async fn cancel(&self, job: JobId) -> Result<(bool, Receipt), Error> {
-        let (handle, receipt) = self.claim(job).await?;
+        let (handle, receipt) = self.claim(job, self.runtime.job_handle(job)).await?;
         let cancelled = handle.request(Cancel::job(job).by(self.id.clone())).await?;
         // Any other ending is news that this reply does not carry.
         let is_told = cancelled && handle.job().state == JobState::Cancelled;
         Ok((cancelled, if is_told { receipt } else { Receipt::default() }))
     }
 
-    async fn claim(&self, job: JobId) -> Result<(JobHandle, Receipt), Error> {
+    async fn claim(
+        &self,
+        job: JobId,
+        handle: impl Future<Output = Result<JobHandle, Error>>,
+    ) -> Result<(JobHandle, Receipt), Error> {
         let claim = self.runtime.link.claim(self.id.clone(), job, Holder::Reader);
-        let (claim, job) = future::try_join(claim, self.runtime.job_handle(job)).await?;
+        let (claim, job) = future::try_join(claim, handle).await?;
         let (receipt, session) = (Receipt::of([claim]), job.job().session);
         let is_own = session == self.id || self.names().await?.contains(&session);
         Ok((job, if is_own { receipt } else { Receipt::default() }))

@@ -130,7 +130,7 @@ impl Follower {
                 Ending::never_started(recover::LOST_WAITING)
             }
             (Fate::NeverStarted, None) if self.is_new => never_ran(Ending::failed(
-                "its keeper exited before starting it, as one does under too low a `ulimit`",
+                "its keeper was gone before starting it, as under too low a `ulimit`, or if its caller is killed just then",
             )),
             (Fate::NeverStarted, None) => Ending::never_started(CUT_SHORT),
             (Fate::Lost(_), Some(cause)) => Ending::abandoned(cause),

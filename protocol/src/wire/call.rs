@@ -8,11 +8,6 @@ use serde_json::Value;
 use super::is_default;
 use crate::{Caller, Job, JobId, Report, SessionId, units};
 
-/// What `POST /v1/nurseries` upgrades its connection to.
-pub const NURSERY_PROTOCOL: &str = "outlast-nursery";
-/// The header of that route's answer whose value is the call's `nursery`.
-pub const NURSERY_TOKEN: &str = "outlast-nursery-token";
-
 /// The body of `POST /v1/sessions/{s}/calls`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -33,6 +28,10 @@ pub struct CallRequest {
     /// In place of `key`: one that the client made up for its own retries. It goes with its job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_key: Option<String>,
+    /// For Outlast's own clients: `retry_key` was just made up, and has never been sent before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
+    pub first_try: bool,
     /// The host's own id for the call, which its notices carry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_id: Option<String>,
@@ -70,10 +69,11 @@ pub struct CallRequest {
     /// The surroundings to run in. Left out: the daemon's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<Caller>,
-    /// For Outlast's own clients: the token of the process that starts this call's commands.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// For Outlast's own clients: a socket comes with the request, which leads to the process that
+    /// starts this call's commands.
+    #[serde(default, skip_serializing_if = "is_default")]
     #[cfg_attr(feature = "openapi", schema(ignore))]
-    pub nursery: Option<String>,
+    pub nursery: bool,
 }
 
 /// The body of `POST /v1/jobs/{id}/restart`.
@@ -92,9 +92,9 @@ pub struct RestartRequest {
     pub retry_key: Option<String>,
     /// The surroundings to run in, but for the directory. Left out: the daemon's.
     pub caller: Option<Caller>,
-    /// For Outlast's own clients: the token of the process that starts the command.
+    /// For Outlast's own clients: as a call's `nursery`.
     #[cfg_attr(feature = "openapi", schema(ignore))]
-    pub nursery: Option<String>,
+    pub nursery: bool,
 }
 
 /// The answer to a call.

@@ -17,7 +17,7 @@ pub use admin::{
     Activation, PruneReport, PruneRequest, ReloadRequest, Status, StopRequest, Stopped,
     ToolsRequest, Trouble, TroubleState,
 };
-pub use call::{CallRequest, Delivery, NURSERY_PROTOCOL, NURSERY_TOKEN, RestartRequest, Settled};
+pub use call::{CallRequest, Delivery, RestartRequest, Settled};
 pub use event::Event;
 pub use external::{
     Answered, Ask, EndRequest, EndState, ProgressReport, RegisterRequest, Registered, RenewRequest,

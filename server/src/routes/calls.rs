@@ -27,6 +27,9 @@ use super::{
 };
 use crate::Server;
 
+const NO_SOCKET: &str =
+    "the caller's socket did not arrive; the daemon may have too many open files (`ulimit -n`)";
+
 /// Calls a tool. If the connection is lost, the job moves to the background.
 #[utoipa::path(post, path = "/v1/sessions/{session}/calls", operation_id = "call",
     params(Delivery), request_body = CallRequest,
@@ -54,8 +57,7 @@ pub(super) async fn call(
     // key, which should get the answer of the first attempt.
     let is_keyed = request.key.is_some() && request.by_task != Some(true);
     let keyed_at = is_keyed.then(|| Timestamp::from(SystemTime::now()));
-    request.caller =
-        with_ground(&server, &peer, request.caller.take(), &request.nursery, &request.tool).await?;
+    request.caller = with_ground(&peer, request.caller.take(), request.nursery, &request.tool)?;
     let session = server.runtime.session(session)?;
     let parent = check_parent(&server, &session, request.parent).await?;
     let handle =
@@ -107,7 +109,7 @@ pub(super) async fn restart(
     Segment(id): Segment,
     Params(request): Params<RestartRequest>,
 ) -> Result<Json<Job>> {
-    let caller = with_ground(&server, &peer, request.caller, &request.nursery, "shell").await?;
+    let caller = with_ground(&peer, request.caller, request.nursery, "shell")?;
     let old = find(&server, request.session.as_ref(), &id).await?.job();
     let by = request.session.unwrap_or_else(|| old.session.clone());
     let call = shell::restart(&server.runtime, &old, by, request.env)?;
@@ -128,17 +130,21 @@ pub(super) async fn restart(
 /// Adds the caller's ground: the sandbox, priority and limits that its commands must run with. They
 /// come from the nursery that the client lent, or else from the process at the other end of the
 /// connection.
-async fn with_ground(
-    server: &Server,
+fn with_ground(
     peer: &Peer,
     caller: Option<Caller>,
-    nursery: &Option<String>,
+    has_nursery: bool,
     tool: &str,
 ) -> Result<Option<Caller>> {
-    let ground = match (nursery, &caller) {
-        (Some(token), _) => server.nurseries.take(token, tool).await?,
-        (None, Some(_)) => Ground::of_process(peer.pid),
-        (None, None) => return Ok(None),
+    let ground = match (has_nursery, &caller) {
+        (true, _) => {
+            // The system drops a passed socket if the daemon has no descriptor for it.
+            let none = || Error::Limit(NO_SOCKET.into());
+            let nursery = peer.passed.lock().take().ok_or_else(none)?;
+            Ground::lent(nursery, tool == "shell").map_err(ApiError::internal)?
+        }
+        (false, Some(_)) => Ground::of_process(peer.pid),
+        (false, None) => return Ok(None),
     };
     Ok(Some(caller.unwrap_or_default().with_extension(ground)))
 }
@@ -210,6 +216,7 @@ fn into_call(request: CallRequest) -> Result<Call> {
             return Err(ApiError::invalid("give `key` or `retry_key`, not both".into()));
         }
         (Some(key), None) => call.key(key),
+        (None, Some(key)) if request.first_try => call.retry_key(key).with_new_key(),
         (None, Some(key)) => call.retry_key(key),
         (None, None) => call,
     };

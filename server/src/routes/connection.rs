@@ -1,6 +1,7 @@
-//! The daemon's end of a connection, which can say when a reply has been written.
+//! The daemon's end of a connection, which takes the socket that a client passes with a request,
+//! and can say when a reply has been written.
 //!
-//! hyper does not report that itself. It takes a body's bytes before it writes them, and it drops
+//! hyper does not report a write itself. It takes a body's bytes before it writes them, and it drops
 //! the body in the same way whether the client hung up before the write or just after it.
 
 use std::{
@@ -10,7 +11,6 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use axum::{extract::connect_info::Connected, serve::IncomingStream};
 use outlast_system::transport::{self, AsyncStream, Door, Stream};
 use parking_lot::Mutex;
 use tokio::{
@@ -32,31 +32,31 @@ impl Flushes {
     }
 }
 
+type Passed = Arc<Mutex<Option<Stream>>>;
+
 /// What a route knows of its connection.
 #[derive(Clone)]
 pub(crate) struct Peer {
     pub(super) flushes: Flushes,
     /// The client's process, unless that is in a pid namespace which the daemon cannot see into.
     pub(super) pid: Option<i32>,
+    /// The socket that came with the latest request.
+    pub(super) passed: Passed,
 }
 
-impl Connected<IncomingStream<'_, Listener>> for Peer {
-    fn connect_info(incoming: IncomingStream<'_, Listener>) -> Self {
-        let Connection { stream, flushes } = incoming.io();
-        Self { flushes: flushes.clone(), pid: transport::client_of(stream) }
-    }
+pub(super) struct Connection {
+    stream: AsyncStream,
+    flushes: Flushes,
+    passed: Passed,
 }
 
-pub(crate) struct Listener(pub(crate) Door);
-
-impl axum::serve::Listener for Listener {
-    type Io = Connection;
-    type Addr = ();
-
-    async fn accept(&mut self) -> (Connection, ()) {
+impl Connection {
+    pub(super) async fn accept(door: &mut Door) -> Self {
         loop {
-            match self.0.accept().await {
-                Ok(stream) => return (Connection { stream, flushes: Flushes::default() }, ()),
+            match door.accept().await {
+                Ok(stream) => {
+                    return Self { stream, flushes: Flushes::default(), passed: Passed::default() };
+                }
                 // The cause may be a lack of file descriptors, so pause before trying again.
                 Err(error) => {
                     tracing::warn!(%error, "a connection was not accepted");
@@ -66,19 +66,9 @@ impl axum::serve::Listener for Listener {
         }
     }
 
-    fn local_addr(&self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-pub(crate) struct Connection {
-    stream: AsyncStream,
-    flushes: Flushes,
-}
-
-impl Connection {
-    pub(super) fn into_std(self) -> io::Result<Stream> {
-        transport::from_async(self.stream)
+    pub(super) fn peer(&self) -> Peer {
+        let Self { stream, flushes, passed } = self;
+        Peer { flushes: flushes.clone(), pid: transport::client_of(stream), passed: passed.clone() }
     }
 }
 
@@ -88,7 +78,10 @@ impl AsyncRead for Connection {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
+        if let Some(passed) = ready!(transport::poll_read_passed(&mut self.stream, cx, buffer))? {
+            *self.passed.lock() = Some(passed);
+        }
+        Poll::Ready(Ok(()))
     }
 }
 

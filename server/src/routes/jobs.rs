@@ -96,7 +96,7 @@ pub(super) async fn wait(
     let waited = async move {
         let reached = async {
             if let Some(session) = &collector {
-                return session.wait(job.id()).await;
+                return session.wait_for(job.clone()).await;
             }
             let is_reached = |job: Job| job.state.is_final() || request.ready && job.ready;
             if !job.updates().any(|job| future::ready(is_reached(job))).await {

@@ -12,25 +12,31 @@ mod input;
 mod jobs;
 mod log;
 mod notices;
-mod nurseries;
 mod openapi;
 mod reply;
 mod search;
 mod sessions;
 mod stop;
 
-use std::{io, sync::Arc};
+use std::{pin::pin, sync::Arc};
 
 use axum::{
     Router,
-    extract::{DefaultBodyLimit, Request, State},
-    middleware::{self, Next},
-    response::Response,
+    extract::{ConnectInfo, DefaultBodyLimit, Request, State},
+    response::IntoResponse as _,
 };
-use connection::{Listener, Peer};
-pub(crate) use nurseries::Nurseries;
+use connection::Connection;
+use futures::future::{self, Either};
+use hyper::{
+    body::Incoming,
+    server::conn::http1,
+    service::{Service as _, service_fn},
+};
+use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use outlast_actors::Error;
 use outlast_protocol::wire::MAX_BODY;
 use outlast_system::transport::Door;
+use tokio_util::task::TaskTracker;
 use utoipa::OpenApi as _;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
@@ -38,32 +44,44 @@ use crate::Server;
 
 type Shared = State<Arc<Server>>;
 
-/// Answers requests until the server has stopped and its last replies have left.
-pub(crate) async fn serve(listener: Door, server: Arc<Server>) -> io::Result<()> {
-    let stopped = server.stopped.clone().cancelled_owned();
+/// Takes connections until the server has stopped. Each gets one of `tasks`.
+pub(crate) async fn serve(mut door: Door, server: Arc<Server>, tasks: TaskTracker) {
     let router = Router::from(routes())
-        .route("/v1/nurseries", axum::routing::post(nurseries::lend))
         .fallback(error::unknown_route)
         .method_not_allowed_fallback(error::wrong_method)
-        .layer(DefaultBodyLimit::max(MAX_BODY))
-        .layer(middleware::from_fn_with_state(server.clone(), check_directory))
-        .with_state(server);
-    let service = router.into_make_service_with_connect_info::<Peer>();
-    axum::serve(Listener(listener), service).with_graceful_shutdown(stopped).await
+        .with_state(server.clone());
+    while let Some(connection) =
+        server.stopped.run_until_cancelled(Connection::accept(&mut door)).await
+    {
+        tasks.spawn(answer_all(connection, router.clone(), server.clone()));
+    }
 }
 
-/// Refuses requests once the state directory has been moved. The socket moves with the directory,
-/// and a client that finds it at the new path needs a new daemon.
-async fn check_directory(
-    State(server): Shared,
-    request: Request,
-    next: Next,
-) -> error::Result<Response> {
-    if !server.runtime.owns_directory() {
-        server.check_paths.notify_one();
-        return Err(outlast_actors::Error::ShutDown.into());
+/// Answers one connection's requests. Once the server has stopped, it finishes only the reply that
+/// is under way.
+async fn answer_all(connection: Connection, router: Router, server: Arc<Server>) {
+    let (peer, router) = (connection.peer(), TowerToHyperService::new(router));
+    let answer = |mut request: Request<Incoming>| {
+        // The socket moves with the state directory, and a client that finds it at the new path
+        // needs a new daemon.
+        if !server.runtime.owns_directory() {
+            server.check_paths.notify_one();
+            return Either::Left(future::ok(
+                error::ApiError::from(Error::ShutDown).into_response(),
+            ));
+        }
+        request.extensions_mut().insert(ConnectInfo(peer.clone()));
+        DefaultBodyLimit::max(MAX_BODY).apply(&mut request);
+        Either::Right(router.call(request))
+    };
+    let connection = TokioIo::new(connection);
+    let mut answering =
+        pin!(http1::Builder::new().serve_connection(connection, service_fn(answer)));
+    // An error means that the client has gone, or has been told that it does not speak HTTP.
+    if server.stopped.run_until_cancelled(answering.as_mut()).await.is_none() {
+        answering.as_mut().graceful_shutdown();
+        let _ = answering.await;
     }
-    Ok(next.run(request).await)
 }
 
 /// The routes and their descriptions, from one list so that they cannot differ.

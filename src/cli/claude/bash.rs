@@ -17,9 +17,11 @@ use std::{
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use outlast::{JobId, JobState};
 use outlast_client::{Client, Error};
-use outlast_protocol::wire::{CLAUDE_BASH, CallRequest, Settled};
+use outlast_protocol::{
+    JobId, JobState,
+    wire::{CLAUDE_BASH, CallRequest, Settled},
+};
 use outlast_system::{Signal, daemon::hand_over, processes};
 use serde_json::json;
 
@@ -88,7 +90,7 @@ impl Bash {
     }
 
     fn request(&self, output: Option<&Path>) -> CallRequest {
-        let argv: Vec<_> = self.argv.iter().cloned().map(outlast::OsText::from).collect();
+        let argv: Vec<_> = self.argv.iter().cloned().map(outlast_protocol::OsText::from).collect();
         let script = self.argv.last().map(|script| script.to_string_lossy());
         let title = script.map(|script| command_in(&script).unwrap_or_else(|| script.to_string()));
         let mut input = json!({"argv": argv, "description": title});

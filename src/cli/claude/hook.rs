@@ -3,9 +3,11 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use outlast::{Job, Notice, SessionId, Wanted};
 use outlast_client::Client;
-use outlast_protocol::{internal::NoticeInternals as _, text, wire::claude_task};
+use outlast_protocol::{
+    Job, Notice, SessionId, internal::NoticeInternals as _, session::Wanted, text,
+    wire::claude_task,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

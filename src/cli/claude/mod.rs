@@ -11,9 +11,8 @@ use std::{env, fmt::Write as _};
 
 use anyhow::Result;
 use clap::Subcommand;
-use outlast::{Job, Notice};
 use outlast_client::{Client, Error};
-use outlast_protocol::{text::Limit, wire::claude_task};
+use outlast_protocol::{Job, Notice, text::Limit, wire::claude_task};
 pub(super) use waiter::wake;
 
 use super::Exit;
@@ -24,6 +23,7 @@ use crate::wake::{Host, Pairing};
 const ROOM: Limit = Limit { bytes: 8500, ..Limit::RESULT };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Claude {
     /// Handle the hook event that is on stdin
     Hook,

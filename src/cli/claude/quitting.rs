@@ -8,8 +8,8 @@ use std::{io, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
-use outlast::JobId;
 use outlast_client::Client;
+use outlast_protocol::JobId;
 
 use super::host;
 use crate::{cli::hook_process::detached_command, wake::Pairing};

@@ -14,8 +14,8 @@ use std::{
 
 use anyhow::Result;
 use clap::Args;
-use outlast::JobId;
 use outlast_client::Client;
+use outlast_protocol::JobId;
 
 use super::host;
 use crate::cli::{hook_process::detached_command, output::write};

@@ -10,9 +10,10 @@ use std::{
 };
 
 use anyhow::Result;
-use outlast::{Job, Notice, Wanted};
 use outlast_client::{Client, Error, Home, path_hash};
 use outlast_protocol::{
+    Job, Notice,
+    session::Wanted,
     text::Limit,
     wire::{OutlookState, claude_task},
 };

@@ -6,10 +6,9 @@ use std::{collections::VecDeque, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
-use outlast::{JobId, Search};
 use outlast_client::{Client, LogFollower};
 use outlast_plugins::shell::attachment::{Screen, Size};
-use outlast_protocol::{text, units::format_size};
+use outlast_protocol::{JobId, Search, text, units::format_size};
 use outlast_storage::SavedScreen;
 use printer::Printer;
 use unicode_width::UnicodeWidthStr as _;
@@ -66,14 +65,14 @@ impl Logs {
             let job = client.resolve(self.jobs.first().map(String::as_str))?;
             return Ok(vec![(job, String::new())]);
         }
-        let mut jobs = Vec::<outlast::Job>::new();
+        let mut jobs = Vec::<outlast_protocol::Job>::new();
         for reference in &self.jobs {
             let job = client.show(reference)?.job;
             if jobs.iter().all(|known| known.id != job.id) {
                 jobs.push(job);
             }
         }
-        let label = |job: &outlast::Job| match &job.name {
+        let label = |job: &outlast_protocol::Job| match &job.name {
             Some(name) if jobs.iter().filter(|other| other.name == job.name).count() == 1 => {
                 text::one_line(name, 128)
             }
@@ -159,7 +158,7 @@ impl Selection {
     }
 }
 
-fn was_pruned(job: &outlast::Job) -> bool {
+fn was_pruned(job: &outlast_protocol::Job) -> bool {
     job.state.is_final() && !job.never_ran && job.command.is_some() && job.log_path.is_none()
 }
 

@@ -4,16 +4,20 @@ use std::{
     env,
     ffi::OsString,
     fs::File,
-    io,
+    io::{self, Read as _},
     os::{
         fd::OwnedFd,
-        unix::{ffi::OsStringExt as _, process::CommandExt as _},
+        unix::{
+            ffi::{OsStrExt as _, OsStringExt as _},
+            process::CommandExt as _,
+        },
     },
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
 use rustix::{
-    fs::{Mode, OFlags},
+    fs::{Access, Mode, OFlags},
     pty::{self, OpenptFlags},
     termios::{self, InputModes, LocalModes, SpecialCodeIndex, Winsize},
 };
@@ -38,7 +42,8 @@ pub fn start(job: Program, home: &Directory, _: &Wakeups) -> Result<Started, Not
         native::adopt_orphans().map_err(NotStarted::while_trying("become a subreaper"))?;
         Tracking::Adopt
     };
-    let mut command = Command::new(&job.program);
+    let mut command = Command::new(find_binary(&job).unwrap_or_else(|| job.program.clone().into()));
+    command.arg0(&job.program);
     command.args(job.arguments).env_clear().envs(job.env).env(JOB_VARIABLE, job.job);
     // A group of its own, so that its `kill 0` does not reach the keeper.
     command.process_group(0);
@@ -65,6 +70,20 @@ pub fn start(job: Program, home: &Directory, _: &Wakeups) -> Result<Started, Not
         stdin,
         terminal,
     })
+}
+
+/// The file that a bare name stands for, if that is a binary for Linux. Spawning it by its path
+/// takes half as long, since std forks the whole keeper to search a `PATH`. Anything else is left to
+/// that search, which knows what to do with a script that names no interpreter.
+fn find_binary(job: &Program) -> Option<PathBuf> {
+    let (_, search_path) = job.env.iter().rfind(|(name, _)| name == "PATH")?;
+    let name = Some(&job.program).filter(|name| !name.as_bytes().contains(&b'/'))?;
+    let mut candidates =
+        env::split_paths(search_path).map(|it| Path::new(&job.cwd).join(it).join(name));
+    let found = candidates.find(|file| rustix::fs::access(file, Access::EXEC_OK).is_ok())?;
+    let mut magic = [0; 4];
+    File::open(&found).and_then(|mut file| file.read_exact(&mut magic)).ok()?;
+    (magic == *b"\x7fELF").then_some(found)
 }
 
 fn connect(command: &mut Command, streams: Streams, terminal_names: &[String]) -> io::Result<Ends> {
@@ -120,7 +139,7 @@ pub fn widen(pipe: &Pipe, bytes: usize) {
 }
 
 /// Tries to reserve this much disk space past a file's end. Zero frees what is reserved and unused.
-pub fn set_aside(file: &std::path::Path, bytes: u64) {
+pub fn set_aside(file: &Path, bytes: u64) {
     let _ = File::options().write(true).open(file).and_then(|file| native::set_aside(&file, bytes));
 }
 

@@ -19,7 +19,7 @@ use rustix::{
 pub use super::nursery::run_if_requested;
 use super::{
     native,
-    nursery::{self, LENT, order, request},
+    nursery::{self, GO_BETWEEN, order, request},
     transport::Stream,
 };
 
@@ -174,9 +174,14 @@ impl Lent {
 /// Starts `program` as a nursery that takes its orders from a daemon on this connection. Its first keeper
 /// inherits `attached`.
 ///
-/// The returned child exits as soon as the nursery has left this process's tree and session. If its
-/// exit code is not 0, that code is an `errno`.
-pub fn lend(program: &Path, orders: Stream, attached: &[Stream]) -> io::Result<Child> {
-    orders.set_nonblocking(false)?;
-    nursery::command(program, orders.into(), attached)?.arg(LENT).spawn()
+/// The nursery leaves this process's tree and session. So whoever kills this process's whole tree,
+/// as some agents do when they quit, does not find it there. If it has not left yet, this gives a
+/// child that exits once it has, with 0 or an `errno`.
+pub fn lend(program: &Path, orders: Stream, attached: &[Stream]) -> io::Result<Option<Child>> {
+    let mut command = nursery::command(program, orders.into(), attached)?;
+    #[cfg(target_os = "linux")]
+    if !super::is_portable() {
+        return super::orphan::spawn(&mut command).map(|()| None);
+    }
+    command.arg(GO_BETWEEN).spawn().map(Some)
 }

@@ -48,9 +48,9 @@ fn compare_sandboxes(pid: Pid) -> io::Result<Option<&'static str>> {
         }
     }
     let filters = |place: &String| -> io::Result<String> {
-        let status = fs::read(format!("/proc/{place}/status"))?;
+        let status = super::native::read_text(format!("/proc/{place}/status"))?;
         let is_filter = |line: &&str| line.starts_with("NoNewPrivs") || line.starts_with("Seccomp");
-        Ok(String::from_utf8_lossy(&status).lines().filter(is_filter).collect())
+        Ok(status.lines().filter(is_filter).collect())
     };
     Ok((filters(&places[0])? != filters(&places[1])?).then_some("other restrictions"))
 }

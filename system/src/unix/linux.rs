@@ -3,7 +3,7 @@
 use std::{
     ffi::CString,
     fs::{self, File},
-    io,
+    io::{self, Read as _},
     os::{
         fd::{AsRawFd as _, IntoRawFd as _, OwnedFd},
         unix::{fs::MetadataExt as _, net::UnixStream},
@@ -16,7 +16,7 @@ use std::{
 use rustix::{
     event::{PollFd, PollFlags, poll},
     fs::FallocateFlags,
-    net::{AddressFamily, SendFlags, SocketFlags, SocketType},
+    net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType},
     process::{Pid, PidfdFlags, pidfd_open},
 };
 
@@ -29,6 +29,14 @@ pub(super) const NAME: &str = "Linux";
 /// `sun_path` has 108 bytes.
 pub(super) const MAX_SOCKET_PATH: usize = 107;
 pub(super) const NO_SIGPIPE: SendFlags = SendFlags::NOSIGNAL;
+pub(super) const CLOSE_ON_EXEC: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+
+/// The text of a file in /proc. `fs::read` would take it in many small steps, since it has no size.
+pub(super) fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
+    let mut bytes = Vec::with_capacity(2048);
+    File::open(path)?.take(u64::MAX).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into())
+}
 
 /// This program, even after its file has been replaced.
 pub(super) fn own_program() -> io::Result<PathBuf> {
@@ -61,8 +69,7 @@ pub(super) fn set_aside(file: &File, bytes: u64) -> io::Result<()> {
 /// The credentials, restrictions and umask that a child of this thread would inherit.
 pub(super) fn authority() -> String {
     let fields = ["Umask", "Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp"];
-    let status = fs::read("/proc/thread-self/status").unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
+    let status = read_text("/proc/thread-self/status").unwrap_or_default();
     status.lines().filter(|line| fields.iter().any(|field| line.starts_with(field))).collect()
 }
 
@@ -94,7 +101,7 @@ pub fn boot_id() -> Option<String> {
     if let Some(id) = BOOT_ID.get() {
         return Some(id.clone());
     }
-    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    let id = read_text("/proc/sys/kernel/random/boot_id").ok()?;
     Some(BOOT_ID.get_or_init(|| id.trim().into()).clone())
 }
 
@@ -108,8 +115,7 @@ pub fn sees_own_processes() -> bool {
 
 /// A process's ids, from the pid namespace of /proc down to its own.
 fn inner_ids(process: impl std::fmt::Display) -> Option<Vec<i32>> {
-    let status = fs::read(format!("/proc/{process}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
+    let status = read_text(format!("/proc/{process}/status")).ok()?;
     let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"))?;
     ids.split_whitespace().map(|id| id.parse().ok()).collect()
 }
@@ -171,8 +177,7 @@ pub(crate) fn children(pid: i32) -> Option<Vec<i32>> {
 
 /// The process with this id.
 pub fn inspect(pid: i32) -> Option<Process> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
+    let stat = read_text(format!("/proc/{pid}/stat")).ok()?;
     // The name may itself hold spaces and brackets. proc_pid_stat(5) numbers the fields from 1.
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
     let field = |number: usize| rest.split_whitespace().nth(number - 3);
@@ -197,8 +202,8 @@ fn descriptors(pid: i32) -> Vec<PathBuf> {
 
 /// The NUL-separated words of a process's `cmdline` or `environ`.
 fn words(pid: i32, file: &str) -> Vec<String> {
-    let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).split_terminator('\0').map(Into::into).collect()
+    let text = read_text(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    text.split_terminator('\0').map(Into::into).collect()
 }
 
 /// The arguments that a process was started with.

@@ -16,7 +16,7 @@ use std::{
 };
 
 use rustix::{
-    net::{AddressFamily, SendFlags, SocketType},
+    net::{AddressFamily, RecvFlags, SendFlags, SocketType},
     process::Pid,
 };
 
@@ -27,6 +27,8 @@ pub(super) const NAME: &str = "macOS";
 pub(super) const MAX_SOCKET_PATH: usize = 103;
 /// std sets `SO_NOSIGPIPE` on the socket instead.
 pub(super) const NO_SIGPIPE: SendFlags = SendFlags::empty();
+/// macOS has no such flag, so each descriptor is marked after it has arrived.
+pub(super) const CLOSE_ON_EXEC: RecvFlags = RecvFlags::empty();
 /// `kern.maxproc` is below this on every Mac.
 const MAX_PIDS: usize = 100_000;
 

@@ -11,9 +11,7 @@
 //! then have the client's sandbox and limits. It exits when the call is over.
 
 use std::{
-    env,
-    io::{self, IoSlice, IoSliceMut},
-    mem::MaybeUninit,
+    env, io,
     os::{
         fd::{AsFd as _, BorrowedFd, OwnedFd},
         unix::process::CommandExt as _,
@@ -22,25 +20,18 @@ use std::{
     process::{Command, Stdio},
 };
 
-use rustix::{
-    io::{FdFlags, retry_on_intr},
-    net::{
-        RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-        SendAncillaryMessage,
-    },
-};
-
 use super::{
     PORTABLE_VARIABLE,
     files::Directory,
     is_portable, native,
     own::{self, Forked},
+    passing,
     transport::Stream,
 };
 use crate::{KEEPER_FLAG, KEEPER_NAME, KeeperHandles, KeeperTask};
 
-/// The argument that marks a nursery which a client starts and lends to the daemon.
-pub(super) const LENT: &str = "--lent";
+/// The argument that marks a process which only starts the real nursery, and exits.
+pub(super) const GO_BETWEEN: &str = "--go-between";
 /// The argument that marks a nursery whose stdout and stderr are an attached client's connections.
 const ATTACHED: &str = "--attached";
 
@@ -59,14 +50,14 @@ pub(super) mod order {
 pub fn run_if_requested(run: fn(KeeperTask) -> io::Result<()>) {
     if env::args_os().nth(1).is_some_and(|argument| argument == KEEPER_FLAG) {
         let has = |flag| env::args_os().any(|argument| argument == flag);
-        let outcome = serve(has(LENT), has(ATTACHED), run);
+        let outcome = serve(has(GO_BETWEEN), has(ATTACHED), run);
         own::exit_at_once(outcome.map_or_else(|error| error.raw_os_error().unwrap_or(1), |()| 0));
     }
 }
 
 /// Carries out each order on stdin. It also returns in each keeper, when that is done.
 fn serve(
-    is_lent: bool,
+    is_go_between: bool,
     is_attached: bool,
     run: fn(KeeperTask) -> io::Result<()>,
 ) -> io::Result<()> {
@@ -81,16 +72,16 @@ fn serve(
     rustix::process::setsid()?;
     let program = native::own_program()?;
     env::set_current_dir("/")?;
-    // The process that the client started exits here. So whoever kills the client's whole tree, as
-    // some agents do when they quit, does not find the nursery in it.
-    if is_lent && is_portable() {
+    if is_go_between {
         return command(&program, orders, &attached)?.spawn().map(drop);
-    } else if is_lent && matches!(own::fork()?, Forked::Parent) {
-        return Ok(());
     }
     own::leave_no_zombies();
+    // Every keeper needs this. It is read once, while no job waits for it.
+    native::boot_id();
     loop {
-        let (kind, descriptors) = receive(&orders)?;
+        // An order has no descriptors if the host has gone.
+        let mut kind = order::FORK;
+        let (_, descriptors) = passing::receive(&orders, std::slice::from_mut(&mut kind))?;
         let started = match kind {
             order::SURVEY | order::BECOME => Ok(Forked::Child),
             _ if descriptors.len() < 2 => return Ok(()),
@@ -143,28 +134,5 @@ pub(super) fn command(program: &Path, orders: OwnedFd, attached: &[Stream]) -> i
 }
 
 pub(super) fn request(nursery: &Stream, kind: u8, descriptors: &[BorrowedFd]) -> io::Result<()> {
-    let (mut space, kind) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))], [kind]);
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(descriptors));
-    let data = [IoSlice::new(&kind)];
-    retry_on_intr(|| rustix::net::sendmsg(nursery, &data, &mut control, native::NO_SIGPIPE))?;
-    Ok(())
-}
-
-/// The next [`order`]. It has no descriptors if the host has gone.
-fn receive(orders: &OwnedFd) -> io::Result<(u8, Vec<OwnedFd>)> {
-    let (mut space, mut kind) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))], [0]);
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    retry_on_intr(|| {
-        let data = &mut [IoSliceMut::new(&mut kind)];
-        rustix::net::recvmsg(orders, data, &mut control, RecvFlags::empty())
-    })?;
-    let Some(RecvAncillaryMessage::ScmRights(descriptors)) = control.drain().next() else {
-        return Ok((kind[0], Vec::new()));
-    };
-    let descriptors: Vec<_> = descriptors.collect();
-    for descriptor in &descriptors {
-        rustix::io::fcntl_setfd(descriptor, FdFlags::CLOEXEC)?;
-    }
-    Ok((kind[0], descriptors))
+    passing::send(nursery, &[kind], descriptors).map(drop)
 }

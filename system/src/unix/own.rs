@@ -97,6 +97,16 @@ pub(super) fn reset_signals() {
     }
 }
 
+/// Has all threads share one heap. glibc would set one up for each, which a verb's threads are too
+/// short-lived to gain from.
+pub fn share_one_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only sets a number.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
 /// The umask. Reading it changes it for an instant, so call this before other threads create files.
 pub fn umask() -> u32 {
     let mask = set_umask(0o077);

@@ -11,6 +11,7 @@ use std::{
         },
     },
     path::{Path, PathBuf},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
@@ -21,10 +22,10 @@ use rustix::{
     net::SocketAddrUnix,
     process::geteuid,
 };
-use tokio::io::{Interest, unix::AsyncFd};
+use tokio::io::{Interest, ReadBuf, unix::AsyncFd};
 
 pub use super::door::{Door, SocketFile};
-use super::{files, is_portable, native};
+use super::{files, is_portable, native, passing};
 
 /// One end of a connection.
 pub type Stream = std::os::unix::net::UnixStream;
@@ -39,9 +40,28 @@ pub fn into_async(stream: Stream) -> io::Result<AsyncStream> {
     AsyncStream::from_std(stream)
 }
 
-/// Takes a stream back from tokio. It does not block.
-pub fn from_async(stream: AsyncStream) -> io::Result<Stream> {
-    stream.into_std()
+/// Writes once, and passes a stream to the other end's process along with the first byte.
+pub fn write_passing(stream: &Stream, bytes: &[u8], passed: &Stream) -> io::Result<usize> {
+    passing::send(stream, bytes, &[passed.as_fd()])
+}
+
+/// Reads as `AsyncRead` does, and gives the stream that was [passed](write_passing) with those
+/// bytes, if one was.
+pub fn poll_read_passed(
+    stream: &mut AsyncStream,
+    cx: &mut Context<'_>,
+    buffer: &mut ReadBuf<'_>,
+) -> Poll<io::Result<Option<Stream>>> {
+    loop {
+        ready!(stream.poll_read_ready(cx))?;
+        let receive = || passing::receive(&*stream, buffer.initialize_unfilled());
+        let (count, mut passed) = match stream.try_io(Interest::READABLE, receive) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => continue,
+            received => received?,
+        };
+        buffer.advance(count);
+        return Poll::Ready(Ok(passed.pop().map(Stream::from)));
+    }
 }
 
 /// The process at the other end, unless that cannot be seen from here.

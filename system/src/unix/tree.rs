@@ -49,6 +49,12 @@ impl Tree {
         self.main
     }
 
+    /// When the main process started, if this process can see that.
+    pub fn main_started(&self) -> Option<u64> {
+        let is_visible = !matches!(self.tracking, Tracking::Group);
+        processes::inspect(self.main).filter(|_| is_visible).map(|process| process.started)
+    }
+
     /// How the main process ended, once it has been [reaped](Self::reap).
     pub fn status(&self) -> Option<Status> {
         self.status

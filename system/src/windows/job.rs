@@ -196,6 +196,11 @@ impl Tree {
         self.id.cast_signed()
     }
 
+    /// Nothing here needs to know when the main process started.
+    pub fn main_started(&self) -> Option<u64> {
+        None
+    }
+
     /// How the main process ended, once it has been [reaped](Self::reap).
     pub fn status(&self) -> Option<Status> {
         self.status

@@ -165,6 +165,6 @@ impl Lent {
 }
 
 /// It always fails.
-pub fn lend(_program: &Path, _orders: Stream, _attached: &[Stream]) -> io::Result<Child> {
+pub fn lend(_program: &Path, _orders: Stream, _attached: &[Stream]) -> io::Result<Option<Child>> {
     Err(unsupported("lending a nursery"))
 }

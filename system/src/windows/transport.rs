@@ -10,6 +10,7 @@ use std::{
     io::{self, ErrorKind, Read as _, Write as _},
     os::windows::fs::OpenOptionsExt as _,
     path::{Path, PathBuf},
+    pin::Pin,
     sync::Arc,
     task::{Context, Poll, Wake, Waker},
     thread::{self, Thread},
@@ -17,14 +18,18 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::{sync::mpsc, task::JoinHandle};
+use tokio::{
+    io::{AsyncRead as _, ReadBuf},
+    sync::mpsc,
+    task::JoinHandle,
+};
 use windows_sys::Win32::{
     Storage::FileSystem::{FILE_FLAG_DELETE_ON_CLOSE, FlushFileBuffers},
     System::Pipes::{GetNamedPipeClientProcessId, GetNamedPipeServerProcessId},
 };
 
 pub use super::pipe::Stream;
-use super::{check, pipe, security::Standing};
+use super::{check, pipe, security::Standing, unsupported};
 
 /// A [`Stream`] for tokio.
 pub type AsyncStream = Stream;
@@ -34,9 +39,18 @@ pub fn into_async(stream: Stream) -> io::Result<AsyncStream> {
     Ok(stream)
 }
 
-/// Takes a stream back from tokio. It does not block.
-pub fn from_async(stream: AsyncStream) -> io::Result<Stream> {
-    stream.set_nonblocking(true).map(|()| stream)
+/// It always fails.
+pub fn write_passing(_stream: &Stream, _bytes: &[u8], _passed: &Stream) -> io::Result<usize> {
+    Err(unsupported("passing a connection"))
+}
+
+/// Reads as `AsyncRead` does. No stream is ever passed here.
+pub fn poll_read_passed(
+    stream: &mut AsyncStream,
+    cx: &mut Context<'_>,
+    buffer: &mut ReadBuf<'_>,
+) -> Poll<io::Result<Option<Stream>>> {
+    Pin::new(stream).poll_read(cx, buffer).map_ok(|()| None)
 }
 
 /// The process at the other end of a connection that was accepted.
@@ -68,7 +82,8 @@ pub fn connect_in(directory: &Path, name: &str) -> io::Result<Stream> {
 /// Connects without waiting, and returns a non-blocking stream. If the listener is busy, it fails
 /// with `WouldBlock`.
 pub fn connect_at_once(socket: &Path) -> io::Result<Stream> {
-    from_async(connect(socket)?)
+    let stream = connect(socket)?;
+    stream.set_nonblocking(true).map(|()| stream)
 }
 
 fn connect(socket: &Path) -> io::Result<Stream> {

@@ -3,7 +3,6 @@
 
 use std::{mem, sync::Arc};
 
-use actix::AsyncContext as _;
 use outlast_protocol::{StopCause, lifecycle::Delivery, text::Cleaned, wire::event};
 use outlast_storage::{CrashPoint, LogReader};
 
@@ -11,8 +10,9 @@ use super::{Command, Ctx, Event, JobActor, JobRef, Mail};
 use crate::{actor::mail::Drain, messages::Completed};
 
 impl JobActor {
-    pub(super) fn stop_descendants(&mut self, ctx: &Ctx) {
-        let (dependants, actor) = (self.link.supervisor.send(Drain(self.id())), ctx.address());
+    pub(super) fn stop_descendants(&mut self) {
+        let (dependants, actor) =
+            (self.link.supervisor.send(Drain(self.id())), self.address.clone());
         self.spawn(async move {
             let stop = StopCause::ParentEnded.into();
             let _ = JobRef::stop_all(&dependants.await.unwrap_or_default(), &stop).await;
@@ -20,9 +20,10 @@ impl JobActor {
         });
     }
 
-    pub(super) fn deliver(&mut self, delivery: Arc<Delivery>, ctx: &Ctx) {
+    pub(super) fn deliver(&mut self, delivery: Arc<Delivery>) {
         self.asking.clear();
-        let (link, session, actor) = (self.link.clone(), self.session.clone(), ctx.address());
+        let (link, session, actor) =
+            (self.link.clone(), self.session.clone(), self.address.clone());
         self.spawn(async move {
             let completed = match delivery.is_light() {
                 true => Ok(complete(&delivery)),

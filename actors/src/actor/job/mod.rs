@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use actix::{Actor, ActorContext as _, AsyncContext as _, Handler, SpawnHandle};
+use actix::{Actor, ActorContext as _, Addr, AsyncContext as _, Handler, SpawnHandle};
 use outlast_protocol::{
     Answer, Caller, JobId, Marker, NoticeId,
     lifecycle::{self, Excerpt, Lifecycle, Update, Write},
@@ -24,7 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub(crate) use self::question::{ask, pause_clocks};
 use super::{
     UNBOUNDED,
-    mail::{Command, Event, JobRef, Reply, Retire, Status, WantsVerdict},
+    mail::{Command, Event, JobAddress, JobRef, Reply, Retire, Status, WantsVerdict},
     session::{Mail, SessionRef},
 };
 use crate::{Context, Error, Receipt, Work, handle::CallerClaims, link::Link, messages::Completed};
@@ -51,6 +51,7 @@ pub(super) struct Prepared {
 pub(super) struct JobActor {
     lifecycle: Lifecycle<Reply<bool>>,
     link: Link,
+    address: JobAddress,
     session: SessionRef,
     status: watch::Sender<Status>,
     span: tracing::Span,
@@ -85,26 +86,27 @@ impl JobActor {
         let marker = lifecycle.marker().clone();
         let (status, shown) =
             watch::channel(Status { marker, is_launched: false, recovery: None, end: None });
-        let actor = Self::create(|ctx| {
-            ctx.set_mailbox_capacity(UNBOUNDED);
-            let mut actor = Self {
-                lifecycle,
-                link,
-                session,
-                status,
-                span,
-                alarm: None,
-                prepared,
-                context: None,
-                task: None,
-                asking: Vec::new(),
-                handed_over: Vec::new(),
-                caller: Weak::new(),
-            };
-            actor.guarded(ctx, |actor, ctx| actor.perform(effects, ctx));
-            actor
-        });
-        JobRef { id, actor: actor.recipient(), status: shown }
+        let (sender, mailbox) = actix::dev::channel::channel(UNBOUNDED);
+        let address = Arc::new(Addr::<Self>::new(sender).recipient());
+        let mut ctx = Ctx::with_receiver(mailbox);
+        let mut actor = Self {
+            lifecycle,
+            link,
+            address: address.clone(),
+            session,
+            status,
+            span,
+            alarm: None,
+            prepared,
+            context: None,
+            task: None,
+            asking: Vec::new(),
+            handed_over: Vec::new(),
+            caller: Weak::new(),
+        };
+        actor.guarded(&mut ctx, |actor, ctx| actor.perform(effects, ctx));
+        actix_rt::spawn(ctx.into_future(actor));
+        JobRef { id, actor: address, status: shown }
     }
 
     /// Runs one step. After a panic the lifecycle is still there, and repeats what was cut short.
@@ -128,7 +130,7 @@ impl JobActor {
             Command::Flush(reply) => drop(reply.send(Ok(()))),
             Command::Found(found, work) => self.found(found, work, ctx),
             Command::Notify { number, kind, detail, reply } => {
-                self.notify(number, kind, &detail, reply, ctx);
+                self.notify(number, kind, &detail, reply);
             }
             Command::Ask(question, reply) => self.post_question(question, reply, ctx),
             Command::Answer(id, answer, reply) => self.answer(id, answer, reply, ctx),
@@ -153,18 +155,18 @@ impl JobActor {
         for effect in effects {
             match effect {
                 Effect::Show => self.show(),
-                Effect::Record { serial, why, marker } => self.record(serial, why, *marker, ctx),
-                Effect::AskPermission => self.ask_permission(ctx),
+                Effect::Record { serial, why, marker } => self.record(serial, why, *marker),
+                Effect::AskPermission => self.ask_permission(),
                 Effect::Start => self.start_work(ctx),
                 Effect::AskVerdict => self.link.supervisor.do_send(WantsVerdict(self.id())),
                 Effect::Release => self.context.iter().for_each(|cx| cx.0.release()),
                 Effect::Search(durable) => self.search(durable, ctx),
-                Effect::Follow { stop, follows_crash } => self.follow(stop, follows_crash, ctx),
+                Effect::Follow { stop, follows_crash } => self.follow(stop, follows_crash),
                 Effect::WithdrawQuestions => self.withdraw_old_questions(),
                 Effect::Signal(cause) => self.context.iter().for_each(|cx| cx.0.signal(cause)),
                 Effect::DropWork => self.drop_work(),
-                Effect::StopDescendants => self.stop_descendants(ctx),
-                Effect::Deliver(delivery) => self.deliver(delivery, ctx),
+                Effect::StopDescendants => self.stop_descendants(),
+                Effect::Deliver(delivery) => self.deliver(delivery),
                 Effect::Refuse(refusal) => {
                     self.session.tell(Mail::Refused(self.id()));
                     self.retire(Err(Error::refusal(refusal)), ctx);
@@ -190,7 +192,7 @@ impl JobActor {
         }
     }
 
-    fn record(&self, serial: u32, why: Write, marker: Marker, ctx: &Ctx) {
+    fn record(&self, serial: u32, why: Write, marker: Marker) {
         let (before, after) = match why {
             Write::Launch => (CrashPoint::BeforeMarker, CrashPoint::AfterMarker),
             Write::Checkpoint => (CrashPoint::BeforeCheckpoint, CrashPoint::AfterCheckpoint),
@@ -204,7 +206,7 @@ impl JobActor {
         // could not tell that case from files that were removed.
         let directory = (why == Write::Launch && marker.job.log_path.is_some())
             .then(|| self.link.store.directory().job(marker.job.id));
-        let (made, actor) = (directory.clone(), ctx.address());
+        let (made, actor) = (directory.clone(), self.address.clone());
         let write = move |ledger: &mut outlast_storage::Ledger| {
             // If this fails, so will the work, which then says why.
             let _ = directory.map(std::fs::create_dir_all);

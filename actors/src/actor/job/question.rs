@@ -1,6 +1,6 @@
 //! A job's open questions: posted to the root session, then answered or withdrawn.
 
-use actix::{AsyncContext as _, Recipient};
+use actix::Recipient;
 use outlast_protocol::{
     Answer, JobId, Notice, NoticeId, Question, QuestionKind,
     internal::{NoticeIdInternals as _, NoticeInternals as _, QuestionInternals as _},
@@ -44,9 +44,9 @@ pub(crate) async fn ask(
 }
 
 impl JobActor {
-    pub(super) fn ask_permission(&mut self, ctx: &Ctx) {
+    pub(super) fn ask_permission(&mut self) {
         let prompt = self.prepared.as_mut().and_then(|work| work.permission.take());
-        let (link, job, actor) = (self.link.clone(), self.id(), ctx.address().recipient());
+        let (link, job, actor) = (self.link.clone(), self.id(), self.address.clone());
         self.spawn(async move {
             let prompt = prompt.unwrap_or_default();
             let verdict =

@@ -3,8 +3,7 @@
 
 use std::panic::AssertUnwindSafe;
 
-use actix::AsyncContext as _;
-use futures::FutureExt as _;
+use futures::{FutureExt as _, future};
 use outlast_protocol::{
     Durable, Ending, Notice, NoticeKind, StopCause,
     internal::NoticeInternals as _,
@@ -21,23 +20,23 @@ use crate::{Context, Error, Input, Recovery, Work, error, extend::StartKind};
 impl JobActor {
     pub(super) fn start_work(&mut self, ctx: &mut Ctx) {
         match (self.prepared.take(), &self.context) {
-            (Some(prepared), _) => self.run(*prepared, None, StartKind::New, ctx),
+            (Some(prepared), _) => self.run(*prepared, None, StartKind::New),
             (None, Some(_)) => {}
             (None, None) => self.feed(Event::Lost("its actor panicked".into()), ctx),
         }
     }
 
-    pub(super) fn follow(&mut self, stop: Option<StopCause>, follows_crash: bool, ctx: &mut Ctx) {
+    pub(super) fn follow(&mut self, stop: Option<StopCause>, follows_crash: bool) {
         let start_kind =
             if follows_crash { StartKind::AfterCrash } else { StartKind::AfterShutdown };
         if let Some(prepared) = self.prepared.take() {
-            self.run(*prepared, stop, start_kind, ctx);
+            self.run(*prepared, stop, start_kind);
         }
     }
 
-    fn run(&mut self, work: Prepared, stop: Option<StopCause>, start_kind: StartKind, ctx: &Ctx) {
+    fn run(&mut self, work: Prepared, stop: Option<StopCause>, start_kind: StartKind) {
         tracing::debug!("started");
-        let (actor, marker) = (ctx.address().recipient(), self.lifecycle.marker());
+        let (actor, marker) = (self.address.clone(), self.lifecycle.marker());
         let Prepared { work: Work { spec, run, executor }, caller, answer_by, .. } = work;
         let link = self.link.clone();
         let cx =
@@ -54,10 +53,7 @@ impl JobActor {
         let is_held_here = cx.is_held() && !spec.governance.confirms_start;
         let work = async move {
             if is_held_here {
-                tokio::select! {
-                    () = cx.released() => {}
-                    _ = cx.stop_requested() => {}
-                }
+                future::select(Box::pin(cx.released()), Box::pin(cx.stop_requested())).await;
             }
             let has_not_begun = start_kind == StartKind::New || is_held_here;
             if let Some(cause) = cx.stop_cause().filter(|_| has_not_begun) {
@@ -94,7 +90,7 @@ impl JobActor {
             let why = format!("no recoverer is registered for its kind, {:?}", durable.kind());
             return self.feed(Event::Found(Found::NoRecoverer(why)), ctx);
         };
-        let (mut job, actor) = (self.lifecycle.job().clone(), ctx.address());
+        let (mut job, actor) = (self.lifecycle.job().clone(), self.address.clone());
         job.error = None;
         let directory = self.link.store.directory().job(job.id);
         // The recoverer runs on the tools' threads, where a slow one cannot delay another job's
@@ -118,7 +114,7 @@ impl JobActor {
 
     pub(super) fn found(&mut self, found: Found, work: Option<Box<Work>>, ctx: &mut Ctx) {
         self.prepared = work.map(|work| {
-            let caller = Default::default();
+            let caller = self.link.no_caller.clone();
             Box::new(Prepared { work: *work, caller, permission: None, answer_by: None })
         });
         self.feed(Event::Found(found), ctx);
@@ -135,15 +131,8 @@ impl JobActor {
         self.update(Update::Activity(progress), ctx);
     }
 
-    pub(super) fn notify(
-        &self,
-        number: u32,
-        kind: NoticeKind,
-        detail: &str,
-        reply: Reply<()>,
-        ctx: &Ctx,
-    ) {
-        let (job, actor) = (self.status.borrow().snapshot(), ctx.address());
+    pub(super) fn notify(&self, number: u32, kind: NoticeKind, detail: &str, reply: Reply<()>) {
+        let (job, actor) = (self.status.borrow().snapshot(), self.address.clone());
         let notice = Notice::interim(&job, number, kind, detail);
         let (posted, answer) = oneshot::channel();
         self.session.tell(Mail::Post(Box::new((job, Some(number), notice)), posted));

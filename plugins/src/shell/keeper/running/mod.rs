@@ -147,13 +147,10 @@ impl RunningJob {
 
         let job =
             job::start(spawn::program(launch.job, process, &streams, umask), directory, &signals)?;
-        let started = processes::inspect(job.tree.main())
-            .filter(|_| processes::sees_own_processes())
-            .map(|process| process.started);
         let main = MainProcess {
             keeper: std::process::id(),
             pid: job.tree.main(),
-            started,
+            started: job.tree.main_started(),
             boot: processes::boot_id(),
             namespace: processes::pid_namespace(),
             directory: files.identity(),

@@ -6,7 +6,7 @@ use reqwest::{
     header::{HeaderMap, LOCATION, RETRY_AFTER},
 };
 
-use crate::mcp::fault::{Fault, Kind};
+use crate::fault::{Fault, Kind};
 
 pub(super) const CUT_OFF: &str = "the connection ended before its answer. Look at its log before \
     you try again, since it may have acted on the request";
@@ -20,7 +20,7 @@ const MAYBE_OLD_SSE: &str = "Check `url`, which often ends in /mcp. The old SSE 
 
 /// Removes from `text` each part of the URL and the headers that could be a secret, since a server
 /// can quote those in its errors.
-pub(in crate::mcp) fn redact(text: &str, url: &str, headers: &[(String, String)]) -> String {
+pub(crate) fn redact(text: &str, url: &str, headers: &[(String, String)]) -> String {
     const SHORTEST: usize = 4;
     const SHORTEST_IN_PATH: usize = 12;
     // The last word of a value leaves out a scheme such as `Bearer`.

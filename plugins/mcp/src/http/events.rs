@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use reqwest::Response;
 
-use crate::mcp::{
+use crate::{
     fault::{Fault, Kind},
     message::{self, LONGEST},
 };

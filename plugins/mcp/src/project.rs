@@ -17,7 +17,7 @@ const PLACEHOLDER: &[u8] = b"${projectDir}";
 pub(super) fn of(caller: &Caller) -> Option<PathBuf> {
     let cwd = caller.cwd.as_ref().filter(|cwd| cwd.is_absolute())?;
     let cwd = files::canonical(cwd).unwrap_or_else(|_| cwd.clone());
-    [crate::project::root_of(&cwd), &cwd]
+    [outlast_plugins::project::root_of(&cwd), &cwd]
         .into_iter()
         .find(|it| it.parent().is_some())
         .map(Into::into)

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use super::{Http, errors, events::Events};
-use crate::mcp::{
+use crate::{
     fault::{Fault, Kind},
     message::{self, Incoming},
 };

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use super::{EVENTS, Error, Http, SESSION, errors, event, events::Events, has_type, reply::Reply};
-use crate::mcp::{
+use crate::{
     fault::{Fault, Kind},
     message::{self, Incoming, LONGEST},
 };
