@@ -1,4 +1,4 @@
-//! sled with no Outlast code, for the floors. Each commit gives the seconds that it took.
+//! sled with no Outlast code, for the floor of a notice. Each commit gives the seconds that it took.
 
 use std::{fs::File, path::Path};
 

@@ -4,6 +4,7 @@
 //! really happened. Work that needs a process of its own runs in a [`probe`].
 
 mod apalis;
+mod bare_daemon;
 mod bare_store;
 mod host;
 mod probe;
@@ -65,6 +66,7 @@ fn report(rows: &[Row]) -> Result<()> {
             }
         }
     }
+    scratch::remove_homes()?;
     println!("\n{machine} The run took {} s.", started.elapsed().as_secs());
     ensure!(failed.is_empty(), "some rows could not be measured\n{}", failed.join("\n"));
     Ok(())

@@ -8,9 +8,11 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use tempfile::TempDir;
+use tempfile::{Builder, TempDir};
 
 use crate::process;
+
+const HOMES: &str = "homes";
 
 fn root() -> Result<PathBuf> {
     let root = env::var_os("OUTLAST_BENCH_DIR")
@@ -37,6 +39,22 @@ pub(crate) fn directory() -> Result<TempDir> {
     let directory = TempDir::with_prefix_in("", root()?)?;
     flush(directory.path())?;
     Ok(directory)
+}
+
+/// An empty directory for many small files, which stays until [`remove_homes`].
+///
+/// For some seconds after files were removed, ext4 without a journal searches past their inodes
+/// for each new file. That would make one side pay for the cleaning up after another.
+pub(crate) fn home() -> Result<TempDir> {
+    fs::create_dir_all(root()?.join(HOMES))?;
+    let home = Builder::new().prefix("").disable_cleanup(true).tempdir_in(root()?.join(HOMES))?;
+    flush(home.path())?;
+    Ok(home)
+}
+
+pub(crate) fn remove_homes() -> Result<()> {
+    let homes = root()?.join(HOMES);
+    Ok(if homes.exists() { fs::remove_dir_all(homes) } else { Ok(()) }?)
 }
 
 pub(crate) fn copy_of(original: &Path) -> Result<TempDir> {

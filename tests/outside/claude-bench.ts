@@ -2,6 +2,7 @@
 // its result. Run it with `tests/outside/run claude-bench.ts`.
 
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import { test } from "node:test";
 import { compare } from "./bench.ts";
 import { Claude } from "./claude-host.ts";
@@ -45,4 +46,16 @@ test("a foreground `true`", { timeout: 90_000 }, async (t) => {
   for (const claude of [alone, withOutlast])
     assert.equal(claude.times("completed with no output"), calls, claude.shown().slice(-1000));
   t.diagnostic(`Claude Code: ${comparison}`);
+});
+
+// What Claude Code itself takes to run any prefix and Outlast's hook, though no job is made.
+test("the floor of a foreground `true`", { timeout: 90_000 }, async (t) => {
+  const [alone, hooked] = await Promise.all([Claude.create(t), Claude.create(t)]);
+  await alone.world.outlast("setup", "claude", "--remove").exits(0);
+  fs.writeFileSync(hooked.world.path("home/.claude/outlast-prefix"), '#!/bin/sh\nexec "${SHELL:-bash}" -c "$1"\n');
+  const comparison = await compare({ warmUp: WARM_UP, rounds: ROUNDS }, open(alone), open(hooked));
+
+  assert.deepEqual(await hooked.jobs(), []);
+  assert.equal(hooked.times("completed with no output"), (WARM_UP + ROUNDS) * CALLS_IN_A_TURN);
+  t.diagnostic(`Claude Code, with a prefix that makes no job: ${comparison}`);
 });

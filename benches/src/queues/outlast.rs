@@ -31,7 +31,7 @@ impl Outlast {
 
     /// Starts a daemon with no history that preloads this library. Its clients do not.
     pub(crate) fn preloading(library: &Path) -> Result<Self> {
-        Self::serve_with(scratch::directory()?, &[("LD_PRELOAD", library)])
+        Self::serve_with(scratch::home()?, &[("LD_PRELOAD", library)])
     }
 
     fn serve_with(home: TempDir, variables: &[(&str, &Path)]) -> Result<Self> {
@@ -50,7 +50,11 @@ impl Outlast {
     }
 
     pub(crate) fn run(&self, arguments: &[&str]) -> Result<String> {
-        process::output(command(&self.program, self.directory()).args(arguments))
+        process::output(self.command().args(arguments))
+    }
+
+    pub(crate) fn command(&self) -> Command {
+        command(&self.program, self.directory())
     }
 
     pub(crate) fn run_in_foreground(&self) -> Result<()> {
@@ -80,7 +84,7 @@ fn command(program: &Path, home: &Path) -> Command {
 
 impl Queue for Outlast {
     fn fresh() -> Result<Self> {
-        Self::serve(scratch::directory()?)
+        Self::serve(scratch::home()?)
     }
 
     fn start(&self) -> Result<String> {
@@ -92,7 +96,7 @@ impl Queue for Outlast {
     }
 
     fn wait_all(&self, ids: &[String]) -> Result<()> {
-        process::output(command(&self.program, self.directory()).arg("wait").args(ids)).map(drop)
+        process::output(self.command().arg("wait").args(ids)).map(drop)
     }
 
     fn succeeded(&self) -> Result<usize> {

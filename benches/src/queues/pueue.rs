@@ -32,7 +32,7 @@ impl Pueue {
 
 impl Queue for Pueue {
     fn fresh() -> Result<Self> {
-        let (program, home) = (process::find("pueue")?, scratch::directory()?);
+        let (program, home) = (process::find("pueue")?, scratch::home()?);
         let daemon = Server::start(
             &mut process::private(&process::find("pueued")?, home.path()),
             process::private(&program, home.path()).args(["parallel", "0"]),

@@ -27,7 +27,7 @@ impl Spooler {
 
 impl Queue for Spooler {
     fn fresh() -> Result<Self> {
-        let spooler = Self { program: process::find("tsp")?, home: scratch::directory()? };
+        let spooler = Self { program: process::find("tsp")?, home: scratch::home()? };
         // The first command starts the server.
         spooler.run(&["-S", "1000"])?;
         Ok(spooler)

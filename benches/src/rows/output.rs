@@ -55,7 +55,7 @@ pub(super) fn measure() -> Result<Vec<Line>> {
 }
 
 fn logged(source: &Path, script: &str, cap: &str, peak: &Cell<f64>) -> Result<f64> {
-    let outlast = Outlast::fresh()?;
+    let outlast = Outlast::serve(scratch::directory()?)?;
     let source = source.to_str().context("the state directory's path is not UTF-8")?;
     let start = ["start", "--cwd", source, "--max-log", cap, "--", "sh", "-c", script];
     let seconds = time(|| outlast.wait(&outlast.run(&start)?))?;
