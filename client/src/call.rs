@@ -34,6 +34,8 @@ struct Attempts {
     began: Instant,
     /// Whether the retry key was made up here, and has not been sent yet.
     is_key_new: AtomicBool,
+    /// Whether it runs commands, and the daemon is too old to be lent a nursery.
+    needs_same_ground: bool,
 }
 
 impl<M: Mode> Launch<M> {
@@ -67,12 +69,15 @@ impl<M: Mode> Client<M> {
                 body.retry_key = Some(random_key()?);
             }
             body.nursery = self.lends_to_call(&body);
-            let mut call = Attempts { body, began: Instant::now(), is_key_new: needs_key.into() };
+            let mut call = Attempts {
+                body,
+                began: Instant::now(),
+                is_key_new: needs_key.into(),
+                needs_same_ground: false,
+            };
             let mut launch = self.launch(&call).await;
             if launch.as_ref().is_err_and(first_release::refuses_a_field) {
-                if call.body.nursery {
-                    self.check_same_ground().await?;
-                }
+                call.needs_same_ground = call.body.nursery;
                 call.body = first_release::call(call.body);
                 launch = self.launch(&call).await;
             }
@@ -121,6 +126,9 @@ impl<M: Mode> Client<M> {
         let (Attempts { body, began, .. }, first_try) =
             (call, call.is_key_new.swap(false, Relaxed));
         let connection = self.connect().await?;
+        if call.needs_same_ground {
+            first_release::check_same_ground(&connection)?;
+        }
         // The daemon counts `detach_within` from when the request arrives, so subtract the time
         // spent on starting the daemon and on earlier attempts. The remainder must not be zero,
         // which means no limit.
@@ -133,9 +141,10 @@ impl<M: Mode> Client<M> {
         if !body.nursery {
             return request.send(connection, &self.waiter).await;
         }
-        // The `jobs` tool gets a nursery only for a restart, which stops the old job.
-        let risks_nothing = first_try && body.tool != "jobs";
-        let start = if risks_nothing { Start::AfterRequest } else { Start::BeforeRequest };
+        let is_local_command =
+            body.tool == "shell" && body.input.iter().all(|it| it["on"].is_null());
+        let start =
+            if first_try && is_local_command { Start::AfterRequest } else { Start::BeforeRequest };
         self.send_lending(connection, request, start).await
     }
 

@@ -10,7 +10,7 @@ use outlast_protocol::{
     session::Wanted,
     wire::{CallRequest, ListRequest, NoticesRequest, Outlook, OutlookState},
 };
-use outlast_system::processes;
+use outlast_system::{processes, transport::Stream};
 
 use crate::{Claim, Client, Error, Held, Mode, Result, http::Request};
 
@@ -34,23 +34,23 @@ pub(crate) fn call(mut call: CallRequest) -> CallRequest {
     call
 }
 
-impl<M: Mode> Client<M> {
-    /// Such a daemon cannot use a nursery. So it may run a command only if its sandbox, priority
-    /// and limits are this process's.
-    pub(crate) async fn check_same_ground(&self) -> Result<()> {
-        let difference = match processes::compare_with(processes::peer_of(&self.connect().await?)) {
-            Err(difference) => difference,
-            Ok(limits) if limits.nice.is_some() => "another priority".into(),
-            Ok(limits) if limits.cpus.is_some() => "other processors".into(),
-            Ok(limits) if !limits.resources.is_empty() => "other limits".into(),
-            Ok(_) => return Ok(()),
-        };
-        Err(Error::Invalid(format!(
-            "the running daemon is older than this program, and would run the command with \
-             {difference} than yours; run `outlast stop`, and shell jobs go on"
-        )))
-    }
+/// Such a daemon cannot use a nursery. So it may run a command only if its sandbox, priority
+/// and limits are this process's.
+pub(crate) fn check_same_ground(daemon: &Stream) -> Result<()> {
+    let difference = match processes::compare_with(processes::peer_of(daemon)) {
+        Err(difference) => difference,
+        Ok(limits) if limits.nice.is_some() => "another priority".into(),
+        Ok(limits) if limits.cpus.is_some() => "other processors".into(),
+        Ok(limits) if !limits.resources.is_empty() => "other limits".into(),
+        Ok(_) => return Ok(()),
+    };
+    Err(Error::Invalid(format!(
+        "the running daemon is older than this program, and would run the command with \
+         {difference} than yours; run `outlast stop`, and shell jobs go on"
+    )))
+}
 
+impl<M: Mode> Client<M> {
     pub(crate) async fn poll_outlook(&self, wanted: Wanted, wait: Duration) -> Result<Outlook> {
         let began = Instant::now();
         loop {

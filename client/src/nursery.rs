@@ -25,18 +25,19 @@ type Sockets = [Stream; 2];
 /// When a request's nursery is started.
 #[derive(PartialEq)]
 pub(crate) enum Start {
-    /// For a request that uses up a key or stops a job, which must not happen in vain.
+    /// If the nursery cannot be started, nothing is sent.
     BeforeRequest,
-    /// While the daemon admits and stores the job, which is quicker. If the nursery then does not
-    /// start, the job ends as one that never ran.
+    /// While the daemon admits and stores the job, which is quicker. If the nursery then cannot be
+    /// started, the job ends as one that never ran. So this is only for a call that can do nothing
+    /// without its nursery, and that uses up nobody's key.
     AfterRequest,
 }
 
-/// A nursery, with the process that exits once it has started, if that may not have happened yet.
+/// A nursery, with the go-between that starts it if that is still at work.
 struct Starting(Option<Child>);
 
 impl Starting {
-    /// Waits until the nursery has started.
+    /// Waits for the go-between, and fails if that could not start the nursery.
     fn confirm(mut self) -> Result<()> {
         // If SIGCHLD is ignored, there is no exit status. A nursery that failed is then reported by
         // the daemon.

@@ -2,6 +2,8 @@
 
 use std::{fs, os::unix::process::CommandExt as _, process::Stdio};
 
+use outlast_client::{Client, Home, Program};
+use outlast_protocol::wire::CallRequest;
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -215,5 +217,31 @@ fn a_call_whose_nursery_did_not_arrive_is_refused_and_not_run_on_the_daemons_gro
     let call = json!({"tool": "shell", "input": {"command": command}, "nursery": true});
     let (status, reply) = world.http("POST /v1/sessions/test/calls", &call.to_string());
     assert_eq!((status, &reply["error"]["code"]), (429, &json!("limit")));
+    assert!(!world.path("ran").exists());
+}
+
+#[test]
+fn nothing_runs_for_a_caller_who_is_told_that_its_nursery_did_not_start() {
+    let world = World::new();
+    world.daemon();
+    let home = Home::prepare(&world.state).unwrap();
+    let client = Client::new(home, World::SESSION.parse().unwrap())
+        .lending(Program::At(world.path("missing")));
+    let call = |tool: &str, input, key: Option<&str>| {
+        let (tool, input, key) = (tool.into(), Some(input), key.map(Into::into));
+        let caller = Some(outlast::Caller::default().cwd(world.path("")));
+        let error =
+            client.call(CallRequest { tool, input, key, caller, ..Default::default() }).err();
+        assert!(error.unwrap().to_string().contains("start the command's keeper"));
+    };
+    call("execute", json!({"code": "return 1"}), None);
+    call("shell", json!({"command": "touch ran", "on": "cluster"}), None);
+    call("shell", json!({"command": "touch ran"}), Some("kept for a later try"));
+    assert_eq!(world.json(&["list", "--all"]), json!([]));
+
+    call("shell", json!({"command": "touch ran"}), None);
+    world.run(&["stop"]).exits(0);
+    let jobs = world.json(&["list", "--all"]);
+    assert!(jobs.as_array().unwrap().iter().all(|job| job["never_ran"] == true), "{jobs}");
     assert!(!world.path("ran").exists());
 }

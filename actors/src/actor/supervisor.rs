@@ -20,8 +20,8 @@ use weak_table::WeakValueHashMap;
 
 use super::{
     job::{JobActor, NewLifecycle, Prepared},
-    mail::{Command, Drain, Event, JobRef, Reply, Retire, Select},
-    session::{Mail, SessionRef, ToSession},
+    mail::{Drain, Event, JobRef, Reply, Retire, Select},
+    session::{Mail, ToSession},
     sessions::Sessions,
     table::JobTable,
 };
@@ -75,12 +75,13 @@ impl JobSupervisor {
         &mut self,
         new: NewLifecycle,
         prepared: Option<Box<Prepared>>,
-    ) -> (JobRef, SessionRef) {
+        caller: Weak<CallerClaims>,
+    ) -> JobRef {
         let session = self.sessions.get(&self.link, &new.0.job().session);
-        let job = JobActor::start(self.link.clone(), session.clone(), new, prepared);
+        let job = JobActor::start(self.link.clone(), session.clone(), new, prepared, caller);
         session.tell(Mail::Opened(job.clone()));
         self.table.insert(job.clone());
-        (job, session)
+        job
     }
 
     fn check_limits(&self, Admit { plan, prepared, replaces, .. }: &Admit) -> Result<(), Error> {
@@ -146,14 +147,18 @@ impl Handler<Admit> for JobSupervisor {
         let has_caller = plan.marker.detached.is_none() || plan.marker.by_task;
         self.enter_waiting_room(&mut plan.marker, &after);
 
-        let (job, session) = self.adopt(Lifecycle::launch(plan, now), Some(prepared));
-        // The job's actor has not run yet, so this claim is in place before any ending.
+        // The claim is taken before the job exists, so it is in place before any ending.
         let caller = has_caller.then(|| {
-            let claim = session.claim(NoticeId::ending(job.id), self.link.token(), Holder::Caller);
-            let caller = CallerClaims::new(claim);
-            job.tell(Command::Caller(Arc::downgrade(&caller)));
-            caller
+            let job = &plan.marker.job;
+            let session = self.sessions.get(&self.link, &job.session);
+            CallerClaims::new(session.claim(
+                NoticeId::ending(job.id),
+                self.link.token(),
+                Holder::Caller,
+            ))
         });
+        let claims = caller.as_ref().map(Arc::downgrade).unwrap_or_default();
+        let job = self.adopt(Lifecycle::launch(plan, now), Some(prepared), claims);
         Ok(JobHandle::new(self.link.clone(), job.status, caller))
     }
 }
@@ -203,7 +208,7 @@ impl Handler<Restore> for JobSupervisor {
                 }
                 _ => Lifecycle::recover(marker, damage, now),
             };
-            let (job, _) = self.adopt(lifecycle, None);
+            let job = self.adopt(lifecycle, None, Weak::new());
             if surviving_parents.contains(&id) {
                 // Its nested calls go on, so its ending must stop them.
                 drop(job.request(|reply| Event::Adopt { needs_marker: false, reply }));

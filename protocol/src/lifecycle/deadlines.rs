@@ -20,11 +20,14 @@ pub(super) enum Due {
 
 const TIMERS: [Due; 3] = [Due::GiveUp, Due::Search, Due::Answer];
 const CLOCKS: [Due; 3] = [Due::Timeout, Due::Idle, Due::Background];
+/// It also stands for a time that is over five centuries away.
+const NEVER: u64 = u64::MAX;
 
 #[derive(Debug, Clone)]
 pub(super) struct Deadlines {
-    /// When each is due, in the order of [`Due`].
-    at: [Option<Duration>; 6],
+    /// When each is due, in the order of [`Due`]. It is in nanoseconds, or [`NEVER`], which takes half
+    /// the room of an `Option<Duration>` in every job.
+    at: [u64; 6],
     idle_period: Option<Duration>,
     /// Whether the runtime enforces the timeout. If the work enforces it instead, the time is still
     /// counted here, because the marker stores what is left.
@@ -40,7 +43,8 @@ impl Deadlines {
         let after = |clock: Option<Duration>| clock.map(|period| now.saturating_add(period));
         let Clocks { timeout, idle_timeout, background_after } = clocks;
         Self {
-            at: [None, None, None, after(timeout), after(idle_timeout), after(background_after)],
+            at: [None, None, None, after(timeout), after(idle_timeout), after(background_after)]
+                .map(nanoseconds),
             idle_period: idle_timeout,
             runs_timeout: true,
             runs_idle: true,
@@ -60,12 +64,16 @@ impl Deadlines {
     }
 
     pub(super) fn set(&mut self, due: Due, at: Option<Duration>) {
-        self.at[due as usize] = at;
+        self.at[due as usize] = nanoseconds(at);
+    }
+
+    fn get(&self, due: Due) -> Option<Duration> {
+        Some(self.at[due as usize]).filter(|&at| at != NEVER).map(Duration::from_nanos)
     }
 
     /// Sets a deadline, unless it is already set to an earlier time.
     pub(super) fn bring_forward(&mut self, due: Due, at: Option<Duration>) {
-        self.set(due, self.at[due as usize].into_iter().chain(at).min());
+        self.set(due, self.get(due).into_iter().chain(at).min());
     }
 
     pub(super) fn is_paused(&self) -> bool {
@@ -93,7 +101,7 @@ impl Deadlines {
         if self.pauses == 1 {
             let waited = now.saturating_sub(self.paused_at);
             for clock in CLOCKS {
-                self.set(clock, self.at[clock as usize].map(|at| at.saturating_add(waited)));
+                self.set(clock, self.get(clock).map(|at| at.saturating_add(waited)));
             }
         }
         self.pauses = self.pauses.saturating_sub(1);
@@ -112,7 +120,7 @@ impl Deadlines {
     }
 
     pub(super) fn time_left(&self, now: Duration) -> Option<Duration> {
-        self.at[Due::Timeout as usize].map(|at| at.saturating_sub(self.clock_time(now)))
+        self.get(Due::Timeout).map(|at| at.saturating_sub(self.clock_time(now)))
     }
 
     /// The next deadline, and when it is due. Those that move the job to the background count only
@@ -128,7 +136,7 @@ impl Deadlines {
             Due::Background => is_attended,
         };
         let ringing = TIMERS.into_iter().chain(CLOCKS).filter(rings);
-        ringing.filter_map(|due| Some((self.at[due as usize]?, due))).min()
+        ringing.filter_map(|due| Some((self.get(due)?, due))).min()
     }
 
     pub(super) fn take_due(&mut self, now: Duration, is_attended: bool) -> Option<Due> {
@@ -136,4 +144,8 @@ impl Deadlines {
         self.set(due, None);
         Some(due)
     }
+}
+
+fn nanoseconds(at: Option<Duration>) -> u64 {
+    at.and_then(|at| at.as_nanos().try_into().ok()).unwrap_or(NEVER)
 }

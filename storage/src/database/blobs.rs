@@ -33,7 +33,7 @@ impl Blobs {
     }
 
     fn scan(&self) -> io::Result<()> {
-        // A real time is too coarse to show every later change. If this fails, each commit scans.
+        // A real time is too coarse to show every later change. If this fails, each merge scans.
         let _ = File::open(&self.directory).and_then(|it| it.set_modified(UNIX_EPOCH));
         let mut newest = self.synced.get();
         for entry in fs::read_dir(&self.directory)? {

@@ -91,14 +91,13 @@ fn copy(old: &Database, draft: &Path) -> io::Result<()> {
         bytes += key.len() + value.len();
         changes.insert(key.to_vec(), Some(value));
         if bytes >= STEP {
-            new.store(&std::mem::take(&mut changes))?;
+            new.store_in_sled(&std::mem::take(&mut changes))?;
             bytes = 0;
         }
     }
     // A new database counts from zero again, and a new notice must not sort before the old ones.
     changes.insert(keys::FIRST_NUMBER.into(), Some((&old.next_number()?.to_be_bytes()).into()));
-    new.store(&changes)?;
-    new.merge()
+    new.store_in_sled(&changes)
 }
 
 fn sync_parent(store: &Path) -> io::Result<()> {

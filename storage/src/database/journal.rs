@@ -92,12 +92,19 @@ impl Journal {
             return Ok(false);
         }
         CrashPoint::BatchApplied.reach();
-        self.file.seek(SeekFrom::Start(self.end as u64))?;
-        self.file.write_all(&entry)?;
-        CrashPoint::BatchFlushed.reach();
-        self.file.sync_data()?;
+        let written = self.write_at_end(&entry).and_then(|()| {
+            CrashPoint::BatchFlushed.reach();
+            self.file.sync_data()
+        });
+        // An entry that failed may be whole all the same, and must not be found by a reopening.
+        written.inspect_err(|_| drop(self.write_at_end(&[0; 8])))?;
         (self.end, self.checksum) = (self.end + entry.len(), checksum);
         Ok(true)
+    }
+
+    fn write_at_end(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.file.seek(SeekFrom::Start(self.end as u64))?;
+        self.file.write_all(bytes)
     }
 
     /// Starts a new round, now that sled holds all of these commits.

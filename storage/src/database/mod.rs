@@ -119,12 +119,7 @@ impl Database {
         Ok(self.first_number + self.tree.generate_id()?)
     }
 
-    /// Makes one commit, and syncs it.
-    pub(crate) fn store(&mut self, changes: &Changes) -> io::Result<()> {
-        if self.store_in_journal(changes)? { Ok(()) } else { self.store_in_sled(changes) }
-    }
-
-    /// Gives `false` if the journal has no room for the commit. Reads never see one that failed.
+    /// Makes and syncs a commit, unless the journal has no room for it. Reads never see one that failed.
     pub(crate) fn store_in_journal(&mut self, changes: &Changes) -> io::Result<bool> {
         let has_room = self.journal.append(changes)?;
         if has_room {
@@ -134,7 +129,7 @@ impl Database {
         Ok(has_room)
     }
 
-    /// This merges the journal too. Reads may see a commit that failed.
+    /// Makes and syncs a commit of any size, and merges the journal. Reads may see one that failed.
     pub(crate) fn store_in_sled(&mut self, changes: &Changes) -> io::Result<()> {
         self.merge_with(changes, self.commits + 1).map(|()| self.count_commit())
     }

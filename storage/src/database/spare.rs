@@ -118,7 +118,7 @@ fn finish_putting_back(store: &Path) -> io::Result<()> {
     fs::remove_dir_all(returning)
 }
 
-/// The files that sled keeps in `directory`, as paths relative to it.
+/// The files of sled and the journal in `directory`, as paths relative to it.
 fn sled_files(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for part in ["", BLOBS].map(Path::new).into_iter().filter(|it| directory.join(it).exists()) {

@@ -12,6 +12,12 @@ fn open(store: &Path) -> io::Result<Database> {
     spare::keeping_spare(store, || caught(|| Database::open(store))?)
 }
 
+impl Database {
+    fn store(&mut self, changes: &Changes) -> io::Result<()> {
+        if self.store_in_journal(changes)? { Ok(()) } else { self.store_in_sled(changes) }
+    }
+}
+
 fn entry(number: u32) -> (Vec<u8>, sled::IVec) {
     (format!("{number:08}").into(), number.to_be_bytes().repeat(750).into())
 }

@@ -257,7 +257,8 @@ impl Table {
         probe_for_room(&self.path)?;
         self.database = None;
         let database = Database::open_with_room(&self.path, &mut self.reserve)?;
-        self.database.insert(database).store(&self.overlay)?;
+        // Not to the journal. After a failed sync, its last entry may be readable and yet not on disk.
+        self.database.insert(database).store_in_sled(&self.overlay)?;
         self.overlay.clear();
         self.bytes_since_snapshot = 0;
         tracing::info!("the store was reopened, and takes writes");

@@ -81,7 +81,7 @@ fn find_binary(job: &Program) -> Option<PathBuf> {
     let mut candidates =
         env::split_paths(search_path).map(|it| Path::new(&job.cwd).join(it).join(name));
     let found = candidates.find(|file| rustix::fs::access(file, Access::EXEC_OK).is_ok())?;
-    let mut magic = [0; 4];
+    let (found, mut magic) = (Some(found).filter(|it| it.is_file())?, [0; 4]);
     File::open(&found).and_then(|mut file| file.read_exact(&mut magic)).ok()?;
     (magic == *b"\x7fELF").then_some(found)
 }

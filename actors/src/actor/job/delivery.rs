@@ -5,6 +5,7 @@ use std::{mem, sync::Arc};
 
 use outlast_protocol::{StopCause, lifecycle::Delivery, text::Cleaned, wire::event};
 use outlast_storage::{CrashPoint, LogReader};
+use tokio::sync::oneshot;
 
 use super::{Command, Ctx, Event, JobActor, JobRef, Mail};
 use crate::{actor::mail::Drain, messages::Completed};
@@ -20,14 +21,21 @@ impl JobActor {
         });
     }
 
-    pub(super) fn deliver(&mut self, delivery: Arc<Delivery>) {
+    pub(super) fn deliver(&mut self, delivery: Arc<Delivery>, ctx: &mut Ctx) {
         self.asking.clear();
+        let light = delivery.is_light().then(|| complete(&delivery));
+        // An ending that is not stored has nothing to wait for. The session still gets it before
+        // any mail from those who see it.
+        if let Some(completed) = light.clone().filter(|it| !it.0.is_stored()) {
+            self.session.tell(Mail::Completed(completed.clone(), oneshot::channel().0));
+            return self.delivered(completed, ctx);
+        }
         let (link, session, actor) =
             (self.link.clone(), self.session.clone(), self.address.clone());
         self.spawn(async move {
-            let completed = match delivery.is_light() {
-                true => Ok(complete(&delivery)),
-                false => link.executors.blocking(move || complete(&delivery)).await,
+            let completed = match light {
+                Some(completed) => Ok(completed),
+                None => link.executors.blocking(move || complete(&delivery)).await,
             };
             let Ok(completed) = completed else { return };
             // If the Session actor panics, it drops the reply. Sending the ending again is

@@ -79,6 +79,7 @@ impl JobActor {
         session: SessionRef,
         (lifecycle, effects): NewLifecycle,
         prepared: Option<Box<Prepared>>,
+        caller: Weak<CallerClaims>,
     ) -> JobRef {
         let job = lifecycle.job();
         let (id, span) =
@@ -102,7 +103,7 @@ impl JobActor {
             task: None,
             asking: Vec::new(),
             handed_over: Vec::new(),
-            caller: Weak::new(),
+            caller,
         };
         actor.guarded(&mut ctx, |actor, ctx| actor.perform(effects, ctx));
         actix_rt::spawn(ctx.into_future(actor));
@@ -166,7 +167,7 @@ impl JobActor {
                 Effect::Signal(cause) => self.context.iter().for_each(|cx| cx.0.signal(cause)),
                 Effect::DropWork => self.drop_work(),
                 Effect::StopDescendants => self.stop_descendants(),
-                Effect::Deliver(delivery) => self.deliver(delivery),
+                Effect::Deliver(delivery) => self.deliver(delivery, ctx),
                 Effect::Refuse(refusal) => {
                     self.session.tell(Mail::Refused(self.id()));
                     self.retire(Err(Error::refusal(refusal)), ctx);

@@ -10,6 +10,9 @@ use crate::shell::{
 
 /// The least time between two reports that the log has grown.
 const NEWS_PERIOD: Duration = Duration::from_millis(50);
+/// Most commands exit just after their last output. They need no such report, which would only
+/// stand in the way of their ending.
+const NEWS_DELAY: Duration = Duration::from_millis(3);
 
 impl RunningJob {
     pub(super) fn welcome(&mut self, mut peer: Peer) {
@@ -18,7 +21,7 @@ impl RunningJob {
             if let Some(exit) = &self.exit {
                 peer.send(&News::Ended(exit.clone()));
             }
-            self.has_untold_output = true;
+            self.untold_since = (self.output.log().end() > 0).then_some(self.last_output);
             self.peers.push(peer);
         }
     }
@@ -51,8 +54,8 @@ impl RunningJob {
     }
 
     pub(super) fn news_due(&self) -> Option<Instant> {
-        (self.has_untold_output && !self.peers.is_empty() && self.exit.is_none())
-            .then(|| self.told_at.map_or(self.last_output, |last| last + NEWS_PERIOD))
+        let since = self.untold_since.filter(|_| !self.peers.is_empty() && self.exit.is_none())?;
+        self.told_at.map(|last| last + NEWS_PERIOD).max(Some(since + NEWS_DELAY))
     }
 
     pub(super) fn tell_peers(&mut self, now: Instant) {
@@ -63,7 +66,7 @@ impl RunningJob {
                 .or_else(|| self.output.last_line())
                 .map(|last_line| News::Output { last_line });
             self.told_at = output.is_some().then_some(now);
-            self.has_untold_output = false;
+            self.untold_since = None;
         }
         // A host that gets this news will read the screen, so save it first.
         let notices = self.watcher.notices.len();

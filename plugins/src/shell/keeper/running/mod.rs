@@ -98,7 +98,8 @@ struct RunningJob {
     stall: Option<Instant>,
     /// When the hosts were last told of output.
     told_at: Option<Instant>,
-    has_untold_output: bool,
+    /// When the first output came that they have not been told of.
+    untold_since: Option<Instant>,
     /// What decided the job's ending, and when. The first cause wins.
     decided: Option<(Cause, Instant)>,
     /// When the processes were sent TERM.
@@ -187,7 +188,7 @@ impl RunningJob {
             awaits_reader: false,
             stall: None,
             told_at: None,
-            has_untold_output: false,
+            untold_since: None,
             decided: None,
             stopping: None,
             next_look: None,
@@ -247,7 +248,7 @@ impl RunningJob {
             }
             self.last_output = now;
             self.stall = self.stdin.is_open().then(|| now + STALL);
-            self.has_untold_output = true;
+            self.untold_since.get_or_insert(now);
         }
         bytes.len()
     }
