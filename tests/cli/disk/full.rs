@@ -101,6 +101,8 @@ fn a_large_result_waits_for_room_and_holds_up_no_other_job() {
 fn pruning_makes_room_on_a_full_disk() {
     let (volume, world) = small_world();
     world.run(&["run", "--", "seq 600000"]).exits(0);
+    // A read commits the acknowledgement of that run, which would otherwise race the filling.
+    assert!(world.inbox().is_empty());
     volume.fill(0);
     launch_until_refused(&world);
     let pruned = world.json(&["prune", "--max-age", "0"]);
