@@ -17,7 +17,7 @@ use crate::{
 
 /// The most writes in one commit. It bounds how long the first of them waits. The pages that a
 /// larger group reads would also have left sled's cache again by the time that it writes them.
-const MAX_GROUP: usize = 256;
+const MAX_GROUP: usize = 128;
 
 /// How long a deferred write waits to share the commit of another write. A commit of its own would
 /// delay the next launch by a whole sync.

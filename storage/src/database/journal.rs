@@ -18,8 +18,9 @@ use std::{
 use crate::{CrashPoint, directory::private_file, records, table::Changes};
 
 pub(super) const NAME: &str = "journal";
-/// Enough for about a hundred shell jobs. A larger journal would make each merge a longer pause.
-const BYTES: usize = 256 << 10;
+/// Enough for dozens of shell jobs. With a larger journal each merge would be a longer pause, and
+/// the pages that it changes would have left sled's cache.
+const BYTES: usize = 128 << 10;
 
 pub(crate) struct Journal {
     pub(crate) file: File,

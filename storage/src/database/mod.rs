@@ -56,7 +56,7 @@ impl Database {
     }
 
     fn open(path: &Path) -> io::Result<Self> {
-        let config = sled::Config::new().path(path).flush_every_ms(None).cache_capacity(4 << 20);
+        let config = sled::Config::new().path(path).flush_every_ms(None).cache_capacity(8 << 20);
         let config = config.segment_size(segments::SEGMENT as usize);
         let mut opened = config.open();
         // sled lets go of its lock a little after it is dropped.
