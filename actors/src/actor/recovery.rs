@@ -20,6 +20,9 @@ use crate::{
 /// How long `open` waits for one recovered ending to be stored. Only a full disk takes that long.
 const ENDING_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The records of this many jobs with neighbouring ids fit in the store's cache.
+const STRETCH: usize = 2048;
+
 /// What [`Builder::open`](crate::Builder::open) found unfinished, the oldest first.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -50,9 +53,9 @@ pub(crate) async fn recover_all(link: &Link) -> Result<RecoveryReport, Error> {
             Err(damaged) => stand_in(link, damaged).await,
         });
     }
-    markers.sort_by_key(|(marker, _)| marker.order);
+    markers.sort_by_cached_key(|(marker, _)| marker.order);
     let awaited = awaited(link, &markers).await?;
-    let jobs = link.supervisor.send(Restore { markers, links, last_order, awaited }).await?;
+    let mut jobs = link.supervisor.send(Restore { markers, links, last_order, awaited }).await?;
     CrashPoint::JobsReadopted.reach();
 
     // The recoverers run concurrently. This wait is short even if one is slow, because its job is
@@ -71,8 +74,19 @@ pub(crate) async fn recover_all(link: &Link) -> Result<RecoveryReport, Error> {
         }
     }
     CrashPoint::RecoveryDone.reach();
+    jobs.sort_by_cached_key(|job| job.status.borrow().marker.order);
     let report = |job| RecoveredJob { action: action(job), job: job.snapshot() };
     Ok(RecoveryReport { jobs: jobs.iter().map(report).collect() })
+}
+
+/// The order in which jobs are recovered: a stretch of ids at a time, each with its oldest job first.
+///
+/// The store is sorted by id, and ids are random. Taking very many jobs by age alone would have each
+/// ending fetch pages from all over the store.
+pub(super) fn in_stretches<T>(mut markers: Vec<(Marker, T)>) -> Vec<(Marker, T)> {
+    markers.sort_by_cached_key(|(marker, _)| marker.job.id);
+    markers.chunks_mut(STRETCH).for_each(|it| it.sort_by_cached_key(|(marker, _)| marker.order));
+    markers
 }
 
 /// The final states of the finished jobs that held jobs still wait for. A state is `None` if that

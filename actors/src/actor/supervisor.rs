@@ -21,6 +21,7 @@ use weak_table::WeakValueHashMap;
 use super::{
     job::{JobActor, NewLifecycle, Prepared},
     mail::{Drain, Event, JobRef, Reply, Retire, Select},
+    recovery::in_stretches,
     session::{Mail, ToSession},
     sessions::Sessions,
     table::JobTable,
@@ -165,8 +166,8 @@ impl Handler<Admit> for JobSupervisor {
 
 /// What the store held at the start. No limit applies to these jobs: their work already exists.
 pub(super) struct Restore {
-    /// The markers. One that stands in for a damaged marker comes with the reason why that cannot
-    /// be read.
+    /// The markers, the oldest first. One that stands in for a damaged marker comes with the reason
+    /// why that cannot be read.
     pub(super) markers: Vec<(Marker, Option<String>)>,
     pub(super) links: Vec<(SessionId, SessionId)>,
     pub(super) last_order: u64,
@@ -215,7 +216,7 @@ impl Handler<Restore> for JobSupervisor {
             }
             job
         };
-        let jobs = restore.markers.into_iter().map(recover).collect();
+        let jobs = in_stretches(restore.markers).into_iter().map(recover).collect();
         self.pass_on_verdicts();
         MessageResult(jobs)
     }

@@ -15,7 +15,7 @@ pub(super) struct JobTable {
     jobs: HashMap<JobId, JobRef>,
     order: BTreeMap<Position, JobId>,
     /// The jobs that have each name. There are several only while one job replaces another, and the
-    /// name then means the last.
+    /// name then means the newest.
     names: HashMap<(SessionId, String), Vec<JobId>>,
     children: HashMap<JobId, HashSet<JobId>>,
     /// How many jobs each tool has.
@@ -72,7 +72,8 @@ impl JobTable {
     }
 
     pub(super) fn named(&self, session: &SessionId, name: &str) -> Option<JobId> {
-        self.names.get(&(session.clone(), name.to_owned()))?.last().copied()
+        let holders = self.names.get(&(session.clone(), name.to_owned()))?.iter().copied();
+        holders.max_by_key(|id| self.jobs.get(id).map(|job| job.status.borrow().marker.order))
     }
 
     pub(super) fn tell(&self, id: JobId, event: Event) {
