@@ -25,7 +25,7 @@ use outlast_client::Program;
 
 fn main() -> ExitCode {
     outlast::keeper::run_if_requested();
-    cli::main(small_program().map_or(Program::Current, Program::At), run)
+    cli::main(small_program().map_or(Program::Current, Program::At), run).code().into()
 }
 
 fn run(verb: Heavy, invocation: &Invocation) -> Result<Exit> {

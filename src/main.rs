@@ -24,15 +24,26 @@ use std::{
 use anyhow::{Result, bail};
 use cli::{Exit, heavy::Heavy};
 use outlast_client::Program;
+use outlast_plugins::shell::keeper;
+use outlast_system::processes;
 
-// A keeper then skips the start-up of Rust's runtime, which is a tenth of its own.
-outlast_plugins::keeper_before_main!();
+// Where it can, the program skips the start-up of Rust's runtime, which is a tenth of its own.
+outlast_system::before_main!(start_early);
+
+fn start_early() {
+    keeper::run_if_requested();
+    processes::run_before_main(run_verb);
+}
 
 fn main() -> ExitCode {
     // With musl, this is the first moment at which the arguments are known.
-    outlast_plugins::shell::keeper::run_if_requested();
-    outlast_system::processes::share_one_heap();
-    cli::main(Program::Current, |verb, _| hand_over(&verb))
+    keeper::run_if_requested();
+    run_verb().into()
+}
+
+fn run_verb() -> u8 {
+    processes::share_one_heap();
+    cli::main(Program::Current, |verb, _| hand_over(&verb)).code()
 }
 
 /// Turns this process into `outlast-full`, with the same arguments. It returns only if that fails.

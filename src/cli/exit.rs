@@ -1,7 +1,5 @@
 //! Exit codes.
 
-use std::process::ExitCode;
-
 use outlast_protocol::{Job, JobState};
 
 pub(super) const HELP: &str = "\
@@ -29,6 +27,10 @@ impl Exit {
     pub(super) const CANCELLED: Self = Self(130);
     /// What a shell reports for a program that SIGPIPE ended.
     pub(super) const BROKEN_PIPE: Self = Self(141);
+
+    pub(crate) fn code(self) -> u8 {
+        self.0
+    }
 
     pub(super) fn of(job: &Job) -> Self {
         match job.state {
@@ -62,10 +64,4 @@ impl Exit {
 /// The job's exit code as a shell would report it: 128+N if signal N ended it.
 pub(super) fn shell_code(job: &Job) -> Option<i32> {
     job.signal.map(|signal| 128 + signal).or(job.exit_code)
-}
-
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        exit.0.into()
-    }
 }

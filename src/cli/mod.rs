@@ -48,7 +48,6 @@ mod wake;
 
 use std::{
     path::PathBuf,
-    process::ExitCode,
     time::{Duration, Instant},
 };
 
@@ -244,22 +243,22 @@ impl Invocation {
 }
 
 /// Runs the verb on the command line. `outlast` is the program that starts daemons and keepers.
-pub(crate) fn main(outlast: Program, run_heavy: RunHeavy) -> ExitCode {
+pub(crate) fn main(outlast: Program, run_heavy: RunHeavy) -> Exit {
     outlast_system::daemon::greet_starter();
     let Cli { dir, session, json, verb } = match usage::parse(shim::arguments()) {
         Ok(cli) => cli,
-        Err(exit) => return exit.into(),
+        Err(exit) => return exit,
     };
     let directory = dir.map_or_else(Home::default_directory, Ok).map_err(Into::into);
     let outcome = directory.and_then(|directory| {
         verb.run(&Invocation { directory, out: Output { json }, session, outlast }, run_heavy)
     });
     match outcome {
-        Ok(exit) => exit.into(),
-        Err(error) if error.is::<output::Closed>() => Exit::BROKEN_PIPE.into(),
+        Ok(exit) => exit,
+        Err(error) if error.is::<output::Closed>() => Exit::BROKEN_PIPE,
         Err(error) => {
             Output { json }.error(&error);
-            Exit::after(&error).into()
+            Exit::after(&error)
         }
     }
 }

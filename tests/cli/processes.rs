@@ -302,3 +302,20 @@ fn a_bare_name_runs_what_a_shell_would_find_on_the_jobs_own_path() {
     }
     world.run(&["run", "--env", "PATH=missing", "--", "sh", "-c", "true"]).exits(127);
 }
+
+#[test]
+fn a_verb_that_is_started_without_its_standard_streams_runs_its_job() {
+    let world = World::new();
+    for closed in ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"] {
+        let script = format!(r#"exec "$0" run -- 'echo out; exit 7' {closed}"#);
+        finish(&mut program(&world, "sh", &["-c", &script, OUTLAST])).exits(7);
+    }
+}
+
+#[test]
+fn a_program_that_cannot_be_started_ends_its_job_with_the_reason() {
+    let world = World::new();
+    fs::write(world.path("text"), "echo never").unwrap();
+    world.run(&["run", "--", "./text", "x"]).exits(126).says("Permission denied");
+    world.run(&["run", "--", "./absent", "x"]).exits(127).says("cannot run ./absent");
+}

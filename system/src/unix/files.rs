@@ -69,8 +69,11 @@ pub fn make_private(path: &Path) -> io::Result<()> {
 
 /// Gives the directory's mode.
 fn create_own(path: &Path) -> io::Result<u32> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    let found = fs::metadata(path)?;
+    let create = || fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+    let found = match fs::metadata(path) {
+        Ok(found) if found.is_dir() => found,
+        _ => create().and_then(|()| fs::metadata(path))?,
+    };
     match found.uid() {
         owner if owner == rustix::process::geteuid().as_raw() => Ok(found.mode()),
         owner => Err(denied(format!("it belongs to another user (uid {owner})"))),

@@ -4,25 +4,22 @@ use std::{
     env,
     ffi::OsString,
     fs::File,
-    io::{self, Read as _},
+    io,
     os::{
         fd::OwnedFd,
-        unix::{
-            ffi::{OsStrExt as _, OsStringExt as _},
-            process::CommandExt as _,
-        },
+        unix::{ffi::OsStringExt as _, process::CommandExt as _},
     },
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
+    path::Path,
+    process::Command,
 };
 
 use rustix::{
-    fs::{Access, Mode, OFlags},
+    fs::{Mode, OFlags},
     pty::{self, OpenptFlags},
     termios::{self, InputModes, LocalModes, SpecialCodeIndex, Winsize},
 };
 
-use super::{files::Directory, is_portable, native, own, tree::Tracking};
+use super::{files::Directory, is_portable, native, own, start::Start, tree::Tracking};
 pub use super::{tree::Tree, wakeups::Wakeups};
 use crate::{JOB_VARIABLE, NotStarted, Program, Started, Streams};
 
@@ -42,13 +39,13 @@ pub fn start(job: Program, home: &Directory, _: &Wakeups) -> Result<Started, Not
         native::adopt_orphans().map_err(NotStarted::while_trying("become a subreaper"))?;
         Tracking::Adopt
     };
-    let mut command = Command::new(find_binary(&job).unwrap_or_else(|| job.program.clone().into()));
-    command.arg0(&job.program);
+    let mut command = Command::new(&job.program);
     command.args(job.arguments).env_clear().envs(job.env).env(JOB_VARIABLE, job.job);
     // A group of its own, so that its `kill 0` does not reach the keeper.
     command.process_group(0);
-    let (stdout, stderr, stdin, terminal) = connect(&mut command, job.streams, &job.terminal_names)
-        .map_err(NotStarted::while_trying("open its input and output"))?;
+    let (streams, (stdout, stderr, stdin, terminal)) =
+        connect(&mut command, job.streams, &job.terminal_names)
+            .map_err(NotStarted::while_trying("open its input and output"))?;
 
     native::take_on(&job.limits).map_err(NotStarted::while_trying(
         "give it its caller's priority and limits, since the daemon's are tighter; `outlast stop` ends that daemon",
@@ -57,64 +54,73 @@ pub fn start(job: Program, home: &Directory, _: &Wakeups) -> Result<Started, Not
         .map_err(NotStarted::while_trying(format!("enter {}", job.cwd.display())))?;
     job.open_files.into_iter().for_each(own::set_open_files);
     let own_umask = own::set_umask(job.umask);
-    let child = command.spawn();
+    let child = spawn(Start { name: job.program.clone(), command, streams }, terminal.is_some());
     own::set_umask(own_umask);
     own::set_open_files(u64::MAX);
     let _ = home.enter();
 
     let child = child.map_err(|cause| NotStarted::cannot_run(&job.program, &cause))?;
-    Ok(Started {
-        tree: Tree::new(child.id().cast_signed(), tracking),
-        stdout,
-        stderr,
-        stdin,
-        terminal,
-    })
+    Ok(Started { tree: Tree::new(child, tracking), stdout, stderr, stdin, terminal })
 }
 
-/// The file that a bare name stands for, if that is a binary for Linux. Spawning it by its path
-/// takes half as long, since std forks the whole keeper to search a `PATH`. Anything else is left to
-/// that search, which knows what to do with a script that names no interpreter.
-fn find_binary(job: &Program) -> Option<PathBuf> {
-    let (_, search_path) = job.env.iter().rfind(|(name, _)| name == "PATH")?;
-    let name = Some(&job.program).filter(|name| !name.as_bytes().contains(&b'/'))?;
-    let mut candidates =
-        env::split_paths(search_path).map(|it| Path::new(&job.cwd).join(it).join(name));
-    let found = candidates.find(|file| rustix::fs::access(file, Access::EXEC_OK).is_ok())?;
-    let (found, mut magic) = (Some(found).filter(|it| it.is_file())?, [0; 4]);
-    File::open(&found).and_then(|mut file| file.read_exact(&mut magic)).ok()?;
-    (magic == *b"\x7fELF").then_some(found)
+/// Gives the new process's id.
+fn spawn(start: Start, has_terminal: bool) -> io::Result<i32> {
+    // All that this way cannot start is left to std, which knows what to do with a script that
+    // names no interpreter, and when to search further.
+    #[cfg(target_os = "linux")]
+    if !has_terminal
+        && !is_portable()
+        && let Some(Ok(child)) = find(&start).map(|file| super::vfork::child(&start, &file))
+    {
+        return Ok(child);
+    }
+    let mut command = start.into_command();
+    if has_terminal {
+        take_foreground(&mut command);
+    }
+    command.spawn().map(|child| child.id().cast_signed())
 }
 
-fn connect(command: &mut Command, streams: Streams, terminal_names: &[String]) -> io::Result<Ends> {
+/// The first executable that the program's name can stand for, on the job's own `PATH`.
+#[cfg(target_os = "linux")]
+fn find(Start { name, command, .. }: &Start) -> Option<std::path::PathBuf> {
+    if name.as_encoded_bytes().contains(&b'/') {
+        return Some(name.into());
+    }
+    let search_path = command.get_envs().find(|&(variable, _)| variable == "PATH")?.1?;
+    let mut candidates = env::split_paths(search_path).map(|directory| directory.join(name));
+    candidates.find(|file| rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok())
+}
+
+/// Gives the job's ends of its streams, and the keeper's.
+fn connect(
+    command: &mut Command,
+    streams: Streams,
+    terminal_names: &[String],
+) -> io::Result<([OwnedFd; 3], Ends)> {
     let ours = |end: OwnedFd| rustix::io::ioctl_fionbio(&end, true).map(|()| File::from(end));
     let (takes_input, is_stderr_apart) = match streams {
         Streams::Pipes { takes_input, is_stderr_apart } => (takes_input, is_stderr_apart),
         Streams::Terminal(rows, columns) => {
             let (master, terminal, path) = Terminal::open()?;
-            let slave = || terminal.0.try_clone();
+            let slave = || terminal.0.try_clone().map(OwnedFd::from);
             command.envs(terminal_names.iter().map(|name| (name, &path)));
-            command.stdin(slave()?).stdout(slave()?).stderr(slave()?);
-            take_foreground(command);
             terminal.resize(rows, columns);
-            let master = ours(master)?;
-            return Ok((master.try_clone()?, None, Some(master), Some(terminal)));
+            let (master, theirs) = (ours(master)?, [slave()?, slave()?, slave()?]);
+            return Ok((theirs, (master.try_clone()?, None, Some(master), Some(terminal))));
         }
     };
-    let (stdout, writer) = io::pipe()?;
-    command.stdout(writer.try_clone()?).stderr(writer).stdin(Stdio::null());
-    let (mut stderr, mut stdin) = (None, None);
-    if is_stderr_apart {
-        let (reader, writer) = io::pipe()?;
-        command.stderr(writer);
-        stderr = Some(ours(reader.into())?);
-    }
-    if takes_input {
-        let (reader, writer) = io::pipe()?;
-        command.stdin(reader);
-        stdin = Some(ours(writer.into())?);
-    }
-    Ok((ours(stdout.into())?, stderr, stdin, None))
+    let pipe = || io::pipe().map(|(reader, writer)| (OwnedFd::from(reader), OwnedFd::from(writer)));
+    let (stdout, output) = pipe()?;
+    let (stderr, errors) = match is_stderr_apart.then(pipe).transpose()? {
+        Some((reader, writer)) => (Some(ours(reader)?), writer),
+        None => (None, output.try_clone()?),
+    };
+    let (input, stdin) = match takes_input.then(pipe).transpose()? {
+        Some((reader, writer)) => (reader, Some(ours(writer)?)),
+        None => (File::open("/dev/null")?.into(), None),
+    };
+    Ok(([input, output, errors], (ours(stdout)?, stderr, stdin, None)))
 }
 
 /// Makes the command's process group the foreground of the terminal on its stdin, before it runs.

@@ -178,10 +178,10 @@ impl Lent {
 /// as some agents do when they quit, does not find it there. If it has not left yet, this gives a
 /// child that exits once it has, with 0 or an `errno`.
 pub fn lend(program: &Path, orders: Stream, attached: &[Stream]) -> io::Result<Option<Child>> {
-    let mut command = nursery::command(program, orders.into(), attached)?;
+    let start = nursery::start(program, orders.into(), attached)?;
     #[cfg(target_os = "linux")]
     if !super::is_portable() {
-        return super::orphan::spawn(&mut command).map(|()| None);
+        return super::vfork::orphan(&start, program).map(|()| None);
     }
-    command.arg(GO_BETWEEN).spawn().map(Some)
+    start.into_command().arg(GO_BETWEEN).spawn().map(Some)
 }

@@ -1,22 +1,22 @@
 //! Comparing another process's sandbox and limits with this one's, and taking those limits on.
 
-use std::{fs, io, os::unix::fs::MetadataExt as _, ptr};
+use std::{fs, io, ptr};
 
 use rustix::{
     process::{Pid, getpriority_process, setpriority_process},
     thread::{CpuSet, sched_getaffinity, sched_setaffinity},
 };
 
+use super::files::identity;
 use crate::{Limits, ResourceLimit};
 
-/// The parts of a sandbox, which a running process cannot be moved into. Each has its file in
-/// /proc, and the words that describe a difference.
-const SANDBOX: [(&str, &str); 5] = [
-    ("ns/mnt", "other mounts"),
-    ("root", "another root directory"),
-    ("ns/net", "another network"),
-    ("ns/pid", "another pid namespace"),
-    ("ns/user", "another user namespace"),
+/// The namespaces that make a sandbox, which a running process cannot be moved into. Each has its
+/// name in /proc, and the words that describe a difference.
+const NAMESPACES: [(&str, &str); 4] = [
+    ("mnt", "other mounts"),
+    ("net", "another network"),
+    ("pid", "another pid namespace"),
+    ("user", "another user namespace"),
 ];
 /// Linux numbers its resource limits from 0.
 const RESOURCES: u32 = 16;
@@ -37,15 +37,18 @@ pub fn compare_with(pid: Option<i32>) -> Result<Limits, String> {
 
 fn compare_sandboxes(pid: Pid) -> io::Result<Option<&'static str>> {
     let places = ["self".to_owned(), pid.as_raw_pid().to_string()];
-    for (file, difference) in SANDBOX {
-        let identity =
-            |place| fs::metadata(format!("/proc/{place}/{file}")).map(|it| (it.dev(), it.ino()));
+    for (kind, difference) in NAMESPACES {
+        // A link names its namespace. Following it would make the kernel set up an inode.
+        let name = |place| fs::read_link(format!("/proc/{place}/ns/{kind}"));
         // A kernel can be built without a kind of namespace.
-        if let Ok(ours) = identity(&places[0])
-            && ours != identity(&places[1])?
+        if let Ok(ours) = name(&places[0])
+            && ours != name(&places[1])?
         {
             return Ok(Some(difference));
         }
+    }
+    if identity("/".as_ref())? != identity(format!("/proc/{}/root", places[1]).as_ref())? {
+        return Ok(Some("another root directory"));
     }
     let filters = |place: &String| -> io::Result<String> {
         let status = super::native::read_text(format!("/proc/{place}/status"))?;

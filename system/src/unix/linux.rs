@@ -9,7 +9,10 @@ use std::{
         unix::{fs::MetadataExt as _, net::UnixStream},
     },
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -108,9 +111,12 @@ pub fn boot_id() -> Option<String> {
 /// Whether /proc is mounted, and belongs to this process's pid namespace. With the pids of another
 /// namespace, we would signal the wrong processes.
 pub fn sees_own_processes() -> bool {
+    // Only a yes is kept, since the read can fail for want of a descriptor.
+    static SEES: AtomicBool = AtomicBool::new(false);
     // The list runs from the namespace of /proc to the process's own, so one id means that they are
     // the same.
-    inner_ids("self").is_some_and(|ids| ids.len() == 1)
+    let sees = SEES.load(Relaxed) || inner_ids("self").is_some_and(|ids| ids.len() == 1);
+    SEES.fetch_or(sees, Relaxed) || sees
 }
 
 /// A process's ids, from the pid namespace of /proc down to its own.

@@ -13,15 +13,16 @@ mod limits;
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod native;
 mod nursery;
-#[cfg(target_os = "linux")]
-mod orphan;
 mod own;
 mod passing;
 pub mod processes;
 pub mod shell;
 pub mod signals;
+mod start;
 pub mod transport;
 mod tree;
+#[cfg(target_os = "linux")]
+mod vfork;
 mod wakeups;
 
 use crate::Abilities;

@@ -12,12 +12,9 @@
 
 use std::{
     env, io,
-    os::{
-        fd::{AsFd as _, BorrowedFd, OwnedFd},
-        unix::process::CommandExt as _,
-    },
+    os::fd::{AsFd as _, BorrowedFd, OwnedFd},
     path::Path,
-    process::{Command, Stdio},
+    process::Command,
 };
 
 use super::{
@@ -26,6 +23,7 @@ use super::{
     is_portable, native,
     own::{self, Forked},
     passing,
+    start::{Start, nothing},
     transport::Stream,
 };
 use crate::{KEEPER_FLAG, KEEPER_NAME, KeeperHandles, KeeperTask};
@@ -76,8 +74,9 @@ fn serve(
         return command(&program, orders, &attached)?.spawn().map(drop);
     }
     own::leave_no_zombies();
-    // Every keeper needs this. It is read once, while no job waits for it.
+    // Every keeper needs these. They are read once, while no job waits for them.
     native::boot_id();
+    native::sees_own_processes();
     loop {
         // An order has no descriptors if the host has gone.
         let mut kind = order::FORK;
@@ -120,17 +119,22 @@ fn start_again(program: &Path, descriptors: &[OwnedFd], attached: &[Stream]) -> 
 
 /// With no `pre_exec` this is a `posix_spawn`, whose cost does not grow with the host's memory.
 pub(super) fn command(program: &Path, orders: OwnedFd, attached: &[Stream]) -> io::Result<Command> {
+    start(program, orders, attached).map(Start::into_command)
+}
+
+pub(super) fn start(program: &Path, orders: OwnedFd, attached: &[Stream]) -> io::Result<Start> {
     let kept =
         ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH", PORTABLE_VARIABLE];
     let mut command = Command::new(program);
-    command.arg0(KEEPER_NAME).arg(KEEPER_FLAG).env_clear();
+    command.arg(KEEPER_FLAG).env_clear();
     command.envs(kept.iter().filter_map(|name| Some((name, env::var_os(name)?))));
-    command.stdin(orders).stdout(Stdio::null()).stderr(Stdio::null());
-    if let [output, input] = attached {
-        let copy = |socket: &Stream| socket.try_clone().map(OwnedFd::from);
-        command.arg(ATTACHED).stdout(copy(output)?).stderr(copy(input)?);
-    }
-    Ok(command)
+    let streams = if let [output, input] = attached {
+        command.arg(ATTACHED);
+        [orders, output.try_clone()?.into(), input.try_clone()?.into()]
+    } else {
+        [orders, nothing()?, nothing()?]
+    };
+    Ok(Start { name: KEEPER_NAME.into(), command, streams })
 }
 
 pub(super) fn request(nursery: &Stream, kind: u8, descriptors: &[BorrowedFd]) -> io::Result<()> {

@@ -89,11 +89,40 @@ pub(super) fn reset_signals() {
         // SAFETY: no handler is involved, and a number that cannot be set only gives an error.
         unsafe { libc::signal(signal, action) };
     }
+    unblock_signals();
+}
+
+/// Gives this process the signals that a program expects to start with, once they have been
+/// [reset](reset_signals).
+#[cfg(target_os = "linux")]
+pub(super) fn restore_signals_for_program() {
+    // SAFETY: no handler is involved.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    unblock_signals();
+}
+
+fn unblock_signals() {
     let mut none = MaybeUninit::uninit();
     // SAFETY: `sigemptyset` initialises the set before `sigprocmask` reads it.
     unsafe {
         libc::sigemptyset(none.as_mut_ptr());
         libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
+    }
+}
+
+/// Runs a program's work and exits with its code, if that can be done before `main`. Otherwise it
+/// returns at once.
+///
+/// That skips the start-up of Rust's runtime, which reads /proc to prepare its message about a stack
+/// overflow. Only glibc gives a program its arguments so early.
+pub fn run_before_main(work: fn() -> u8) {
+    // If a standard stream is closed, the runtime is needed to put /dev/null in its place.
+    // SAFETY: it only asks about a number.
+    let is_open = |stream| unsafe { libc::fcntl(stream, libc::F_GETFD) } != -1;
+    if cfg!(target_env = "gnu") && (0..=2).all(is_open) {
+        // SAFETY: no handler is involved.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+        std::process::exit(std::panic::catch_unwind(work).map_or(101, i32::from));
     }
 }
 

@@ -11,7 +11,7 @@ pub use super::{
         arguments, boot_id, can_see, compare_with, has_path_open, inner_id, inspect, output_path,
         peer_of, pid_namespace, sees_own_processes,
     },
-    own::{keep_private, open_files, original_open_files, share_one_heap, umask},
+    own::{keep_private, open_files, original_open_files, run_before_main, share_one_heap, umask},
 };
 use crate::Order;
 

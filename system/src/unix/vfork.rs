@@ -1,48 +1,109 @@
-//! Starting a program outside this process's tree and session, on Linux.
+//! Starting programs on Linux from a child that shares this process's memory, as after `vfork`.
 //!
-//! That takes a go-between process, which starts the program and exits. A forked one would have to
-//! copy and then drop a whole address space. This one shares ours instead, as after `vfork`, and
-//! the calling thread sleeps until it has exited.
+//! A forked child would have to copy and then drop a whole address space. std avoids that only if
+//! it need not search a `PATH`, and then glibc before 2.38 spends over a hundred system calls on
+//! signals. Either would be a noticeable part of a short job.
 
 use std::{
-    ffi::{c_int, c_void},
+    ffi::{CString, OsStr, c_char, c_int, c_void},
     io,
     mem::MaybeUninit,
-    process::Command,
+    os::unix::ffi::OsStrExt as _,
+    path::Path,
     ptr,
 };
 
-/// The go-between needs a small part of this, and only that part is ever touched.
-const STACK_BYTES: usize = 96 << 10;
+use rustix::{
+    process::{self, Pid, WaitOptions},
+    stdio,
+};
 
-/// The program starts with every signal blocked.
-pub(super) fn spawn(command: &mut Command) -> io::Result<()> {
-    // `u128` gives the alignment that a stack needs.
-    let mut stack = Box::<[u128]>::new_uninit_slice(STACK_BYTES / size_of::<u128>());
-    let (top, command) = (stack.as_mut_ptr_range().end.cast(), ptr::from_mut(command).cast());
-    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-    // SAFETY: this thread sleeps while the go-between runs, so that acts as this thread would: it
-    // may use `command`, the allocator and the thread's own variables. `stack` outlives it, and no
-    // signal handler can run on that.
-    let pid =
-        with_signals_blocked(|| match unsafe { libc::clone(go_between, top, flags, command) } {
-            -1 => Err(io::Error::last_os_error()),
-            pid => Ok(rustix::process::Pid::from_raw(pid)),
-        })?;
-    let wait = || rustix::process::waitpid(pid, rustix::process::WaitOptions::empty());
-    // If SIGCHLD is ignored, there is no exit status.
-    match rustix::io::retry_on_intr(wait).ok().flatten().and_then(|(_, it)| it.exit_status()) {
-        Some(error @ 1..) => Err(io::Error::from_raw_os_error(error)),
-        _ => Ok(()),
+use super::{own, start::Start};
+
+/// A child needs a small part of this, and only that part is ever touched.
+const STACK_BYTES: usize = 64 << 10;
+
+/// Runs the binary `file` in a process group of its own, as a child of this process.
+///
+/// Call it only where every signal handler may safely run in that child too.
+pub(super) fn child(start: &Start, file: &Path) -> io::Result<i32> {
+    let prepare = || {
+        own::restore_signals_for_program();
+        Ok(process::setpgid(None, None)?)
+    };
+    spawn(start, file, prepare).map(Pid::as_raw_pid)
+}
+
+/// Runs the binary `file` outside this process's tree and session, with every signal blocked. That
+/// takes a go-between, which starts it and exits.
+pub(super) fn orphan(start: &Start, file: &Path) -> io::Result<()> {
+    let go_between = in_shared_memory(|| {
+        process::setsid()?;
+        spawn(start, file, || Ok(())).map(drop)
+    });
+    go_between.map(reap)
+}
+
+fn spawn(start: &Start, file: &Path, prepare: impl Fn() -> io::Result<()>) -> io::Result<Pid> {
+    let Start { name, command, streams: [input, output, errors] } = start;
+    let arguments = [name.as_os_str()].into_iter().chain(command.get_args());
+    let arguments = Words::of(arguments.map(OsStr::as_bytes))?;
+    let variables = command.get_envs().filter_map(|(name, value)| Some([name, value?]));
+    let variables = Words::of(variables.map(|pair| pair.map(OsStr::as_bytes).join(&b'=')))?;
+    let file = CString::new(file.as_os_str().as_bytes())?;
+    in_shared_memory(|| {
+        stdio::dup2_stdin(input)?;
+        stdio::dup2_stdout(output)?;
+        stdio::dup2_stderr(errors)?;
+        prepare()?;
+        // SAFETY: all three are C strings or lists of them, and live until this returns.
+        unsafe { libc::execve(file.as_ptr(), arguments.list.as_ptr(), variables.list.as_ptr()) };
+        Err(io::Error::last_os_error())
+    })
+}
+
+/// C strings, and a list of pointers to them that ends with a null.
+struct Words {
+    list: Vec<*const c_char>,
+    _owned: Vec<CString>,
+}
+
+impl Words {
+    fn of(words: impl Iterator<Item = impl Into<Vec<u8>>>) -> io::Result<Self> {
+        let owned: Vec<_> = words.map(CString::new).collect::<Result<_, _>>()?;
+        let list = owned.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect();
+        Ok(Self { list, _owned: owned })
     }
 }
 
-/// Its exit code is 0 or an `errno`.
-extern "C" fn go_between(command: *mut c_void) -> c_int {
-    // SAFETY: `spawn` lends its command for as long as this runs.
-    let command = unsafe { &mut *command.cast::<Command>() };
-    let started = rustix::process::setsid().map_err(io::Error::from).and_then(|_| command.spawn());
-    started.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EINVAL), |_| 0)
+/// Does `work` in a new child, with every signal blocked. This thread sleeps until the child has
+/// become another program or has exited. If `work` fails, the child is reaped.
+fn in_shared_memory(mut work: impl FnMut() -> io::Result<()>) -> io::Result<Pid> {
+    extern "C" fn enter(step: *mut c_void) -> c_int {
+        // SAFETY: the parent lends its `step` for as long as this runs.
+        unsafe { (*step.cast::<&mut dyn FnMut() -> c_int>())() }
+    }
+    let mut outcome = Ok(());
+    let mut step: &mut dyn FnMut() -> c_int = &mut || {
+        outcome = work();
+        // Under an emulator that shares no memory, this is all that is seen of a failure.
+        if outcome.is_ok() { 0 } else { 126 }
+    };
+    // `u128` gives the alignment that a stack needs.
+    let mut stack = Box::<[u128]>::new_uninit_slice(STACK_BYTES / size_of::<u128>());
+    let (top, step) = (stack.as_mut_ptr_range().end.cast(), (&raw mut step).cast());
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: this thread sleeps while the child runs, so that acts as this thread would: it may use
+    // `step`, the allocator and the thread's own variables. `stack` outlives it.
+    let pid = with_signals_blocked(|| match unsafe { libc::clone(enter, top, flags, step) } {
+        pid @ 1.. => Pid::from_raw(pid).ok_or(io::ErrorKind::Other.into()),
+        _ => Err(io::Error::last_os_error()),
+    })?;
+    outcome.map(|()| pid).inspect_err(|_| reap(pid))
+}
+
+fn reap(child: Pid) {
+    let _ = rustix::io::retry_on_intr(|| process::waitpid(Some(child), WaitOptions::empty()));
 }
 
 fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {

@@ -117,6 +117,7 @@ unix_only! {
     pub fn original_open_files() -> Option<u64>;
     pub fn output_path() -> Option<PathBuf>;
     pub fn peer_of(&Stream) -> Option<i32>;
+    pub fn run_before_main(fn() -> u8) -> ();
     pub fn share_one_heap() -> ();
     pub fn pid_namespace() -> Option<u64>;
     pub fn sees_own_processes() -> bool;
