@@ -192,7 +192,7 @@ impl<M: Mode> Client<M> {
         })
     }
 
-    fn wait_request(&self, job: JobId, wait: WaitRequest) -> Result<Request> {
+    pub(crate) fn wait_request(&self, job: JobId, wait: WaitRequest) -> Result<Request> {
         let wait = WaitRequest { session: Some(self.session().clone()), stream: true, ..wait };
         Request::post(&["jobs", &job.to_string(), "wait"]).query(&wait)
     }

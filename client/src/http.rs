@@ -1,10 +1,10 @@
 //! One HTTP/1.1 exchange. It reads what the daemon writes: a body with a length, or one in chunks.
 
-use std::mem;
+use std::{mem, time::Duration};
 
 use httparse::Status;
 use outlast_protocol::wire::{MAX_BODY, NEXT_PAGE, Refusal, TOO_LARGE};
-use outlast_system::transport::Stream;
+use outlast_system::transport::{Stream, Watch, poll};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -196,6 +196,12 @@ impl<M: Mode> Reply<M> {
         }
         let Refusal { error } = reply.json().await?;
         Err(if error.code == "unknown_route" { Error::Outdated } else { error.into() })
+    }
+
+    /// Whether some of the body can be read without waiting.
+    pub(crate) fn has_more(&self) -> bool {
+        let mut socket = [Watch::new(&self.stream, true, false)];
+        !self.received.is_empty() || poll(&mut socket, Some(Duration::ZERO)).unwrap_or(false)
     }
 
     pub(crate) async fn json<T: DeserializeOwned>(mut self) -> Result<T> {

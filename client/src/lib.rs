@@ -42,6 +42,7 @@ mod requests;
 mod retry;
 mod session;
 mod socket;
+mod waits;
 
 pub use autostart::Program;
 pub use call::{Launch, random_key};
@@ -57,3 +58,4 @@ pub use mode::Async;
 pub use mode::{Blocking, Closer, Mode};
 pub use owner::Owner;
 pub use patience::{PATIENCE, SLOWEST_START};
+pub use waits::Waits;

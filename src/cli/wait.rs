@@ -43,24 +43,26 @@ impl Wait {
         };
         let wait = |job| {
             let (client, peek) = (client.clone(), self.peek);
-            move || client.wait(job, deadline, peek)
+            move || client.wait(job, deadline, peek).map(|held| vec![held])
         };
-        let waits = jobs.into_iter().map(wait).collect();
-        let answers: Box<dyn Iterator<Item = _>> = match self.any && count > 1 {
-            true => Box::new(several::as_they_come(waits)?),
-            false => Box::new(several::in_order(waits)),
+        let batches: Box<dyn Iterator<Item = _>> = match self.any && count > 1 {
+            true => Box::new(several::as_they_come(jobs.into_iter().map(wait).collect())?),
+            false => Box::new(client.wait_each(jobs, deadline, self.peek)),
         };
 
         let (mut exit, mut unfinished) = (Exit::OK, Vec::new());
-        for held in answers {
-            let held = held?;
-            if !held.value.job.state.is_final() {
-                unfinished.push(held.value);
-                continue;
-            }
-            out.print(&held.value, words)?;
-            exit = exit.or(Exit::of(&held.ack()?.job));
-            if self.any {
+        for batch in batches {
+            let (ended, others): (Vec<_>, _) =
+                batch?.into_iter().partition(|held| held.value.job.state.is_final());
+            unfinished.extend(others.into_iter().map(|held| held.value));
+            let mut told = Vec::new();
+            let printed = ended.iter().try_for_each(|held| {
+                out.print(&held.value, words).map(|()| told.extend(held.claim.notices()))
+            });
+            client.ack(told)?;
+            printed?;
+            exit = ended.iter().map(|held| Exit::of(&held.value.job)).fold(exit, Exit::or);
+            if self.any && !ended.is_empty() {
                 return Ok(exit);
             }
         }

@@ -51,6 +51,41 @@ fn a_wait_that_is_killed_before_it_prints_loses_no_notice() {
 }
 
 #[test]
+fn a_wait_for_several_withholds_the_later_notices_through_a_crash_and_collects_them_all() {
+    let world = World::new();
+    let (first, slow) = (world.start("echo first"), world.start(&gate("go")));
+    // More than share one acknowledgement.
+    let later: Vec<_> = (0..40).map(|n| world.start(&format!("echo later {n}"))).collect();
+    until("all but one have ended", || world.inbox().len() == 41);
+    let mut args = vec!["wait", &first, &slow];
+    args.extend(later.iter().map(String::as_str));
+    let wait = world.spawn(&args);
+    let unacknowledged = || world.json(&["list"]).as_array().unwrap().len();
+    until("the first is collected, though the second runs", || unacknowledged() == 41);
+    until("the later ones are withheld", || world.inbox().is_empty());
+    world.kill_daemon();
+    until("they are withheld again", || world.inbox().is_empty());
+    world.open("go");
+
+    let printed = wait.finish().exits(0).stdout;
+    let output: Vec<_> = printed.lines().filter(|it| it.starts_with(['f', 'l'])).collect();
+    let expected = ["first".into()].into_iter().chain((0..40).map(|n| format!("later {n}")));
+    assert_eq!(output, Vec::from_iter(expected));
+    assert_eq!(unacknowledged(), 0);
+}
+
+#[test]
+fn a_wait_collects_the_endings_that_come_before_an_unknown_job_and_no_others() {
+    let world = World::new();
+    let [before, after] = ["echo earlier", "echo later"].map(|script| world.start(script));
+    until("both have ended", || world.inbox().len() == 2);
+    let wait = world.run(&["wait", &before, "job_000000000000", &after]);
+    let printed = wait.exits(125).says("job_000000000000").stdout;
+    assert!(printed.contains("earlier") && !printed.contains("later"), "{printed}");
+    assert_fields!(world.only_notice(), {"job": after});
+}
+
+#[test]
 fn a_cancel_that_is_killed_before_it_prints_loses_no_notice() {
     let world = World::new();
     let job = world.start("sleep 300");

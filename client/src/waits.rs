@@ -1,0 +1,80 @@
+//! Waiting for several jobs, one after another, on a single thread.
+
+use std::{collections::VecDeque, time::Instant};
+
+use outlast_protocol::{JobId, Report, wire::WaitRequest};
+
+use crate::{Blocking, Client, Held, Mode as _, Result, http::Reply, retry::Retry};
+
+/// The most requests that are open at once. Each takes a file descriptor.
+const AT_ONCE: usize = 200;
+/// The most answers in a batch. Each keeps its descriptor for as long as it is held.
+const BATCH: usize = 16;
+
+/// The answers to [`Client::wait_each`], in the order of its jobs. Those that have arrived together
+/// come as one batch, so that they can share an acknowledgement.
+pub struct Waits {
+    client: Client,
+    jobs: VecDeque<JobId>,
+    until: Option<Instant>,
+    peek: bool,
+    /// The requests for the first few `jobs`. They are made ahead of their turn, so that the notice
+    /// of a job that ends early is withheld too.
+    open: VecDeque<Result<Reply<Blocking>>>,
+}
+
+impl Client {
+    /// As [`wait`](Self::wait), for each of these jobs.
+    pub fn wait_each(&self, jobs: Vec<JobId>, until: Option<Instant>, peek: bool) -> Waits {
+        Waits { client: self.clone(), jobs: jobs.into(), until, peek, open: VecDeque::new() }
+    }
+}
+
+impl Waits {
+    async fn batch(&mut self) -> Result<Vec<Held<Report>>> {
+        let mut batch = vec![self.first_answer().await?];
+        while batch.len() < BATCH
+            && let Some(Ok(reply)) =
+                self.open.pop_front_if(|it| it.as_ref().is_ok_and(Reply::has_more))
+        {
+            match self.client.answer(reply).await {
+                Ok(held) => batch.push(held),
+                Err(error) => self.open.push_front(Err(error)),
+            }
+        }
+        Ok(batch)
+    }
+
+    async fn first_answer(&mut self) -> Result<Held<Report>> {
+        let mut retry = Retry::new();
+        loop {
+            match self.attempt().await {
+                Ok(held) => return Ok(held),
+                // A daemon that has gone has dropped the other requests too.
+                Err(error) => retry.after(error, &self.client).await.map(|()| self.open.clear())?,
+            }
+        }
+    }
+
+    async fn attempt(&mut self) -> Result<Held<Report>> {
+        for &job in self.jobs.iter().take(AT_ONCE).skip(self.open.len()) {
+            if self.open.back().is_some_and(Result::is_err) {
+                break;
+            }
+            let timeout = self.until.map(|end| end - Instant::now());
+            let wait = WaitRequest { timeout, peek: self.peek, ..WaitRequest::default() };
+            self.open.push_back(self.client.send(&self.client.wait_request(job, wait)?).await);
+        }
+        self.client.answer(self.open.pop_front().expect("there is a job, so a request")?).await
+    }
+}
+
+impl Iterator for Waits {
+    type Item = Result<Vec<Held<Report>>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let batch = (!self.jobs.is_empty()).then(|| Blocking::run(self.batch()))?;
+        self.jobs.drain(..batch.as_ref().map_or(1, Vec::len));
+        Some(batch)
+    }
+}
