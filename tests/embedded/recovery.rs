@@ -14,6 +14,7 @@ use outlast::{
 use outlast_protocol::{
     Marker,
     internal::{JobIdInternals as _, JobInternals as _},
+    lifecycle::Detached,
 };
 use serde_json::json;
 
@@ -234,6 +235,31 @@ async fn the_latest_job_is_listed_first_though_the_clock_was_set_back() {
         assert_eq!(listed.iter().map(|job| job.id).collect::<Vec<_>>(), expected);
         assert!(listed[0].started_at < ahead);
         runtime.shutdown(Shutdown::LeaveJobs).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn recovery_reports_the_oldest_job_first_and_tells_of_a_few_in_that_order() {
+    // The second is more than are recovered in one stretch.
+    for count in [20, 2100] {
+        let place = Place::new();
+        // The ids fall as the jobs get newer.
+        let ids: Vec<_> = (0..count).rev().map(JobId::from_random).collect();
+        let store = outlast_storage::Store::open(&place.state()).unwrap();
+        let writes = ids.iter().zip(1..).map(|(&id, order)| {
+            let job =
+                Job::new(id, "main".parse().unwrap(), "task".into(), SystemTime::now().into());
+            let marker = Marker { order, detached: Some(Detached::Deliberately), ..job.into() };
+            store.write(move |ledger| ledger.put_marker(&marker))
+        });
+        futures::future::try_join_all(writes).await.unwrap();
+        store.close().await;
+
+        let (runtime, session) = place.open().await;
+        assert_eq!(Vec::from_iter(runtime.recovered().jobs.iter().map(|it| it.job.id)), ids);
+        let told = Vec::from_iter(session.inbox().await.unwrap().iter().map(|it| it.job));
+        assert_eq!(told.len(), ids.len());
+        assert!(count > 20 || told == ids);
     }
 }
 
