@@ -67,7 +67,8 @@ fn an_ending_replaces_its_marker_with_one_notice_and_a_whole_result() {
     assert!(block_on(store.read(|ledger| ledger.markers())).unwrap().is_empty());
     assert_eq!(block_on(store.read(move |ledger| ledger.result(id))).unwrap().text, text);
 
-    block_on(store.write(move |ledger| ledger.acknowledge(&[NoticeId::ending(id)]))).unwrap();
+    let twice = [NoticeId::ending(id); 2];
+    assert_eq!(block_on(store.write(move |ledger| ledger.acknowledge(&twice))).unwrap().len(), 1);
     assert!(!finish(&store, &marker, "after the acknowledgement"));
     assert_eq!(inbox(&reopen(store, dir.path())), []);
 }

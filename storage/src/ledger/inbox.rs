@@ -42,7 +42,8 @@ impl Ledger {
     /// Removes notices from whichever inboxes hold them. Gives those that were there.
     pub fn acknowledge(&mut self, ids: &[NoticeId]) -> Result<Vec<(SessionId, NoticeId)>, Error> {
         let mut changes = Changes::new();
-        let removed = ids.iter().filter_map(|&id| self.withdraw(&mut changes, id).transpose());
+        let removed =
+            ids.iter().unique().filter_map(|&id| self.withdraw(&mut changes, id).transpose());
         let removed = removed.collect::<Result<_, _>>()?;
         self.table.stage(changes);
         Ok(removed)

@@ -20,8 +20,8 @@ const RECENT: usize = 1024;
 /// How much of the latest output is replayed to a terminal that joins.
 const REPLAYED: usize = 8 << 10;
 /// If a job fills its pipe, the pipe is widened to this. Linux gives each user 64 MiB for all
-/// pipes. With reads of twice this size, some processors copy a third slower.
-const WIDE_PIPE: usize = 128 << 10;
+/// pipes.
+const WIDE_PIPE: usize = 256 << 10;
 
 /// Once a log has grown to this size, disk space is reserved for it in steps of this size.
 const AHEAD: u64 = 8 << 20;
@@ -127,7 +127,7 @@ impl Output {
             };
             // A quiet job's keeper stays small; a busy one's reads a whole pipe at a time.
             if count == self.buffer.len() && count < WIDE_PIPE {
-                self.buffer.resize(WIDE_PIPE.min(count * 4), 0);
+                self.buffer.resize(count * 4, 0);
                 if self.buffer.len() == WIDE_PIPE {
                     job::widen(&source, WIDE_PIPE);
                 }
