@@ -3,6 +3,7 @@
 //! It is one thread around one `poll`, and sleeps while the job is quiet. Being the only one to see
 //! the job's exit, a cancel and a deadline, it alone decides which came first.
 
+mod buffer;
 mod client;
 mod display;
 mod holding;

@@ -12,7 +12,7 @@ use outlast_system::{
     transport::{Watch, poll},
 };
 
-use super::client::Client;
+use super::{buffer::Buffer, client::Client};
 use crate::shell::attachment::{Modes, Stream};
 
 /// How much of the latest output is kept, to show its last line.
@@ -35,7 +35,7 @@ pub(super) struct Output {
     pub(super) clients: Vec<Client>,
     /// The modes of the job's terminal, if it has one.
     pub(super) modes: Option<Modes>,
-    buffer: Vec<u8>,
+    buffer: Buffer,
     /// The offset in the log up to which disk space is reserved.
     set_aside_to: u64,
     recent: Vec<u8>,
@@ -66,7 +66,7 @@ impl Output {
             cap,
             clients: Vec::new(),
             modes: has_terminal.then(Modes::default),
-            buffer: vec![0; 4096],
+            buffer: Buffer::new(4096),
             set_aside_to: AHEAD,
             recent: Vec::new(),
             lost: None,
@@ -127,7 +127,7 @@ impl Output {
             };
             // A quiet job's keeper stays small; a busy one's reads a whole pipe at a time.
             if count == self.buffer.len() && count < WIDE_PIPE {
-                self.buffer.resize(count * 4, 0);
+                self.buffer.grow_to(count * 4);
                 if self.buffer.len() == WIDE_PIPE {
                     job::widen(&source, WIDE_PIPE);
                 }
