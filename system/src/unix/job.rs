@@ -65,12 +65,12 @@ pub fn start(job: Program, home: &Directory, _: &Wakeups) -> Result<Started, Not
 
 /// Gives the new process's id.
 fn spawn(start: Start, has_terminal: bool) -> io::Result<i32> {
-    // All that this way cannot start is left to std, which knows what to do with a script that
-    // names no interpreter, and when to search further.
+    // The rest is left to std, which knows what to do with a script that names no interpreter, and
+    // when to search further.
     #[cfg(target_os = "linux")]
     if !has_terminal
         && !is_portable()
-        && let Some(Ok(child)) = find(&start).map(|file| super::vfork::child(&start, &file))
+        && let Some(child) = super::vfork::child(&start)
     {
         return Ok(child);
     }
@@ -79,17 +79,6 @@ fn spawn(start: Start, has_terminal: bool) -> io::Result<i32> {
         take_foreground(&mut command);
     }
     command.spawn().map(|child| child.id().cast_signed())
-}
-
-/// The first executable that the program's name can stand for, on the job's own `PATH`.
-#[cfg(target_os = "linux")]
-fn find(Start { name, command, .. }: &Start) -> Option<std::path::PathBuf> {
-    if name.as_encoded_bytes().contains(&b'/') {
-        return Some(name.into());
-    }
-    let search_path = command.get_envs().find(|&(variable, _)| variable == "PATH")?.1?;
-    let mut candidates = env::split_paths(search_path).map(|directory| directory.join(name));
-    candidates.find(|file| rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok())
 }
 
 /// Gives the job's ends of its streams, and the keeper's.

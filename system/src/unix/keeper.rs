@@ -180,7 +180,7 @@ impl Lent {
 pub fn lend(program: &Path, orders: Stream, attached: &[Stream]) -> io::Result<Option<Child>> {
     let start = nursery::start(program, orders.into(), attached)?;
     #[cfg(target_os = "linux")]
-    if !super::is_portable() {
+    if !super::is_portable() && program.is_absolute() {
         return super::vfork::orphan(&start, program).map(|()| None);
     }
     start.into_command().arg(GO_BETWEEN).spawn().map(Some)

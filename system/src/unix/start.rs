@@ -12,7 +12,8 @@ use std::{
 pub(super) struct Start {
     /// Its first argument.
     pub(super) name: OsString,
-    /// Its other arguments, and its whole environment.
+    /// Its other arguments, and its whole environment. No word may hold a NUL: `Command` would put
+    /// other text in its place.
     pub(super) command: Command,
     /// Its stdin, stdout and stderr.
     pub(super) streams: [OwnedFd; 3],

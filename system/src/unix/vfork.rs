@@ -5,15 +5,18 @@
 //! signals. Either would be a noticeable part of a short job.
 
 use std::{
+    env,
     ffi::{CString, OsStr, c_char, c_int, c_void},
-    io,
+    fs::File,
+    io::{self, Read as _},
     mem::MaybeUninit,
     os::unix::ffi::OsStrExt as _,
-    path::Path,
+    path::{Path, PathBuf},
     ptr,
 };
 
 use rustix::{
+    fs::{Access, access},
     process::{self, Pid, WaitOptions},
     stdio,
 };
@@ -23,15 +26,31 @@ use super::{own, start::Start};
 /// A child needs a small part of this, and only that part is ever touched.
 const STACK_BYTES: usize = 64 << 10;
 
-/// Runs the binary `file` in a process group of its own, as a child of this process.
+/// Runs a program in a process group of its own, and gives its id. If the program is not plainly a
+/// binary, or does not start, nothing has run and this gives `None`.
 ///
 /// Call it only where every signal handler may safely run in that child too.
-pub(super) fn child(start: &Start, file: &Path) -> io::Result<i32> {
+pub(super) fn child(start: &Start) -> Option<i32> {
     let prepare = || {
         own::restore_signals_for_program();
         Ok(process::setpgid(None, None)?)
     };
-    spawn(start, file, prepare).map(Pid::as_raw_pid)
+    spawn(start, &find_binary(start)?, prepare).ok().map(Pid::as_raw_pid)
+}
+
+/// The file that the program's name stands for on its own `PATH`, if that is a binary. It is checked
+/// beforehand, because an emulator such as QEMU would hide the child's failure.
+fn find_binary(Start { name, command, .. }: &Start) -> Option<PathBuf> {
+    let found = if name.as_bytes().contains(&b'/') {
+        name.into()
+    } else {
+        let search_path = command.get_envs().find(|&(variable, _)| variable == "PATH")?.1?;
+        let mut files = env::split_paths(search_path).map(|directory| directory.join(name));
+        files.find(|file| access(file, Access::EXEC_OK).is_ok())?
+    };
+    let (found, mut magic) = (Some(found).filter(|it| it.is_file())?, [0; 4]);
+    File::open(&found).and_then(|mut file| file.read_exact(&mut magic)).ok()?;
+    (magic == *b"\x7fELF").then_some(found)
 }
 
 /// Runs the binary `file` outside this process's tree and session, with every signal blocked. That
