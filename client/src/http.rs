@@ -1,10 +1,10 @@
 //! One HTTP/1.1 exchange. It reads what the daemon writes: a body with a length, or one in chunks.
 
-use std::{mem, time::Duration};
+use std::mem;
 
 use httparse::Status;
 use outlast_protocol::wire::{MAX_BODY, NEXT_PAGE, Refusal, TOO_LARGE};
-use outlast_system::transport::{Stream, Watch, poll};
+use outlast_system::transport::{Stream, read_more};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -198,10 +198,13 @@ impl<M: Mode> Reply<M> {
         Err(if error.code == "unknown_route" { Error::Outdated } else { error.into() })
     }
 
-    /// Whether some of the body can be read without waiting.
-    pub(crate) fn has_more(&self) -> bool {
-        let mut socket = [Watch::new(&self.stream, true, false)];
-        !self.received.is_empty() || poll(&mut socket, Some(Duration::ZERO)).unwrap_or(false)
+    /// Whether the rest of the body is seen to begin with these bytes. It does not wait for them.
+    pub(crate) fn goes_on_with(&mut self, start: &[u8]) -> bool {
+        self.received.reserve(1024);
+        // A read that fails does so again when the body is awaited.
+        let _ = read_more(&self.stream, &mut self.received);
+        self.framing.extract(&mut self.received, &mut self.unread).is_ok()
+            && self.unread.starts_with(start)
     }
 
     pub(crate) async fn json<T: DeserializeOwned>(mut self) -> Result<T> {

@@ -33,9 +33,12 @@ impl Client {
 impl Waits {
     async fn batch(&mut self) -> Result<Vec<Held<Report>>> {
         let mut batch = vec![self.first_answer().await?];
+        // Only an answer is sure to end the wait. A later daemon may send other frames before it.
+        let is_answered = |it: &mut Result<Reply<_>>| {
+            it.as_mut().is_ok_and(|it| it.goes_on_with(br#"{"answer":"#))
+        };
         while batch.len() < BATCH
-            && let Some(Ok(reply)) =
-                self.open.pop_front_if(|it| it.as_ref().is_ok_and(Reply::has_more))
+            && let Some(Ok(reply)) = self.open.pop_front_if(is_answered)
         {
             match self.client.answer(reply).await {
                 Ok(held) => batch.push(held),
