@@ -58,8 +58,9 @@ pub(crate) fn write(bytes: &[u8]) -> Result<()> {
     if bytes.is_empty() {
         return Ok(());
     }
-    let mut stdout = io::stdout().lock();
-    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(write_error)
+    let _turn = io::stdout().lock();
+    // Not through that lock, which takes a stdout that is not open for writing as a success.
+    console::write_all(outlast_system::Out::Stdout, bytes).map_err(write_error)
 }
 
 pub(super) fn write_error(error: io::Error) -> Error {

@@ -51,6 +51,19 @@ fn a_wait_that_is_killed_before_it_prints_loses_no_notice() {
 }
 
 #[test]
+fn a_verb_whose_stdout_is_not_open_for_writing_leaves_the_notice() {
+    let world = World::new();
+    let job = world.start("echo done");
+    let notice = world.only_notice();
+    for args in [&["wait", &job], &["inbox", "--ack"]] {
+        let read_only = std::fs::File::open("/dev/null").unwrap().into();
+        let verb = Running::writing_to(&mut world.command(args), Some(read_only));
+        verb.finish().exits(125).says("cannot write to stdout");
+        assert_eq!(world.only_notice(), notice);
+    }
+}
+
+#[test]
 fn a_wait_for_several_withholds_the_later_notices_through_a_crash_and_collects_them_all() {
     let world = World::new();
     let (first, slow) = (world.start("echo first"), world.start(&gate("go")));
