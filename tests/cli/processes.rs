@@ -319,3 +319,10 @@ fn a_program_that_cannot_be_started_ends_its_job_with_the_reason() {
     world.run(&["run", "--", "./text", "x"]).exits(126).says("Permission denied");
     world.run(&["run", "--", "./absent", "x"]).exits(127).says("cannot run ./absent");
 }
+
+#[test]
+fn a_pipe_whose_stdin_cannot_be_read_as_under_nohup_has_no_input() {
+    let world = World::new();
+    let script = r#"exec "$0" run --pipe -- 'cat; echo after' 0>/dev/null"#;
+    finish(&mut program(&world, "sh", &["-c", script, OUTLAST])).exits(0).prints("after\n");
+}

@@ -112,6 +112,8 @@ pub fn read(buffer: &mut [u8]) -> io::Result<usize> {
             Err(Errno::AGAIN | Errno::INTR) => {
                 drop(poll(&mut [Watch::new(&source, true, false)], None))
             }
+            // `nohup` puts a descriptor that cannot be read in place of a terminal.
+            Err(Errno::BADF) => return Ok(0),
             read => return Ok(read?),
         }
     }
