@@ -18,6 +18,7 @@ pub struct Waits {
     jobs: VecDeque<JobId>,
     until: Option<Instant>,
     peek: bool,
+    answered: usize,
     /// The requests for the first few `jobs`. They are made ahead of their turn, so that the notice
     /// of a job that ends early is withheld too.
     open: VecDeque<Result<Reply<Blocking>>>,
@@ -26,7 +27,14 @@ pub struct Waits {
 impl Client {
     /// As [`wait`](Self::wait), for each of these jobs.
     pub fn wait_each(&self, jobs: Vec<JobId>, until: Option<Instant>, peek: bool) -> Waits {
-        Waits { client: self.clone(), jobs: jobs.into(), until, peek, open: VecDeque::new() }
+        Waits {
+            client: self.clone(),
+            jobs: jobs.into(),
+            until,
+            peek,
+            answered: 0,
+            open: VecDeque::new(),
+        }
     }
 }
 
@@ -37,7 +45,9 @@ impl Waits {
         let is_answered = |it: &mut Result<Reply<_>>| {
             it.as_mut().is_ok_and(|it| it.goes_on_with(br#"{"answer":"#))
         };
-        while batch.len() < BATCH
+        // Batches start small. A reader that wants only the first few endings, such as `head`, has
+        // then gone before many more are written and acknowledged.
+        while batch.len() < BATCH.min(self.answered / 4)
             && let Some(Ok(reply)) = self.open.pop_front_if(is_answered)
         {
             match self.client.answer(reply).await {
@@ -45,6 +55,7 @@ impl Waits {
                 Err(error) => self.open.push_front(Err(error)),
             }
         }
+        self.answered += batch.len();
         Ok(batch)
     }
 
