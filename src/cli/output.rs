@@ -8,7 +8,7 @@ use std::{
 use anstyle::Style;
 use anyhow::{Error, Result};
 use outlast_protocol::{Job, JobState, Timestamp, text};
-use outlast_system::console;
+use outlast_system::{Out, console};
 use serde::Serialize;
 
 use super::table::{Cell, layout};
@@ -60,7 +60,7 @@ pub(crate) fn write(bytes: &[u8]) -> Result<()> {
     }
     let _turn = io::stdout().lock();
     // Not through that lock, which takes a stdout that is not open for writing as a success.
-    console::write_all(outlast_system::Out::Stdout, bytes).map_err(write_error)
+    console::write_all(Out::Stdout, bytes).map_err(write_error)
 }
 
 pub(super) fn write_error(error: io::Error) -> Error {

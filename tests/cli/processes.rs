@@ -307,7 +307,7 @@ fn a_bare_name_runs_what_a_shell_would_find_on_the_jobs_own_path() {
 fn a_verb_that_is_started_without_its_standard_streams_runs_its_job() {
     let world = World::new();
     for closed in ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"] {
-        let script = format!(r#"exec "$0" run -- 'echo out; exit 7' {closed}"#);
+        let script = format!(r#"exec "$0" run --pipe -- 'cat; seq 100000; exit 7' {closed}"#);
         finish(&mut program(&world, "sh", &["-c", &script, OUTLAST])).exits(7);
     }
 }
