@@ -6,8 +6,8 @@
 //! is needed, unless they are among the newest, where sled looks for the torn end of a crash. In a
 //! damaged log they can be any.
 //!
-//! This module only decides which segments are copied before the store is opened. Anything that it
-//! cannot parse counts as damage, and then all of them are copied.
+//! This module only decides which segments are copied before the store is opened, and which are wiped
+//! if that fails. Anything that it cannot parse counts as damage, and then all of them are copied.
 
 use std::{
     fs::{self, File},
@@ -51,6 +51,23 @@ pub(super) fn at_risk(store: &Path) -> io::Result<Vec<u64>> {
         return Ok(offsets(&log)?.collect());
     }
     Ok(headers.iter().filter(|(_, it)| it.number >= newest).map(|(offset, _)| *offset).collect())
+}
+
+/// The offsets of the segments that were begun in `log` after its segments [at risk](at_risk) were
+/// copied to `spare`. Those were the newest, so any other that is as new must have come later.
+pub(super) fn begun_since(log: &File, spare: &File) -> io::Result<Vec<u64>> {
+    let header = |file, offset| read(file, offset, SEG_HEADER_LEN as u64);
+    let (mut oldest_copied, mut others) = (u64::MAX, Vec::new());
+    for offset in offsets(log)? {
+        let copied = header(spare, offset)?;
+        if is_blank(&copied) {
+            others.extend(Header::parse(&header(log, offset)?).map(|it| (offset, it.number)));
+        } else {
+            // If a header is damaged, all the segments were copied.
+            oldest_copied = oldest_copied.min(Header::parse(&copied).map_or(0, |it| it.number));
+        }
+    }
+    Ok(others.into_iter().filter(|&(_, number)| number >= oldest_copied).map(|it| it.0).collect())
 }
 
 /// Where each segment starts.

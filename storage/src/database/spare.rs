@@ -106,9 +106,7 @@ fn finish_putting_back(store: &Path) -> io::Result<()> {
     for name in sled_files(&returning)? {
         let (from, to) = (returning.join(&name), store.join(&name));
         if name == Path::new(LOG) {
-            let (from, to) = (File::open(from)?, File::options().write(true).open(to)?);
-            copy_segments(&from, &to, segments::offsets(&from)?)?;
-            to.sync_data()?;
+            restore_log(&File::open(from)?, &File::options().read(true).write(true).open(to)?)?;
         } else {
             fs::rename(from, to)?;
         }
@@ -116,6 +114,17 @@ fn finish_putting_back(store: &Path) -> io::Result<()> {
     }
     CrashPoint::PutBack.reach();
     fs::remove_dir_all(returning)
+}
+
+fn restore_log(spare: &File, mut log: &File) -> io::Result<()> {
+    // A segment that the failed opening began can have the number of one that is put back, and sled
+    // refuses a log with two such.
+    for offset in segments::begun_since(log, spare)? {
+        log.seek(SeekFrom::Start(offset))?;
+        log.write_all(&vec![0; SEGMENT as usize])?;
+    }
+    copy_segments(spare, log, segments::offsets(spare)?)?;
+    log.sync_data()
 }
 
 /// The files of sled and the journal in `directory`, as paths relative to it.

@@ -81,6 +81,28 @@ fn a_store_that_is_refused_is_whole_once_its_damage_is_mended() {
 }
 
 #[test]
+fn a_segment_that_a_failed_opening_began_does_not_spoil_the_store() {
+    let place = large_store();
+    let store = place.path().join("store");
+    let mut log = fs::read(store.join(LOG)).unwrap();
+    let newest = *segments::at_risk(&store).unwrap().last().unwrap() as usize;
+    let free = log.len().next_multiple_of(SEGMENT as usize);
+    log.resize(free + SEGMENT as usize, 0);
+    fs::write(store.join(LOG), &log).unwrap();
+    // sled may drop the newest segment as damaged, and begin it again in a free place.
+    let begin_again = || {
+        log.copy_within(newest..newest + sled::SEG_HEADER_LEN, free);
+        fs::write(store.join(LOG), log)?;
+        Err::<(), _>(io::Error::other("commits are missing"))
+    };
+    spare::keeping_spare(&store, begin_again).unwrap_err();
+    let database = open(&store).unwrap();
+    for (key, value) in (0..COMMITS * 8).map(entry) {
+        assert!(database.get(&key).unwrap() == Some(value));
+    }
+}
+
+#[test]
 fn every_commit_is_read_alike_whether_it_is_in_the_journal_or_in_sled() {
     let place = TempDir::new().unwrap();
     let (mut expected, mut merges) = (std::collections::BTreeMap::new(), 0);
