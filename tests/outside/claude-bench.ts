@@ -52,7 +52,10 @@ test("a foreground `true`", { timeout: 90_000 }, async (t) => {
 test("the floor of a foreground `true`", { timeout: 90_000 }, async (t) => {
   const [alone, hooked] = await Promise.all([Claude.create(t), Claude.create(t)]);
   await alone.world.outlast("setup", "claude", "--remove").exits(0);
-  fs.writeFileSync(hooked.world.path("home/.claude/outlast-prefix"), '#!/bin/sh\nexec "${SHELL:-bash}" -c "$1"\n');
+  fs.writeFileSync(
+    hooked.world.path("home/.claude/outlast-prefix"),
+    '#!/bin/sh\nexec "${SHELL:-bash}" -c "$1"\n',
+  );
   const comparison = await compare({ warmUp: WARM_UP, rounds: ROUNDS }, open(alone), open(hooked));
 
   assert.deepEqual(await hooked.jobs(), []);
