@@ -211,7 +211,9 @@ test("events resume after the last one seen, and say what a restart lost", async
   await start(api, "echo hi");
   const ids = (await notices(api, "30s")).map((notice) => notice.id);
   await ok(api.POST("/v1/sessions/{session}/acks", { ...inSession, body: { ids } }));
-  const [first, ...rest] = await next(isAck);
+  // A daemon serves while its plugins start, so the news of its tools can come before any job's.
+  const seen = await next(isAck);
+  const [first, ...rest] = seen.slice(seen.findIndex(({ event }) => event.type !== "tools"));
   assert.deepEqual([first!.event.type, rest.some(({ event }) => event.type === "notice")], ["job", true]);
   assert.deepEqual(await (await follow(first!.id))(isAck), rest);
 
@@ -221,7 +223,7 @@ test("events resume after the last one seen, and say what a restart lost", async
   const resumed = await follow(first!.id);
   assert.deepEqual((await resumed())[0]?.event, { type: "missed" });
   await start(api, "true");
-  assert.equal((await resumed())[0]?.event.type, "job");
+  assert.equal((await resumed(({ type }) => type !== "tools")).at(-1)?.event.type, "job");
 });
 
 test("events that have overflowed are said to be missed", async (t) => {
