@@ -8,7 +8,7 @@ use outlast_system::transport::{Stream, read_more};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Mode, Result, mode::Use, patience::Waiter};
+use crate::{Error, Mode, Result, patience::Waiter};
 
 pub(crate) struct Request {
     method: &'static str,
@@ -78,8 +78,9 @@ fn unwritable(cause: impl std::fmt::Display) -> Error {
     Error::Invalid(format!("cannot write the request: {cause}"))
 }
 
-async fn receive<M: Mode>(waiter: &Waiter<M>, from: &Stream, to: &mut Vec<u8>) -> Result<()> {
-    match waiter.read(from, to).await? {
+/// Takes the number of bytes that a read in the middle of a reply gave.
+fn check_goes_on(count: usize) -> Result<()> {
+    match count {
         0 => Err(Error::lost("it closed the connection before its reply was whole")),
         _ => Ok(()),
     }
@@ -182,8 +183,7 @@ impl<M: Mode> Reply<M> {
     pub(crate) async fn begin(stream: Stream, waiter: &Waiter<M>) -> Result<Self> {
         let mut received = Vec::new();
         let head = loop {
-            waiter.until_served(&stream, Use::Read).await?;
-            receive(waiter, &stream, &mut received).await?;
+            check_goes_on(waiter.read_served(&stream, &mut received).await?)?;
             if let Some(head) = Head::take(&mut received)? {
                 break head;
             }
@@ -246,10 +246,11 @@ impl<M: Mode> Reply<M> {
             }
             // The daemon sends a body of known length at once, so a delay calls for a probe. A
             // streamed body may rightly pause for any time.
-            if let Framing::Length(_) = self.framing {
-                self.waiter.until_served(&self.stream, Use::Read).await?;
-            }
-            receive(&self.waiter, &self.stream, &mut self.received).await?;
+            let Self { waiter, stream, received, .. } = self;
+            check_goes_on(match self.framing {
+                Framing::Length(_) => waiter.read_served(stream, received).await?,
+                _ => waiter.read(stream, received).await?,
+            })?;
         }
     }
 }

@@ -110,6 +110,12 @@ impl Mode for Async {
     }
 
     async fn wait(&self, awaited: Awaited<'_>, limit: Option<Duration>) -> Result<bool> {
+        // There is nearly always room to write, and asking is quicker than going through tokio.
+        if let Some(awaited @ (_, Use::Write)) = awaited
+            && poll(&mut [watch(awaited)], Some(Duration::ZERO)).unwrap_or(false)
+        {
+            return Ok(true);
+        }
         let ready = async {
             let Some(awaited) = awaited else { return std::future::pending().await };
             watch(awaited).ready().await.map(|()| true)

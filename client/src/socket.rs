@@ -18,11 +18,19 @@ impl<M: Mode> Waiter<M> {
     pub(crate) async fn read(&self, source: &Stream, bytes: &mut Vec<u8>) -> Result<usize> {
         loop {
             self.until_ready(source, Use::Read).await?;
-            bytes.reserve(READ_BYTES);
-            match read_more(source, bytes) {
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
-                read => return read.map_err(Error::lost),
+            if let Some(count) = read_now(source, bytes)? {
+                return Ok(count);
+            }
+        }
+    }
+
+    /// As [`read`](Self::read), for bytes that the daemon should send soon: if they are late, it is
+    /// probed.
+    pub(crate) async fn read_served(&self, source: &Stream, bytes: &mut Vec<u8>) -> Result<usize> {
+        loop {
+            self.until_served(source, Use::Read).await?;
+            if let Some(count) = read_now(source, bytes)? {
+                return Ok(count);
             }
         }
     }
@@ -66,5 +74,14 @@ impl<M: Mode> Waiter<M> {
                 _ => return Err(Error::io(format!("connect to {}", socket.display()), error)),
             }
         }
+    }
+}
+
+/// Gives `None` if nothing has come after all.
+fn read_now(source: &Stream, bytes: &mut Vec<u8>) -> Result<Option<usize>> {
+    bytes.reserve(READ_BYTES);
+    match read_more(source, bytes) {
+        Err(why) if matches!(why.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => Ok(None),
+        read => read.map(Some).map_err(Error::lost),
     }
 }

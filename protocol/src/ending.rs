@@ -142,6 +142,9 @@ pub struct Ending {
     /// A next step to suggest to the reader. If there is no `result`, it is added after the output,
     /// both in the job's result and in its notice.
     pub advice: Option<String>,
+    /// All that is in the job's log, for work that writes its own and has a short one at hand. The
+    /// ending is then told without reading that file.
+    pub whole_log: Option<String>,
 }
 
 impl Ending {
@@ -157,6 +160,7 @@ impl Ending {
             leftovers: Vec::new(),
             at: None,
             advice: None,
+            whole_log: None,
         }
     }
 

@@ -24,6 +24,7 @@ mod logs;
 mod options;
 pub(crate) mod output;
 pub(crate) mod place;
+mod plain;
 mod printing;
 mod prune;
 mod race;
@@ -63,16 +64,19 @@ pub(crate) use output::{Output, remark};
 /// stop.
 pub(crate) const GRACE: Duration = Duration::from_secs(3);
 
+const DIRECTORY_VARIABLE: &str = "OUTLAST_DIR";
+const SESSION_VARIABLE: &str = "OUTLAST_SESSION";
+
 /// Run commands as jobs that outlast their caller, with one notice for each ending.
 #[derive(Parser)]
 #[command(name = "outlast", version, after_help = format!("{}\n\n{}", help::MAIN, exit::HELP))]
 pub(crate) struct Cli {
     /// The state directory [default: $XDG_STATE_HOME/outlast, else ~/.local/state/outlast]
-    #[arg(long, global = true, env = "OUTLAST_DIR", help_heading = "Global options")]
+    #[arg(long, global = true, env = DIRECTORY_VARIABLE, help_heading = "Global options")]
     dir: Option<PathBuf>,
     /// The session that jobs and notices belong to [default: the agent's conversation, or else one
     /// named after the project]
-    #[arg(long, global = true, env = "OUTLAST_SESSION", help_heading = "Global options")]
+    #[arg(long, global = true, env = SESSION_VARIABLE, help_heading = "Global options")]
     #[arg(value_name = "NAME")]
     session: Option<SessionId>,
     /// Print JSON

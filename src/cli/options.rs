@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 
 use super::keyboard::Typing;
 
-#[derive(Args)]
+#[derive(Args, Debug, Default)]
 pub(super) struct JobOptions {
     /// Run the job in this directory
     #[arg(long, value_name = "DIR")]
@@ -83,6 +83,10 @@ pub(super) struct JobOptions {
 }
 
 impl JobOptions {
+    pub(super) fn of(command: &[OsString]) -> Self {
+        Self { command: command.into(), ..Self::default() }
+    }
+
     pub(super) fn typing(&self) -> Typing {
         match (self.pty, self.stdin) {
             (true, _) => Typing::Keys,

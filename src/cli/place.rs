@@ -2,6 +2,7 @@
 
 use std::{
     env, fs,
+    io::Read as _,
     path::{Path, PathBuf},
 };
 
@@ -44,8 +45,10 @@ pub(super) fn conversation() -> Result<Option<SessionId>> {
 /// Whether this process is in a sandbox that an agent made for one command, and that ends with that
 /// command.
 pub(super) fn is_in_temporary_sandbox() -> bool {
-    let init = fs::read("/proc/1/cmdline").unwrap_or_default();
-    init.starts_with(b"codex-linux-sandbox\0") || env::var_os("SANDBOX_RUNTIME").is_some()
+    const CODEX: &[u8] = b"codex-linux-sandbox\0";
+    let mut init = [0; CODEX.len()];
+    let _ = fs::File::open("/proc/1/cmdline").and_then(|mut file| file.read_exact(&mut init));
+    init == CODEX || env::var_os("SANDBOX_RUNTIME").is_some()
 }
 
 pub(crate) fn session_in(variable: &'static str) -> Result<Option<SessionId>> {

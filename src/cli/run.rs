@@ -14,7 +14,7 @@ use super::{
     options::JobOptions,
 };
 
-#[derive(Args)]
+#[derive(Args, Debug, Default)]
 pub(super) struct Run {
     /// Move the job to the background after this long
     #[arg(long, value_name = "DUR", value_parser = parse_duration)]
@@ -27,6 +27,10 @@ pub(super) struct Run {
 }
 
 impl Run {
+    pub(super) fn of(job: JobOptions) -> Self {
+        Self { job, ..Self::default() }
+    }
+
     pub(super) fn run(self, client: &Client, out: Output) -> Result<Exit> {
         let background_after = Some(self.background_after.unwrap_or_default());
         let typing = self.job.typing();

@@ -57,11 +57,11 @@ struct Options {
     timeout_ms: u64,
 }
 
-#[derive(Args)]
+#[derive(Args, Debug)]
 pub(super) struct Shim {
     /// The arguments for the shell. The last one is the script
     #[arg(required = true)]
-    arguments: Vec<String>,
+    pub(super) arguments: Vec<String>,
 }
 
 impl Shim {

@@ -12,7 +12,7 @@ use super::{
     place,
 };
 
-#[derive(Args)]
+#[derive(Args, Debug, Default)]
 #[command(group(ArgGroup::new("ready").args(["ready_pattern", "ready_port"]).multiple(true)))]
 pub(super) struct Start {
     /// Wait until the job is ready. If it ends first, print its last output and fail
@@ -23,6 +23,10 @@ pub(super) struct Start {
 }
 
 impl Start {
+    pub(super) fn of(job: JobOptions) -> Self {
+        Self { job, ..Self::default() }
+    }
+
     pub(super) fn run(self, client: &Client, out: Output) -> Result<Exit> {
         let call = CallRequest { background: Some(true), ..self.job.into_call()? };
         let mut job = client.call(call)?.job;

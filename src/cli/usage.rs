@@ -1,13 +1,13 @@
 //! Reading the command line, and pointing to the right verb when it is wrong.
 
-use std::{ffi::OsString, mem};
+use std::ffi::OsString;
 
 use clap::{
-    Command, CommandFactory as _, FromArgMatches as _, Parser as _,
+    CommandFactory as _, Parser as _,
     error::{ContextKind, ContextValue, ErrorKind},
 };
 
-use super::{Cli, Exit, Output};
+use super::{Cli, Exit, Output, plain};
 
 /// What other programs call our verbs.
 const SYNONYMS: [(&[&str], &str); 7] = [
@@ -26,7 +26,7 @@ const DESTRUCTIVE: [&str; 4] = ["cancel", "prune", "restart", "stop"];
 /// Parses the command line. For `--help` or a usage error, this prints the text and returns the
 /// exit code as its error.
 pub(super) fn parse(arguments: Vec<OsString>) -> Result<Cli, Exit> {
-    if let Some(cli) = parse_one_verb(&arguments) {
+    if let Some(cli) = plain::parse(&arguments) {
         return Ok(cli);
     }
     let mut error = match Cli::try_parse_from(&arguments) {
@@ -43,16 +43,6 @@ pub(super) fn parse(arguments: Vec<OsString>) -> Result<Cli, Exit> {
         let _ = error.print();
     }
     Err(if error.use_stderr() { Exit::USAGE } else { Exit::OK })
-}
-
-/// Parses a correct command line with a parser that knows only its verb. Preparing the parser for
-/// all the verbs would take a tenth of a quick verb's time.
-fn parse_one_verb(arguments: &[OsString]) -> Option<Cli> {
-    let mut all = Cli::command();
-    let name = arguments.iter().skip(1).find(|word| all.find_subcommand(word).is_some())?;
-    let verb = mem::take(all.find_subcommand_mut(name)?);
-    let mut one = Command::new("outlast").args(all.get_arguments()).subcommand(verb);
-    Cli::from_arg_matches_mut(&mut one.try_get_matches_from_mut(arguments).ok()?).ok()
 }
 
 fn suggest_verb(error: &mut clap::Error) {

@@ -9,7 +9,7 @@ use outlast_protocol::{Report, units::parse_duration};
 
 use super::{Exit, GRACE, Output, deadline, output::standing, several};
 
-#[derive(Args)]
+#[derive(Args, Debug, Default)]
 pub(super) struct Wait {
     /// Job ids, id prefixes or names [default: the session's latest job]
     #[arg(value_name = "ID")]
@@ -26,6 +26,10 @@ pub(super) struct Wait {
 }
 
 impl Wait {
+    pub(super) fn of(jobs: Vec<String>) -> Self {
+        Self { jobs, ..Self::default() }
+    }
+
     pub(super) fn run(self, client: &Client, out: Output) -> Result<Exit> {
         let deadline = self.timeout.map(deadline);
         let client = deadline.map_or_else(|| client.clone(), |at| client.due(at, GRACE));

@@ -191,6 +191,9 @@ pub(super) struct Exit {
     /// Whether it was meant to stay, had an empty stdin, and succeeded at once.
     #[serde(default)]
     pub(super) may_need_stdin: bool,
+    /// A short log, which saves a listening host from reading it. It is never in the exit record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) whole_log: Option<String>,
 }
 
 /// A copy of [`Leftover`], so that a change to that type cannot change the file's format.
@@ -225,6 +228,7 @@ impl Exit {
             leftovers: Vec::new(),
             notices: Vec::new(),
             may_need_stdin: false,
+            whole_log: None,
         }
     }
 }
@@ -250,7 +254,7 @@ impl From<Exit> for Ending {
         (ending.exit_code, ending.signal) = (exit.code, exit.signal);
         ending.leftovers = exit.leftovers.into_iter().map(Into::into).collect();
         ending.never_ran = exit.cause == Cause::NotStarted;
-        ending.at = Some(exit.at);
+        (ending.at, ending.whole_log) = (Some(exit.at), exit.whole_log);
         ending.advice = exit.may_need_stdin.then(|| NEEDS_STDIN.into());
         ending
     }

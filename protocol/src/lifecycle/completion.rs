@@ -49,10 +49,13 @@ pub struct Completion {
 impl Delivery {
     /// Whether [`complete`](Self::complete) has so little to do that any thread can do it.
     pub fn is_light(&self) -> bool {
+        let is_short = |text: &String| text.len() < 4096;
         let is_light = |result: &ToolResult| {
-            result.text.len() < 4096 && result.structured.is_none() && result.files.is_empty()
+            is_short(&result.text) && result.structured.is_none() && result.files.is_empty()
         };
-        self.marker.job.log_path.is_none() && self.ending.result.as_ref().is_none_or(is_light)
+        let Ending { whole_log, result, .. } = &*self.ending;
+        (self.marker.job.log_path.is_none() || whole_log.as_ref().is_some_and(is_short))
+            && result.as_ref().is_none_or(is_light)
     }
 
     /// Puts the ending together with `logged`, the end of the job's log if it has one.

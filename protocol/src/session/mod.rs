@@ -88,6 +88,11 @@ impl<J: Clone> SessionState<J> {
         self.jobs.values()
     }
 
+    /// One of those.
+    pub fn job(&self, id: JobId) -> Option<&J> {
+        self.jobs.get(&id)
+    }
+
     /// A job was launched or recovered.
     pub fn open(&mut self, id: JobId, job: J) {
         self.jobs.insert(id, job);
@@ -95,11 +100,16 @@ impl<J: Clone> SessionState<J> {
 
     /// Notes that a job's ending is about to be stored. If its callers will not be the ones to
     /// report that ending, their claims are dropped.
-    pub fn ending(&mut self, completion: &Completion) {
+    ///
+    /// The owner must ask for that write before it reads again. A reader that is woken now then has
+    /// its read made right behind the commit, which saves it a round trip afterwards.
+    pub fn ending(&mut self, completion: &Completion) -> Vec<Effect<J>> {
         let id = NoticeId::ending(completion.ended.job.id);
         if completion.notice.is_none() || !completion.is_for_caller() {
             self.remove_claims(id, |&(_, holder)| holder == Holder::Caller);
         }
+        let will_be_offered = completion.notice.is_some() && !self.claims.contains_key(&id);
+        Vec::from_iter(will_be_offered.then_some(Effect::WakeReaders))
     }
 
     /// A job's ending is on disk, or needs no storing. `is_new` is `false` for a repeat.

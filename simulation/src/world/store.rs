@@ -120,7 +120,7 @@ impl World<'_> {
             Answer::Completed(job, completion) => {
                 self.trace("    session is given the ending of job ", &job);
                 let home = self.home(job);
-                self.host.sessions[home].ending(&completion);
+                self.with_session(home, |session| session.ending(&completion));
                 self.watch_completed(job);
                 match completion.is_stored() {
                     true => self.host.operations.push_back(Operation::Finish(job, completion)),

@@ -96,7 +96,7 @@ impl Nursery {
             }
             let (ours, theirs) = Stream::pair()?;
             request(&ours, order::FORK, descriptors)?;
-            let child = nursery::command(&self.program, theirs.into(), &[])?.spawn()?;
+            let child = nursery::start(&self.program, theirs.into(), &[])?.into_command().spawn()?;
             // The nursery has its first request and will run that job, so a failure here must not
             // be reported as a failed launch.
             let _ =
@@ -181,7 +181,7 @@ pub fn lend(program: &Path, orders: Stream, attached: &[Stream]) -> io::Result<O
     let start = nursery::start(program, orders.into(), attached)?;
     #[cfg(target_os = "linux")]
     if !super::is_portable() && program.is_absolute() {
-        return super::vfork::orphan(&start, program).map(|()| None);
+        return super::vfork::orphan(start, program, nursery::BARE).map(|()| None);
     }
     start.into_command().arg(GO_BETWEEN).spawn().map(Some)
 }

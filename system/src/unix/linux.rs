@@ -9,10 +9,7 @@ use std::{
         unix::{fs::MetadataExt as _, net::UnixStream},
     },
     path::{Path, PathBuf},
-    sync::{
-        OnceLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::OnceLock,
     time::Duration,
 };
 
@@ -99,24 +96,23 @@ pub(super) fn await_exit(pid: Pid, limit: Option<Duration>) -> Option<bool> {
 
 /// An id that changes each time the machine starts.
 pub fn boot_id() -> Option<String> {
-    // Only a success is kept, since the read can fail for want of a descriptor.
-    static BOOT_ID: OnceLock<String> = OnceLock::new();
-    if let Some(id) = BOOT_ID.get() {
-        return Some(id.clone());
-    }
-    let id = read_text("/proc/sys/kernel/random/boot_id").ok()?;
-    Some(BOOT_ID.get_or_init(|| id.trim().into()).clone())
+    static KEPT: OnceLock<String> = OnceLock::new();
+    once_found(&KEPT, || Some(read_text("/proc/sys/kernel/random/boot_id").ok()?.trim().into()))
+}
+
+/// Looks up a fact that never changes. Only a success is kept, since a read can fail for want of a
+/// descriptor.
+pub(super) fn once_found<T: Clone>(kept: &OnceLock<T>, find: impl Fn() -> Option<T>) -> Option<T> {
+    kept.get().cloned().or_else(|| find().map(|found| kept.get_or_init(|| found).clone()))
 }
 
 /// Whether /proc is mounted, and belongs to this process's pid namespace. With the pids of another
 /// namespace, we would signal the wrong processes.
 pub fn sees_own_processes() -> bool {
-    // Only a yes is kept, since the read can fail for want of a descriptor.
-    static SEES: AtomicBool = AtomicBool::new(false);
+    static KEPT: OnceLock<()> = OnceLock::new();
     // The list runs from the namespace of /proc to the process's own, so one id means that they are
     // the same.
-    let sees = SEES.load(Relaxed) || inner_ids("self").is_some_and(|ids| ids.len() == 1);
-    SEES.fetch_or(sees, Relaxed) || sees
+    once_found(&KEPT, || (inner_ids("self")?.len() == 1).then_some(())).is_some()
 }
 
 /// A process's ids, from the pid namespace of /proc down to its own.
@@ -128,7 +124,8 @@ fn inner_ids(process: impl std::fmt::Display) -> Option<Vec<i32>> {
 
 /// This process's pid namespace.
 pub fn pid_namespace() -> Option<u64> {
-    fs::metadata("/proc/self/ns/pid").ok().map(|namespace| namespace.ino())
+    static KEPT: OnceLock<u64> = OnceLock::new();
+    once_found(&KEPT, || fs::metadata("/proc/self/ns/pid").ok().map(|namespace| namespace.ino()))
 }
 
 /// The pid namespace of a process, and its id there.

@@ -32,6 +32,8 @@ use crate::{KEEPER_FLAG, KEEPER_NAME, KeeperHandles, KeeperTask};
 pub(super) const GO_BETWEEN: &str = "--go-between";
 /// The argument that marks a nursery whose stdout and stderr are an attached client's connections.
 const ATTACHED: &str = "--attached";
+/// The argument that marks a nursery which has inherited no descriptor above stderr.
+pub(super) const BARE: &str = "--bare";
 
 /// What a host asks of a nursery. It is one byte, which comes with descriptors.
 pub(super) mod order {
@@ -48,6 +50,9 @@ pub(super) mod order {
 pub fn run_if_requested(run: fn(KeeperTask) -> io::Result<()>) {
     if env::args_os().nth(1).is_some_and(|argument| argument == KEEPER_FLAG) {
         let has = |flag| env::args_os().any(|argument| argument == flag);
+        if !has(BARE) {
+            own::close_inherited();
+        }
         let outcome = serve(has(GO_BETWEEN), has(ATTACHED), run);
         own::exit_at_once(outcome.map_or_else(|error| error.raw_os_error().unwrap_or(1), |()| 0));
     }
@@ -59,7 +64,6 @@ fn serve(
     is_attached: bool,
     run: fn(KeeperTask) -> io::Result<()>,
 ) -> io::Result<()> {
-    own::close_inherited();
     let orders = own::take_stdin()?;
     let mut attached: Vec<Stream> = Vec::new();
     if is_attached {
@@ -71,12 +75,13 @@ fn serve(
     let program = native::own_program()?;
     env::set_current_dir("/")?;
     if is_go_between {
-        return command(&program, orders, &attached)?.spawn().map(drop);
+        return start(&program, orders, &attached)?.into_command().spawn().map(drop);
     }
     own::leave_no_zombies();
     // Every keeper needs these. They are read once, while no job waits for them.
     native::boot_id();
     native::sees_own_processes();
+    native::pid_namespace();
     loop {
         // An order has no descriptors if the host has gone.
         let mut kind = order::FORK;
@@ -114,14 +119,11 @@ fn serve(
 fn start_again(program: &Path, descriptors: &[OwnedFd], attached: &[Stream]) -> io::Result<Forked> {
     let (ours, theirs) = Stream::pair()?;
     request(&ours, order::BECOME, &Vec::from_iter(descriptors.iter().map(OwnedFd::as_fd)))?;
-    command(program, theirs.into(), attached)?.spawn().map(|_| Forked::Parent)
+    start(program, theirs.into(), attached)?.into_command().spawn().map(|_| Forked::Parent)
 }
 
-/// With no `pre_exec` this is a `posix_spawn`, whose cost does not grow with the host's memory.
-pub(super) fn command(program: &Path, orders: OwnedFd, attached: &[Stream]) -> io::Result<Command> {
-    start(program, orders, attached).map(Start::into_command)
-}
-
+/// As a `Command` with no `pre_exec` this is a `posix_spawn`, whose cost does not grow with the
+/// host's memory.
 pub(super) fn start(program: &Path, orders: OwnedFd, attached: &[Stream]) -> io::Result<Start> {
     let kept =
         ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH", PORTABLE_VARIABLE];

@@ -55,12 +55,28 @@ fn find_binary(Start { name, command, .. }: &Start) -> Option<PathBuf> {
 
 /// Runs the binary `file` outside this process's tree and session, with every signal blocked. That
 /// takes a go-between, which starts it and exits.
-pub(super) fn orphan(start: &Start, file: &Path) -> io::Result<()> {
+///
+/// If the kernel can, it closes every descriptor above stderr for the program, which is then given
+/// the argument `if_bare`.
+pub(super) fn orphan(mut start: Start, file: &Path, if_bare: &str) -> io::Result<()> {
+    // SAFETY: no descriptor has that number.
+    let can_close = unsafe { close_from(u32::MAX) }.is_ok();
+    start.command.args(can_close.then_some(if_bare));
     let go_between = in_shared_memory(|| {
         process::setsid()?;
-        spawn(start, file, || Ok(())).map(drop)
+        // SAFETY: the child has descriptors of its own, and uses none before it runs the program.
+        spawn(&start, file, || if can_close { unsafe { close_from(3) } } else { Ok(()) }).map(drop)
     });
     go_between.map(reap)
+}
+
+/// Closes every descriptor from `first` on, none of which may be used again. It needs Linux 5.9.
+unsafe fn close_from(first: u32) -> io::Result<()> {
+    // SAFETY: it takes only numbers.
+    match unsafe { libc::syscall(libc::SYS_close_range, first, u32::MAX, 0) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 fn spawn(start: &Start, file: &Path, prepare: impl Fn() -> io::Result<()>) -> io::Result<Pid> {

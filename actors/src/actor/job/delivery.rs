@@ -67,9 +67,13 @@ impl JobActor {
 
 fn complete(delivery: &Delivery) -> Completed {
     let unreadable = |error| Cleaned::from_text(&format!("[The log cannot be read: {error}]"));
-    let log = delivery.marker.job.log_path.as_deref().map(LogReader::new);
-    let logged = log.map(|log| log.tail().unwrap_or_else(unreadable));
+    let read = |log: LogReader| match &delivery.ending.whole_log {
+        Some(text) => (Cleaned::from_raw(text.as_bytes(), false), text.len() as u64),
+        None => (log.tail().unwrap_or_else(unreadable), log.disk_bytes()),
+    };
+    let (logged, bytes) =
+        delivery.marker.job.log_path.as_deref().map(LogReader::new).map(read).unzip();
     let mut completion = delivery.complete(logged);
-    completion.disk_bytes += log.map_or(0, |log| log.disk_bytes());
+    completion.disk_bytes += bytes.unwrap_or(0);
     Completed(Arc::new(completion))
 }

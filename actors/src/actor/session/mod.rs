@@ -8,6 +8,7 @@ mod mail;
 use std::{mem, sync::Arc};
 
 use actix::{Actor, Context, Handler};
+use futures::future;
 use mail::{Changes, Stored, Wakes};
 pub(crate) use mail::{Claim, Found, Letter, Mail, Read, SessionRef, ToSession};
 use outlast_protocol::{
@@ -32,6 +33,8 @@ pub(super) struct SessionActor {
     state: SessionState<JobRef>,
     link: Link,
     wakes: watch::Sender<Wakes>,
+    /// Jobs whose endings have just been stored, and which may not show that yet.
+    just_ended: Vec<JobRef>,
     /// The actor that has taken over, since this conversation was linked to another.
     successor: Option<SessionRef>,
 }
@@ -56,7 +59,7 @@ impl SessionActor {
     pub(super) fn start(link: Link, names: Vec<SessionId>) -> SessionRef {
         let (address, start) = resilient::<Self>();
         let (state, wakes) = (SessionState::new(names), watch::Sender::default());
-        start(Self { state, link, wakes, successor: None });
+        start(Self { state, link, wakes, just_ended: Vec::new(), successor: None });
         SessionRef(Arc::new(address.recipient()))
     }
 
@@ -121,7 +124,7 @@ impl SessionActor {
         me: SessionRef,
     ) -> Vec<Effect<JobRef>> {
         let ending = completed.0.clone();
-        self.state.ending(&ending);
+        let effects = self.state.ending(&ending);
         if !ending.is_stored() {
             let _ = reply.send(Ok(()));
             return self.state.ended(&ending, true);
@@ -134,7 +137,7 @@ impl SessionActor {
                 me.stored(Stored::Ending(completed, is_new.map_err(Error::storage), reply));
             },
         );
-        Vec::new()
+        effects
     }
 
     fn post(
@@ -201,10 +204,24 @@ impl SessionActor {
             Ok(offer) => {
                 let claimed = offer.notices.iter().filter(|_| claims);
                 let claims = claimed.map(|it| self.claim(it.id, Holder::Reader, &me)).collect();
-                let _ = reply.send(Ok(Found { offer, claims, changes }));
+                self.once_endings_show(|| drop(reply.send(Ok(Found { offer, claims, changes }))));
             }
             Err(selection) => self.read(Read { selection, claims, reply }, me),
         }
+    }
+
+    /// Holds an answer back for the few steps that a job takes to show its stored ending. So nobody
+    /// who has a job's notice can find that job still running.
+    fn once_endings_show(&mut self, answer: impl FnOnce() + 'static) {
+        self.just_ended.retain(JobRef::is_live);
+        if self.just_ended.is_empty() {
+            return answer();
+        }
+        let jobs = self.just_ended.clone();
+        actix_rt::spawn(async move {
+            future::join_all(jobs.iter().map(JobRef::gone)).await;
+            answer();
+        });
     }
 
     /// Answers [`Mail::Shown`]. The store is read again, because a notice that was hidden when the
@@ -230,6 +247,8 @@ impl SessionActor {
             // A job with no marker gives its caller the whole result, so it ends even if it cannot
             // be stored.
             Stored::Ending(completed, is_new, reply) => {
+                self.just_ended.retain(JobRef::is_live);
+                self.just_ended.extend(self.state.job(completed.job().id).cloned());
                 (Ok(self.state.ended(&completed.0, is_new.unwrap_or(false))), reply)
             }
             Stored::Post(posted, reply) => {

@@ -15,7 +15,7 @@ use outlast_system::{
 use super::{buffer::Buffer, client::Client};
 use crate::shell::attachment::{Modes, Stream};
 
-/// How much of the latest output is kept, to show its last line.
+/// How much of the latest output is kept, to show its last line. No log's cap is smaller.
 const RECENT: usize = 1024;
 /// How much of the latest output is replayed to a terminal that joins.
 const REPLAYED: usize = 8 << 10;
@@ -192,6 +192,12 @@ impl Output {
         let lines = text::clean(&latest.bytes);
         let whole = lines.split_once('\n').filter(|_| start > 0).map_or(&*lines, |(_, rest)| rest);
         modes + &whole.replace('\n', "\r\n")
+    }
+
+    /// The log's content, if that is text and is all still in memory.
+    pub(super) fn whole_log(&self) -> Option<String> {
+        let is_whole = self.lost.is_none() && self.log.end() == self.recent.len() as u64;
+        String::from_utf8(self.recent.clone()).ok().filter(|_| is_whole)
     }
 
     /// The last line with anything on it, cleaned, if there has been output.

@@ -101,7 +101,9 @@ impl RunningJob {
         };
         self.exit = Some(exit.clone());
         // Tell the hosts first, so that their commit and this record are written at the same time.
-        let news = News::Ended(exit);
+        // A terminal's job is shown by its screen, and not by its log.
+        let whole_log = self.output.whole_log().filter(|_| self.display.is_none());
+        let news = News::Ended(Exit { whole_log, ..exit });
         self.peers.iter_mut().for_each(|peer| peer.send(&news));
         self.save();
     }
