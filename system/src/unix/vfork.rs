@@ -53,7 +53,7 @@ fn find_binary(Start { name, command, .. }: &Start) -> Option<PathBuf> {
     (magic == *b"\x7fELF").then_some(found)
 }
 
-/// Runs the binary `file` outside this process's tree and session, with every signal blocked. That
+/// Runs the binary `file` outside this process's tree and group, with every signal blocked. That
 /// takes a go-between, which starts it and exits.
 ///
 /// If the kernel can, it closes every descriptor above stderr for the program, which is then given
@@ -63,7 +63,7 @@ pub(super) fn orphan(mut start: Start, file: &Path, if_bare: &str) -> io::Result
     let can_close = unsafe { close_from(u32::MAX) }.is_ok();
     start.command.args(can_close.then_some(if_bare));
     let go_between = in_shared_memory(|| {
-        process::setsid()?;
+        process::setpgid(None, None)?;
         // SAFETY: the child has descriptors of its own, and uses none before it runs the program.
         spawn(&start, file, || if can_close { unsafe { close_from(3) } } else { Ok(()) }).map(drop)
     });
