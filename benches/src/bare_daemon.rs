@@ -3,29 +3,21 @@
 //! A request is JSON over HTTP on one thread, a message to an actor on a second and, if it asks for
 //! a commit, a synced write on a third. Commits that wait together share one sync.
 
-use std::{
-    fs::File,
-    io::{Read as _, Write as _},
-    os::unix::{fs::FileExt as _, net::UnixStream},
-    path::{Path, PathBuf},
-    sync::mpsc,
-    thread,
-};
+use std::{fs::File, io::Write as _, os::unix::fs::FileExt as _, path::Path, sync::mpsc, thread};
 
 use actix::{Actor, Handler, Message, ResponseFuture, System};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use axum::{Json, Router, http::StatusCode, routing::post};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::{net::UnixListener, sync::oneshot};
 
 const PAGE: usize = 4096;
 const PAGES: usize = 64;
-/// About the size of a job's record, and of a request.
+/// About the size of a job's record.
 const RECORD: usize = 512;
 
 /// Its threads end when it is dropped.
 pub(crate) struct BareDaemon {
-    socket: PathBuf,
     system: System,
     _serving: oneshot::Sender<()>,
 }
@@ -51,18 +43,7 @@ impl BareDaemon {
         let serve = axum::serve(listener, Router::new().route("/", post(answer)));
         let serve = serve.with_graceful_shutdown(async { dropped.await.unwrap_or(()) });
         thread::spawn(move || runtime.block_on(serve.into_future()));
-        Ok(Self { socket, system, _serving: serving })
-    }
-
-    /// Makes one request on a new connection, as a verb does.
-    pub(crate) fn request(&self, commits: bool) -> Result<()> {
-        let body = json!({"commits": commits, "job": "x".repeat(RECORD)}).to_string();
-        let head = "POST / HTTP/1.0\r\ncontent-type: application/json\r\ncontent-length:";
-        let (mut stream, mut reply) = (UnixStream::connect(&self.socket)?, String::new());
-        stream.write_all(format!("{head} {}\r\n\r\n{body}", body.len()).as_bytes())?;
-        stream.read_to_string(&mut reply)?;
-        ensure!(reply.ends_with(&body), "the bare daemon answered {reply}");
-        Ok(())
+        Ok(Self { system, _serving: serving })
     }
 }
 

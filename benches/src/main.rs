@@ -28,10 +28,17 @@ fn main() -> Result<()> {
     let arguments: Vec<_> = env::args().skip(1).collect();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [probe::FLAG, name, directory, count] => probe::serve(name, directory, count.parse()?),
+        // For the floor of a command in opencode, whose benchmark kills this process.
+        ["--floor", directory] => {
+            let _floor = rows::floors::set_up(directory.as_ref(), "/bin/bash".as_ref())?;
+            loop {
+                thread::park();
+            }
+        }
         ["criterion"] => rows::foreground::under_criterion(),
         ["-h" | "--help"] => {
             println!(
-                "usage: benches/run [ROW...]\n       benches/run criterion\nrows: {}",
+                "usage: benches/run [ROW...]\n       benches/run criterion | hosts\nrows: {}",
                 names()
             );
             Ok(())

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
+use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 use tempfile::{Builder, TempDir};
 
 use crate::process;
@@ -43,11 +44,17 @@ pub(crate) fn directory() -> Result<TempDir> {
 
 /// An empty directory for many small files, which stays until [`remove_homes`].
 ///
-/// For some seconds after files were removed, ext4 without a journal searches past their inodes
-/// for each new file. That would make one side pay for the cleaning up after another.
+/// For up to five minutes after files were removed, ext4 without a journal searches past their inodes
+/// for each new file near them. That would make one side pay for the cleaning up after another, or
+/// after an earlier run. So ext4 is also asked to put each home in a part of the disk of its own.
 pub(crate) fn home() -> Result<TempDir> {
-    fs::create_dir_all(root()?.join(HOMES))?;
-    let home = Builder::new().prefix("").disable_cleanup(true).tempdir_in(root()?.join(HOMES))?;
+    let homes = root()?.join(HOMES);
+    fs::create_dir_all(&homes)?;
+    let opened = File::open(&homes)?;
+    // Other file systems refuse this, and do not need it.
+    let _ =
+        ioctl_getflags(&opened).and_then(|flags| ioctl_setflags(&opened, flags | IFlags::TOPDIR));
+    let home = Builder::new().prefix("").disable_cleanup(true).tempdir_in(homes)?;
     flush(home.path())?;
     Ok(home)
 }

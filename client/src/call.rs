@@ -167,10 +167,18 @@ impl<M: Mode> Client<M> {
         peek: bool,
     ) -> M::Output<'_, Held<Report, M>> {
         M::run(self.retrying(move || async move {
-            let timeout = until.map(|end| end - Instant::now());
-            let wait = WaitRequest { timeout, peek, ..WaitRequest::default() };
-            self.hold(&self.wait_request(job, wait)?).await
+            self.hold(&self.wait_for_ending(job, until, peek)?).await
         }))
+    }
+
+    pub(crate) fn wait_for_ending(
+        &self,
+        job: JobId,
+        until: Option<Instant>,
+        peek: bool,
+    ) -> Result<Request> {
+        let timeout = until.map(|end| end - Instant::now());
+        self.wait_request(job, WaitRequest { timeout, peek, ..WaitRequest::default() })
     }
 
     /// Waits until a job is ready or has ended.
@@ -192,7 +200,7 @@ impl<M: Mode> Client<M> {
         })
     }
 
-    pub(crate) fn wait_request(&self, job: JobId, wait: WaitRequest) -> Result<Request> {
+    fn wait_request(&self, job: JobId, wait: WaitRequest) -> Result<Request> {
         let wait = WaitRequest { session: Some(self.session().clone()), stream: true, ..wait };
         Request::post(&["jobs", &job.to_string(), "wait"]).query(&wait)
     }

@@ -81,7 +81,9 @@ impl<M: Mode> Waiter<M> {
 fn read_now(source: &Stream, bytes: &mut Vec<u8>) -> Result<Option<usize>> {
     bytes.reserve(READ_BYTES);
     match read_more(source, bytes) {
-        Err(why) if matches!(why.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => Ok(None),
+        Err(why) if matches!(why.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+            Ok(None)
+        }
         read => read.map(Some).map_err(Error::lost),
     }
 }

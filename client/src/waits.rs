@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Instant};
 
-use outlast_protocol::{JobId, Report, wire::WaitRequest};
+use outlast_protocol::{JobId, Report, wire::ANSWER_START};
 
 use crate::{Blocking, Client, Held, Mode as _, Result, http::Reply, retry::Retry};
 
@@ -42,9 +42,8 @@ impl Waits {
     async fn batch(&mut self) -> Result<Vec<Held<Report>>> {
         let mut batch = vec![self.first_answer().await?];
         // Only an answer is sure to end the wait. A later daemon may send other frames before it.
-        let is_answered = |it: &mut Result<Reply<_>>| {
-            it.as_mut().is_ok_and(|it| it.goes_on_with(br#"{"answer":"#))
-        };
+        let is_answered =
+            |it: &mut Result<Reply<_>>| it.as_mut().is_ok_and(|it| it.goes_on_with(ANSWER_START));
         // Batches start small. A reader that wants only the first few endings, such as `head`, has
         // then gone before many more are written and acknowledged.
         while batch.len() < BATCH.min(self.answered / 4)
@@ -75,9 +74,8 @@ impl Waits {
             if self.open.back().is_some_and(Result::is_err) {
                 break;
             }
-            let timeout = self.until.map(|end| end - Instant::now());
-            let wait = WaitRequest { timeout, peek: self.peek, ..WaitRequest::default() };
-            self.open.push_back(self.client.send(&self.client.wait_request(job, wait)?).await);
+            let request = self.client.wait_for_ending(job, self.until, self.peek)?;
+            self.open.push_back(self.client.send(&request).await);
         }
         self.client.answer(self.open.pop_front().expect("there is a job, so a request")?).await
     }

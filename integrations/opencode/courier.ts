@@ -33,7 +33,7 @@ export class Courier {
       {
         onStart: (client) => this.#catchUp(client),
         onEvent: (event) => {
-          if (event.type === "notice") this.#followIfKnown(event.notice.session);
+          if (event.type === "notice") void this.#onNotice(event.notice);
           if (event.type !== "job") return;
           this.#onJob(event.job);
           if (event.job.background) this.#followIfKnown(event.job.session);
@@ -67,6 +67,16 @@ export class Courier {
     const sessionID = opencodeID(job.session);
     if (sessionID && this.#project.sessions.has(sessionID))
       onJobChange(job, !this.#project.subagents.has(sessionID));
+  }
+
+  /** Every foreground command ends in a needless notice, so such a one is dropped with a single request. */
+  async #onNotice(notice: Notice): Promise<void> {
+    try {
+      if (await isNeedless(notice)) return await outlast.session(notice.session).ack([notice.id]);
+    } catch (error) {
+      report(error);
+    }
+    this.#followIfKnown(notice.session);
   }
 
   #followIfKnown(session: string): void {

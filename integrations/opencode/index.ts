@@ -13,6 +13,17 @@ import { closeIfIdle, type Project, projectFor } from "./project.ts";
 import { onShellKilled, wrapShell } from "./shell.ts";
 
 const ID = "outlast";
+/** Without this choice, opencode would encode every event for the plugin, even each token of a reply. */
+const EVENTS = [
+  "permission.asked",
+  "permission.replied",
+  "form.created",
+  "form.replied",
+  "form.cancelled",
+  "shell.exited",
+  "session.deleted",
+  "location.shutdown",
+] as const;
 
 const effect = Effect.fnUntraced(function* (ctx: Plugin.Context) {
   const project = projectFor(ctx.tool);
@@ -82,7 +93,7 @@ async function followEvents(
   project: Project,
   signal: AbortSignal,
 ): Promise<void> {
-  for await (const event of ctx.event.subscribe({ signal })) {
+  for await (const event of ctx.event.subscribe({ signal, types: EVENTS })) {
     switch (event.type) {
       case "permission.asked":
         pauseClocks(project, event.data.id, { sessionID: event.data.sessionID, call: event.data.source });

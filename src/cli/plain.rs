@@ -59,7 +59,8 @@ mod tests {
             // Every ending of up to three words.
             for number in 0..8 * 8 * 8 {
                 let ending = [number, number / 8, number / 64].into_iter().filter_map(word);
-                let line: Vec<_> = ["outlast", verb].into_iter().chain(ending).map(Into::into).collect();
+                let line: Vec<_> =
+                    ["outlast", verb].into_iter().chain(ending).map(Into::into).collect();
                 if let Some(cli) = parse(&line) {
                     let parsed = Cli::try_parse_from(&line).ok();
                     assert_eq!(Some(shown(cli)), parsed.map(shown), "{line:?}");

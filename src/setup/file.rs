@@ -12,6 +12,11 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 const BOM: &str = "\u{feff}";
 
+/// A file is no longer as it was read. A running host rewrites its config now and then.
+#[derive(Debug, thiserror::Error)]
+#[error("it keeps changing; try again")]
+pub(super) struct ChangedMeanwhile;
+
 pub(super) struct ConfigFile {
     /// Where the bytes are, with symlinks followed.
     target: PathBuf,
@@ -40,9 +45,8 @@ impl ConfigFile {
 
     /// Replaces the file in one step. One that has nothing left in it is deleted.
     pub(super) fn write(&self, text: &str) -> Result<()> {
-        // A running host rewrites its config now and then.
-        ensure!(read_or_empty(&self.target)? == self.saved, "it changed meanwhile; try again");
         if matches!(text.trim(), "" | "{}") && !self.is_link {
+            self.check_is_as_read()?;
             return Ok(fs::remove_file(&self.target)?);
         }
         fs::create_dir_all(self.target.parent().context("it has no directory")?)?;
@@ -50,8 +54,18 @@ impl ConfigFile {
         let mut options =
             if text.starts_with("#!") { files::private_script() } else { files::private_file() };
         let file = options.create_new(true).open(&draft)?;
-        let written = self.fill(file, text).and_then(|()| fs::rename(&draft, &self.target));
-        Ok(written.inspect_err(|_| drop(fs::remove_file(&draft)))?)
+        let replace = || {
+            self.fill(file, text)?;
+            // After the sync, which is long enough for the host to have written.
+            self.check_is_as_read()?;
+            Ok(fs::rename(&draft, &self.target)?)
+        };
+        replace().inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+
+    fn check_is_as_read(&self) -> Result<()> {
+        ensure!(read_or_empty(&self.target)? == self.saved, ChangedMeanwhile);
+        Ok(())
     }
 
     fn fill(&self, mut draft: File, text: &str) -> io::Result<()> {

@@ -20,7 +20,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use file::ConfigFile;
+use file::{ChangedMeanwhile, ConfigFile};
 use program::Program;
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
@@ -108,6 +108,26 @@ pub(crate) fn plan(
     Ok(changes)
 }
 
+/// Makes the changes, and gives those that were made. If a host rewrites one of the files meanwhile,
+/// what is left to do is worked out again.
+fn apply_all(
+    mut changes: Vec<Change>,
+    plan: impl Fn() -> Result<Vec<Change>>,
+) -> Result<Vec<Change>> {
+    let (mut made, mut tries_left) = (Vec::new(), 5);
+    while !changes.is_empty() {
+        let change = changes.remove(0);
+        match change.apply() {
+            Ok(()) => made.push(change),
+            Err(error) if error.is::<ChangedMeanwhile>() && tries_left > 0 => {
+                (changes, tries_left) = (plan()?, tries_left - 1);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(made)
+}
+
 impl Change {
     fn plan(path: PathBuf, part: &dyn Part, action: Action) -> Result<Option<Self>> {
         let file = ConfigFile::read(&path)?;
@@ -126,7 +146,7 @@ impl Change {
         }))
     }
 
-    pub(crate) fn apply(&self) -> Result<()> {
+    fn apply(&self) -> Result<()> {
         for (file, text) in &self.writes {
             file.write(text).with_context(|| format!("cannot write {}", file.path().display()))?;
         }
@@ -142,4 +162,46 @@ fn diff(before: &str, after: &str) -> String {
     let diff = TextDiff::from_lines(before, after);
     let changed = diff.iter_all_changes().filter(|line| line.tag() != ChangeTag::Equal);
     changed.map(|line| format!("{}{line}", line.tag())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A last line that is Outlast's.
+    struct Line;
+
+    impl Part for Line {
+        fn show(&self, text: &str) -> Result<String> {
+            Ok(text.matches("ours\n").collect())
+        }
+
+        fn install(&self, text: &str) -> Result<String> {
+            Ok(self.remove(text)? + "ours\n")
+        }
+
+        fn remove(&self, text: &str) -> Result<String> {
+            Ok(text.replace("ours\n", ""))
+        }
+    }
+
+    #[test]
+    fn what_a_host_writes_between_the_plan_and_the_change_is_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let files = ["first", "second"].map(|name| folder.path().join(name));
+        let plan = || {
+            let change = |file: &PathBuf| Change::plan(file.clone(), &Line, Action::Install);
+            files.iter().filter_map(|file| change(file).transpose()).collect::<Result<Vec<_>>>()
+        };
+        let planned = plan().unwrap();
+        fs::write(&files[1], "the host's\n").unwrap();
+
+        let made = apply_all(planned, plan).unwrap();
+        assert_eq!(Vec::from_iter(made.into_iter().map(|change| change.path)), files);
+        assert_eq!(
+            files.map(|it| fs::read_to_string(it).unwrap()),
+            ["ours\n", "the host's\nours\n"]
+        );
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+    }
 }

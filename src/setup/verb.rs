@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use outlast_protocol::text;
 
-use super::{Action, Change, Program, cache::Copies, claude, plan};
+use super::{Action, Change, Program, apply_all, cache::Copies, claude, plan};
 use crate::cli::{
     Exit, Output,
     heavy::{Host, Setup},
@@ -21,11 +21,12 @@ impl Setup {
         let copies = Copies::needed_for(&running)?;
         let program = Program::new(copies.as_ref().map_or(running, Copies::program), directory)?;
         let copies = copies.filter(|_| action == Action::Install);
-        let changes = plan(&self, action, &program, project.as_deref())?;
+        let plan = || plan(&self, action, &program, project.as_deref());
+        let mut changes = plan()?;
         // The changes are made before they are printed, so that `| head` cannot interrupt them.
         if !self.dry_run {
             copies.iter().try_for_each(Copies::make)?;
-            changes.iter().try_for_each(Change::apply)?;
+            changes = apply_all(changes, plan)?;
         }
         out.print(&changes, |all| all.iter().map(describe).collect())?;
         if let Some(copies) = copies {

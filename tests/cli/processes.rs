@@ -111,6 +111,15 @@ fn a_job_inherits_from_its_caller_and_not_from_whoever_started_the_daemon() {
 }
 
 #[test]
+fn neither_a_job_nor_its_keeper_holds_on_to_a_file_that_the_caller_had_open() {
+    let world = World::new();
+    world.daemon();
+    finish(&mut program(&world, "flock", &["lock", OUTLAST, "start", "--", &gate("never")]))
+        .exits(0);
+    finish(&mut program(&world, "flock", &["--nonblock", "lock", "true"])).exits(0);
+}
+
+#[test]
 fn cancelling_the_job_that_restarted_the_daemon_spares_the_daemon_and_its_jobs() {
     let world = World::new();
     let (old, go, never) = (world.daemon(), gate("go"), gate("never"));

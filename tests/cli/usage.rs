@@ -24,6 +24,24 @@ fn a_verb_of_another_program_points_to_ours_and_does_nothing() {
 }
 
 #[test]
+fn a_line_with_no_options_is_answered_as_one_with_them() {
+    let world = World::new();
+    assert_eq!(world.run(&["--version"]).exits(0).stdout, world.run(&["-V"]).stdout);
+    for (variable, value) in
+        [("OUTLAST_DIR", ""), ("OUTLAST_SESSION", ""), ("OUTLAST_SESSION", "a\nb")]
+    {
+        let [plain, parsed] = [&["wait", "x"][..], &["wait", "--peek", "x"]].map(|args| {
+            let output = world.command(args).env(variable, value).output().unwrap();
+            (
+                output.status.code(),
+                String::from_utf8(output.stderr).unwrap().lines().next().map(String::from),
+            )
+        });
+        assert_eq!(plain, parsed, "{variable}={value:?}");
+    }
+}
+
+#[test]
 fn a_typo_suggests_no_verb_that_destroys_or_is_hidden() {
     let world = World::new();
     for typo in ["rerun", "prun", "stpo", "cancle", "relax", "wak"] {

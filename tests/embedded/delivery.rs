@@ -1,6 +1,6 @@
 //! A background job's ending reaches its session once, whoever is or is not listening.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, future::poll_fn, time::Duration};
 
 use futures::{FutureExt as _, StreamExt as _, future::join_all};
 use outlast::{
@@ -28,6 +28,26 @@ async fn endings_that_come_while_the_reader_is_busy_need_no_prodding() {
     assert_eq!(batch.len(), 19);
     let told: BTreeSet<_> = batch.iter().map(|notice| notice.job).collect();
     assert_eq!(told, jobs.iter().map(JobHandle::id).collect());
+}
+
+#[tokio::test]
+async fn a_job_has_ended_by_the_time_that_its_notice_is_read() {
+    let place = Place::new();
+    let (_runtime, session) = place.open().await;
+    let mut notices = session.notices();
+    for _ in 0..200 {
+        let gate = Gate::default();
+        let job = gate.job(&session, background(), "done").await;
+        gate.open();
+        // The reader never sleeps, so it looks at the job as early as anyone could.
+        let batch = soon(poll_fn(|cx| {
+            cx.waker().wake_by_ref();
+            notices.poll_next_unpin(cx)
+        }));
+        let batch = batch.await.unwrap();
+        assert_eq!(job.job().state, JobState::Succeeded);
+        batch.ack().await.unwrap();
+    }
 }
 
 #[tokio::test]

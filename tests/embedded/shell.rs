@@ -65,6 +65,25 @@ async fn a_timeout_a_missing_program_and_a_signal_each_give_one_notice_with_the_
 }
 
 #[tokio::test]
+async fn an_ending_shows_the_output_that_is_in_the_log_whatever_its_length_or_kind() {
+    let place = Place::new();
+    let (runtime, session) = place.open_with_shell().await;
+    for (input, expected) in [
+        (json!({"command": "true"}), String::new()),
+        (json!({"command": r"printf '\033[1mé\033[0m\n'"}), "é\n".into()),
+        (json!({"command": r"printf 'a\377\n'"}), "a\u{fffd}\n".into()),
+        (json!({"command": "printf '1%01022d\n' 0"}), format!("1{}\n", "0".repeat(1022))),
+        (json!({"command": "printf '1%01023d\n' 0"}), format!("1{}\n", "0".repeat(1023))),
+        (json!({"command": r"printf 'a\nb\033[Ac\n'", "pty": true}), "ac\nb\n".into()),
+    ] {
+        let job = session.call(Call::new("shell", input).background()).await.unwrap();
+        assert_eq!(soon(job.ended()).await.unwrap().output, expected);
+        let stored = runtime.job_handle(job.id()).await.unwrap();
+        assert_eq!(stored.report().await.unwrap().output, expected);
+    }
+}
+
+#[tokio::test]
 async fn a_program_runs_with_its_exact_arguments_and_no_plugin() {
     let place = Place::new();
     let (_runtime, session) = place.recover().await;

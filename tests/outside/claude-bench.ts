@@ -1,5 +1,5 @@
 // What Outlast adds to a foreground `true` in the real Claude Code, from the model's call until the model has
-// its result. Run it with `tests/outside/run claude-bench.ts`.
+// its result. Run it with `benches/run hosts`.
 
 import assert from "node:assert/strict";
 import fs from "node:fs";

@@ -91,6 +91,8 @@ export class Claude {
     claude.#url = url;
     const seen = {
       hasCompletedOnboarding: true,
+      // Or a dialog opens just after the prompt is shown, and may take a key that was meant for that.
+      hasSeenAutoDefaultNudge: true,
       customApiKeyResponses: { approved: [KEY], rejected: [] },
       projects: { [world.root]: { hasTrustDialogAccepted: true } },
     };

@@ -116,7 +116,8 @@ export class World {
       this.configure("");
       await this.outlast("status").exits(0);
       await this.outlast("stop", "--cancel-jobs").exits(0);
-      fs.rmSync(this.root, { recursive: true, force: true });
+      // The hooks of a host that was killed can still be making files here.
+      await fs.promises.rm(this.root, { recursive: true, force: true, maxRetries: 10 });
     });
   }
 

@@ -1,4 +1,4 @@
-// What the plugin adds to a quick call in the real opencode. Run it with `tests/outside/run opencode-bench.ts`.
+// What the plugin adds to a quick call in the real opencode. Run it with `benches/run hosts`.
 
 import * as fs from "node:fs";
 import { test } from "node:test";

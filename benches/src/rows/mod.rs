@@ -1,7 +1,7 @@
 //! The rows of the table. Each gives one or more lines.
 
 mod durable;
-mod floors;
+pub(crate) mod floors;
 pub(crate) mod foreground;
 mod idle;
 mod latency;

@@ -12,8 +12,8 @@ use crate::{
 };
 
 const WORK: &str = "1,000 such jobs from 4 clients";
-pub(super) const CLIENTS: usize = 4;
-pub(super) const JOBS: usize = 1000;
+const CLIENTS: usize = 4;
+const JOBS: usize = 1000;
 const PUEUE_JOBS: usize = 200;
 const WARM_UP_JOBS: usize = 8;
 const ROUNDS: usize = 3;
@@ -74,7 +74,7 @@ pub(super) fn sdk() -> Result<Vec<Line>> {
     ])
 }
 
-pub(super) fn rate<Q: Queue>(jobs: usize, client: fn(&Q, usize) -> Result<()>) -> Result<f64> {
+fn rate<Q: Queue>(jobs: usize, client: fn(&Q, usize) -> Result<()>) -> Result<f64> {
     let (queue, jobs) = (Q::fresh()?, sized(jobs));
     together(&queue, WARM_UP_JOBS)?;
     let seconds = time_clients(|_| client(&queue, jobs / CLIENTS))?;
@@ -93,7 +93,7 @@ fn sdk_rate(client: fn(&Sdk, usize) -> Result<()>) -> Result<f64> {
 }
 
 /// The seconds until all the clients are done. Each has a thread, and is given its index.
-pub(super) fn time_clients(client: impl Fn(usize) -> Result<()> + Sync) -> Result<f64> {
+fn time_clients(client: impl Fn(usize) -> Result<()> + Sync) -> Result<f64> {
     let client = &client;
     time(|| {
         thread::scope(|scope| {
@@ -105,7 +105,7 @@ pub(super) fn time_clients(client: impl Fn(usize) -> Result<()> + Sync) -> Resul
     })
 }
 
-pub(super) fn singly(queue: &impl Queue, jobs: usize) -> Result<()> {
+fn singly(queue: &impl Queue, jobs: usize) -> Result<()> {
     (0..jobs).try_for_each(|_| queue.start_then_wait())
 }
 

@@ -168,7 +168,11 @@ impl Follower {
                                 Input::reply(input, refusal.map_or(Ok(()), |it| Err(it.into())));
                             }
                         }
-                        Ok(News::Ended(exit)) => return Ok(Some(exit)),
+                        Ok(News::Ended(exit)) => {
+                            // The connection is closed once the ending is on its way.
+                            tokio::spawn(async move { drop((lines, writer)) });
+                            return Ok(Some(exit));
+                        }
                         Err(error) => tracing::debug!(%error, "the keeper sent an unknown message"),
                     }
                     continue;

@@ -67,6 +67,14 @@ fn read(state: &SessionState<u64>, what: Selection, inbox: &[Notice]) -> (Vec<No
 }
 
 #[test]
+fn readers_are_woken_ahead_of_an_ending_that_nobody_has_claimed() {
+    let mut state = session(&[1, 2]);
+    state.claim(id(2), 1, Reader);
+    assert_eq!(state.ending(&completion(1, true)), [WakeReaders]);
+    assert_eq!(state.ending(&completion(2, true)), []);
+}
+
+#[test]
 fn a_background_ending_is_announced_once_and_its_old_caller_withholds_nothing() {
     let (mut state, ended) = (session(&[1, 2]), completion(1, true));
     state.claim(id(1), 1, Caller);

@@ -27,7 +27,7 @@ pub use job::{
     Acting, AnswerRequest, CLAUDE_BASH, CancelRequest, Cancelled, InputRequest, ListRequest,
     LogRequest, NEXT_PAGE, WaitRequest, claude_task, gap_mark,
 };
-pub use reply::{Done, Failure, Frame, Refusal, WithText, is_unknown_frame};
+pub use reply::{ANSWER_START, Done, Failure, Frame, Refusal, WithText, is_unknown_frame};
 pub use session::{
     Acks, LinkRequest, NoticesRequest, Outlook, OutlookRequest, OutlookState, SessionsRequest,
 };

@@ -25,6 +25,9 @@ pub enum Frame<T> {
     Error(Failure),
 }
 
+/// The first bytes of a [`Frame::Answer`], as the daemon writes one.
+pub const ANSWER_START: &[u8] = br#"{"answer":"#;
+
 /// Whether this line is a [`Frame`] of a kind from a later version.
 pub fn is_unknown_frame(line: &[u8]) -> bool {
     let is_known = |kind: &String| matches!(kind.as_str(), "launched" | "answer" | "error");
@@ -66,4 +69,15 @@ pub struct Failure {
     pub code: String,
     /// Its cause, for people.
     pub message: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_is_known_by_its_first_bytes() {
+        let answer = Frame::Answer { value: 1, withheld: Vec::new() };
+        assert!(serde_json::to_vec(&answer).unwrap().starts_with(ANSWER_START));
+    }
 }

@@ -96,7 +96,8 @@ impl Nursery {
             }
             let (ours, theirs) = Stream::pair()?;
             request(&ours, order::FORK, descriptors)?;
-            let child = nursery::start(&self.program, theirs.into(), &[])?.into_command().spawn()?;
+            let child =
+                nursery::start(&self.program, theirs.into(), &[])?.into_command().spawn()?;
             // The nursery has its first request and will run that job, so a failure here must not
             // be reported as a failed launch.
             let _ =
