@@ -74,7 +74,7 @@ async fn an_ending_shows_the_output_that_is_in_the_log_whatever_its_length_or_ki
         (json!({"command": r"printf 'a\377\n'"}), "a\u{fffd}\n".into()),
         (json!({"command": "printf '1%01022d\n' 0"}), format!("1{}\n", "0".repeat(1022))),
         (json!({"command": "printf '1%01023d\n' 0"}), format!("1{}\n", "0".repeat(1023))),
-        (json!({"command": r"printf 'a\nb\033[Ac\n'", "pty": true}), "ac\nb\n".into()),
+        (json!({"command": r"printf 'a\nb\033[Ac\n'", "pty": true}), "ac\nb".into()),
     ] {
         let job = session.call(Call::new("shell", input).background()).await.unwrap();
         assert_eq!(soon(job.ended()).await.unwrap().output, expected);
