@@ -69,7 +69,7 @@ export class Courier {
       onJobChange(job, !this.#project.subagents.has(sessionID));
   }
 
-  /** Every foreground command ends in a needless notice, so such a one is dropped with a single request. */
+  /** A foreground command's notice is needless. It is acknowledged here, without following its session. */
   async #onNotice(notice: Notice): Promise<void> {
     try {
       if (await isNeedless(notice)) return await outlast.session(notice.session).ack([notice.id]);

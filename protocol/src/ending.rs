@@ -142,8 +142,8 @@ pub struct Ending {
     /// A next step to suggest to the reader. If there is no `result`, it is added after the output,
     /// both in the job's result and in its notice.
     pub advice: Option<String>,
-    /// All that is in the job's log, for work that writes its own and has a short one at hand. The
-    /// ending is then told without reading that file.
+    /// Everything that the work has written to its own log. If this is set, the runtime takes it
+    /// for the log's content and size, and does not read the file. That makes a short job end sooner.
     pub whole_log: Option<String>,
 }
 

@@ -17,6 +17,8 @@ mod verb;
 use std::{
     fs,
     path::{Path, PathBuf},
+    thread,
+    time::Duration,
 };
 
 use anyhow::{Context as _, Result};
@@ -120,7 +122,10 @@ fn apply_all(
         match change.apply() {
             Ok(()) => made.push(change),
             Err(error) if error.is::<ChangedMeanwhile>() && tries_left > 0 => {
-                (changes, tries_left) = (plan()?, tries_left - 1);
+                // A file that the host is still writing cannot be read. The change is then tried
+                // again as it was, and is refused again.
+                thread::sleep(Duration::from_millis(20));
+                (changes, tries_left) = (plan().unwrap_or_else(|_| vec![change]), tries_left - 1);
             }
             Err(error) => return Err(error),
         }
@@ -196,7 +201,10 @@ mod tests {
         let planned = plan().unwrap();
         fs::write(&files[1], "the host's\n").unwrap();
 
-        let made = apply_all(planned, plan).unwrap();
+        // At first the host has only half written its file.
+        let is_torn = std::cell::Cell::new(true);
+        let replan = || if is_torn.take() { Err(anyhow::anyhow!("torn")) } else { plan() };
+        let made = apply_all(planned, replan).unwrap();
         assert_eq!(Vec::from_iter(made.into_iter().map(|change| change.path)), files);
         assert_eq!(
             files.map(|it| fs::read_to_string(it).unwrap()),

@@ -18,7 +18,9 @@ function request(commits: boolean): Promise<unknown> {
 const effect = Effect.fnUntraced(function* (ctx: Plugin.Context) {
   const { name, description, parameters: input } = JSON.parse(process.env.FLOOR_TOOL ?? "");
   const execute = () => Effect.die("the benchmark never calls it");
-  yield* ctx.tool.transform((tools) => tools.add({ name, description, input, options: { codemode: false }, execute }));
+  yield* ctx.tool.transform((tools) =>
+    tools.add({ name, description, input, options: { codemode: false }, execute }),
+  );
   yield* ctx.shell.hook("create.before", (shell) =>
     Effect.promise(async () => {
       await request(false);

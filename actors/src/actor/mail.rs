@@ -150,11 +150,6 @@ impl JobRef {
         Status::until(self.status.clone(), reached).await
     }
 
-    /// Whether the job has yet to be [gone](Self::gone).
-    pub(crate) fn is_live(&self) -> bool {
-        self.status.borrow().end.is_none()
-    }
-
     /// Resolves once the job has ended, or has turned out never to have been launched.
     pub(crate) async fn gone(&self) -> Result<(), Error> {
         let mut status = self.status.clone();

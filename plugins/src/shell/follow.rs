@@ -169,7 +169,7 @@ impl Follower {
                             }
                         }
                         Ok(News::Ended(exit)) => {
-                            // The connection is closed once the ending is on its way.
+                            // Closing the connection takes a moment, which the ending need not wait for.
                             tokio::spawn(async move { drop((lines, writer)) });
                             return Ok(Some(exit));
                         }

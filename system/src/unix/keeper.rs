@@ -175,9 +175,9 @@ impl Lent {
 /// Starts `program` as a nursery that takes its orders from a daemon on this connection. Its first keeper
 /// inherits `attached`.
 ///
-/// The nursery leaves this process's tree, and then its session. So whoever kills this process's whole tree,
-/// as some agents do when they quit, does not find it there. If it has not left yet, this gives a
-/// child that exits once it has, with 0 or an `errno`.
+/// The nursery leaves this process's tree, so whoever kills that whole tree, as some agents do when
+/// they quit, does not find it there. If it has not left yet, this gives a child that exits once it
+/// has, with 0 or an `errno`. It also makes a session of its own before it runs anything.
 pub fn lend(program: &Path, orders: Stream, attached: &[Stream]) -> io::Result<Option<Child>> {
     let start = nursery::start(program, orders.into(), attached)?;
     #[cfg(target_os = "linux")]

@@ -122,8 +122,8 @@ fn start_again(program: &Path, descriptors: &[OwnedFd], attached: &[Stream]) -> 
     start(program, theirs.into(), attached)?.into_command().spawn().map(|_| Forked::Parent)
 }
 
-/// As a `Command` with no `pre_exec` this is a `posix_spawn`, whose cost does not grow with the
-/// host's memory.
+/// How `program` is started as a nursery. This needs no `pre_exec`, so std uses `posix_spawn`, whose
+/// cost does not grow with the host's memory.
 pub(super) fn start(program: &Path, orders: OwnedFd, attached: &[Stream]) -> io::Result<Start> {
     let kept =
         ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH", PORTABLE_VARIABLE];

@@ -8,7 +8,7 @@ mod mail;
 use std::{mem, sync::Arc};
 
 use actix::{Actor, Context, Handler};
-use futures::future;
+use futures::{FutureExt as _, future};
 use mail::{Changes, Stored, Wakes};
 pub(crate) use mail::{Claim, Found, Letter, Mail, Read, SessionRef, ToSession};
 use outlast_protocol::{
@@ -18,6 +18,7 @@ use outlast_protocol::{
 };
 use outlast_storage::{CrashPoint, Ledger};
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     mail::{Event, JobRef, Reply},
@@ -33,8 +34,8 @@ pub(super) struct SessionActor {
     state: SessionState<JobRef>,
     link: Link,
     wakes: watch::Sender<Wakes>,
-    /// Jobs whose endings have just been stored, and which may not show that yet.
-    just_ended: Vec<JobRef>,
+    /// One for each ending that has just been stored. It is cancelled once the job shows that ending.
+    just_ended: Vec<CancellationToken>,
     /// The actor that has taken over, since this conversation was linked to another.
     successor: Option<SessionRef>,
 }
@@ -210,18 +211,25 @@ impl SessionActor {
         }
     }
 
-    /// Holds an answer back for the few steps that a job takes to show its stored ending. So nobody
-    /// who has a job's notice can find that job still running.
+    fn note_ended(&mut self, job: JobRef) {
+        let shown = CancellationToken::new();
+        self.just_ended.retain(|it| !it.is_cancelled());
+        self.just_ended.push(shown.clone());
+        actix_rt::spawn(async move {
+            let _ = job.gone().await;
+            shown.cancel();
+        });
+    }
+
+    /// Holds an answer back for the few steps that a job takes to show its stored ending. Otherwise
+    /// a reader could have a job's notice and find that job still running.
     fn once_endings_show(&mut self, answer: impl FnOnce() + 'static) {
-        self.just_ended.retain(JobRef::is_live);
+        self.just_ended.retain(|it| !it.is_cancelled());
         if self.just_ended.is_empty() {
             return answer();
         }
-        let jobs = self.just_ended.clone();
-        actix_rt::spawn(async move {
-            future::join_all(jobs.iter().map(JobRef::gone)).await;
-            answer();
-        });
+        let shown = self.just_ended.iter().cloned().map(CancellationToken::cancelled_owned);
+        actix_rt::spawn(future::join_all(shown).map(|_| answer()));
     }
 
     /// Answers [`Mail::Shown`]. The store is read again, because a notice that was hidden when the
@@ -247,8 +255,11 @@ impl SessionActor {
             // A job with no marker gives its caller the whole result, so it ends even if it cannot
             // be stored.
             Stored::Ending(completed, is_new, reply) => {
-                self.just_ended.retain(JobRef::is_live);
-                self.just_ended.extend(self.state.job(completed.job().id).cloned());
+                self.state
+                    .job(completed.job().id)
+                    .cloned()
+                    .into_iter()
+                    .for_each(|job| self.note_ended(job));
                 (Ok(self.state.ended(&completed.0, is_new.unwrap_or(false))), reply)
             }
             Stored::Post(posted, reply) => {

@@ -15,8 +15,10 @@ use outlast_system::{
 use super::{buffer::Buffer, client::Client};
 use crate::shell::attachment::{Modes, Stream};
 
-/// How much of the latest output is kept, to show its last line. No log's cap is smaller.
+/// How much of the latest output is kept, to show its last line or to report a short log whole.
 const RECENT: usize = 1024;
+// So a log that is reported whole has never dropped anything.
+const _: () = assert!(RECENT as u64 <= LogWriter::MIN_CAP);
 /// How much of the latest output is replayed to a terminal that joins.
 const REPLAYED: usize = 8 << 10;
 /// If a job fills its pipe, the pipe is widened to this. Linux gives each user 64 MiB for all
@@ -194,7 +196,7 @@ impl Output {
         modes + &whole.replace('\n', "\r\n")
     }
 
-    /// The log's content, if that is text and is all still in memory.
+    /// All that has been logged, if that is text and is all still in memory.
     pub(super) fn whole_log(&self) -> Option<String> {
         let is_whole = self.lost.is_none() && self.log.end() == self.recent.len() as u64;
         String::from_utf8(self.recent.clone()).ok().filter(|_| is_whole)
