@@ -125,7 +125,8 @@ fn apply_all(
                 // A file that the host is still writing cannot be read. The change is then tried
                 // again as it was, and is refused again.
                 thread::sleep(Duration::from_millis(20));
-                (changes, tries_left) = (plan().unwrap_or_else(|_| vec![change]), tries_left - 1);
+                changes.insert(0, change);
+                (changes, tries_left) = (plan().unwrap_or(changes), tries_left - 1);
             }
             Err(error) => return Err(error),
         }
