@@ -4,7 +4,7 @@ use std::{ffi::OsString, fs::TryLockError, io, path::PathBuf, time::Duration};
 
 use outlast_system::{daemon, files, keeper, transport::Stream};
 
-use crate::{Error, Home, Mode, Result, patience::Waiter};
+use crate::{Error, Home, Mode, Result, patience::Waiter, socket::Due};
 
 /// The program to start as the daemon. It is given the arguments of `outlast serve`.
 #[derive(Debug, Clone)]
@@ -61,7 +61,7 @@ pub(crate) async fn start<M: Mode>(
     })?;
     // The daemon closes its stderr when it is ready, or by exiting.
     let mut complaint = Vec::new();
-    while waiter.read(&stderr, &mut complaint).await? > 0 {}
+    while waiter.read(&stderr, &mut complaint, Due::AnyTime).await? > 0 {}
     // Try to connect even if the daemon printed an error: it may have exited because another daemon
     // took the directory first.
     match (waiter.connect(&home.socket).await?, String::from_utf8_lossy(&complaint).trim()) {

@@ -8,7 +8,7 @@ use outlast_system::transport::{Stream, read_more};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Mode, Result, patience::Waiter};
+use crate::{Error, Mode, Result, patience::Waiter, socket::Due};
 
 pub(crate) struct Request {
     method: &'static str,
@@ -183,7 +183,7 @@ impl<M: Mode> Reply<M> {
     pub(crate) async fn begin(stream: Stream, waiter: &Waiter<M>) -> Result<Self> {
         let mut received = Vec::new();
         let head = loop {
-            check_goes_on(waiter.read_served(&stream, &mut received).await?)?;
+            check_goes_on(waiter.read(&stream, &mut received, Due::Soon).await?)?;
             if let Some(head) = Head::take(&mut received)? {
                 break head;
             }
@@ -246,11 +246,8 @@ impl<M: Mode> Reply<M> {
             }
             // The daemon sends a body of known length at once, so a delay calls for a probe. A
             // streamed body may rightly pause for any time.
-            let Self { waiter, stream, received, .. } = self;
-            check_goes_on(match self.framing {
-                Framing::Length(_) => waiter.read_served(stream, received).await?,
-                _ => waiter.read(stream, received).await?,
-            })?;
+            let due = if let Framing::Length(_) = self.framing { Due::Soon } else { Due::AnyTime };
+            check_goes_on(self.waiter.read(&self.stream, &mut self.received, due).await?)?;
         }
     }
 }

@@ -10,27 +10,40 @@ use outlast_system::transport::{Stream, connect_at_once, read_more, write_passin
 
 use crate::{Error, Mode, PATIENCE, Result, mode::Use, patience::Waiter};
 
-/// The room that each read has, at least.
-const READ_BYTES: usize = 64 << 10;
+/// The room for a read. Most replies are short, so there is more only once a read has filled it.
+const FIRST_ROOM: usize = 2 << 10;
+const MORE_ROOM: usize = 64 << 10;
+
+/// When the bytes that are being read should come.
+#[derive(Clone, Copy)]
+pub(crate) enum Due {
+    /// If they are late, the daemon is probed.
+    Soon,
+    AnyTime,
+}
 
 impl<M: Mode> Waiter<M> {
     /// Appends the next bytes of `source` to `bytes`, and gives their number: 0 at its end.
-    pub(crate) async fn read(&self, source: &Stream, bytes: &mut Vec<u8>) -> Result<usize> {
+    pub(crate) async fn read(
+        &self,
+        source: &Stream,
+        bytes: &mut Vec<u8>,
+        due: Due,
+    ) -> Result<usize> {
         loop {
-            self.until_ready(source, Use::Read).await?;
-            if let Some(count) = read_now(source, bytes)? {
-                return Ok(count);
+            match due {
+                Due::Soon => self.until_served(source, Use::Read).await?,
+                Due::AnyTime => self.until_ready(source, Use::Read).await?,
             }
-        }
-    }
-
-    /// As [`read`](Self::read), for bytes that the daemon should send soon: if they are late, it is
-    /// probed.
-    pub(crate) async fn read_served(&self, source: &Stream, bytes: &mut Vec<u8>) -> Result<usize> {
-        loop {
-            self.until_served(source, Use::Read).await?;
-            if let Some(count) = read_now(source, bytes)? {
-                return Ok(count);
+            bytes.reserve(FIRST_ROOM);
+            match read_more(source, bytes) {
+                Err(why)
+                    if matches!(why.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                Ok(count) if bytes.len() == bytes.capacity() => {
+                    bytes.reserve(MORE_ROOM);
+                    return Ok(count);
+                }
+                read => return read.map_err(Error::lost),
             }
         }
     }
@@ -74,16 +87,5 @@ impl<M: Mode> Waiter<M> {
                 _ => return Err(Error::io(format!("connect to {}", socket.display()), error)),
             }
         }
-    }
-}
-
-/// Gives `None` if nothing has come after all.
-fn read_now(source: &Stream, bytes: &mut Vec<u8>) -> Result<Option<usize>> {
-    bytes.reserve(READ_BYTES);
-    match read_more(source, bytes) {
-        Err(why) if matches!(why.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-            Ok(None)
-        }
-        read => read.map(Some).map_err(Error::lost),
     }
 }

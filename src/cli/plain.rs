@@ -1,5 +1,5 @@
 //! Reading the commonest command lines, which have no options, without preparing a parser. That
-//! would take a fifth of such a verb's time.
+//! would take an eighth of such a verb's time.
 
 use std::{env, ffi::OsString};
 

@@ -7,7 +7,7 @@ use clap::{
     error::{ContextKind, ContextValue, ErrorKind},
 };
 
-use super::{Cli, Exit, Output, output::write, plain};
+use super::{Cli, Exit, Output, plain};
 
 /// What other programs call our verbs.
 const SYNONYMS: [(&[&str], &str); 7] = [
@@ -28,11 +28,6 @@ const DESTRUCTIVE: [&str; 4] = ["cancel", "prune", "restart", "stop"];
 pub(super) fn parse(arguments: Vec<OsString>) -> Result<Cli, Exit> {
     if let Some(cli) = plain::parse(&arguments) {
         return Ok(cli);
-    }
-    // Scripts and benchmarks use this to find out whether the program runs.
-    if arguments.get(1..) == Some(&["--version".into()]) {
-        let _ = write(concat!("outlast ", env!("CARGO_PKG_VERSION"), "\n").as_bytes());
-        return Err(Exit::OK);
     }
     let mut error = match Cli::try_parse_from(&arguments) {
         Ok(cli) => return Ok(cli),

@@ -28,6 +28,8 @@ async function timeCall(chat: Chat): Promise<number> {
   return time;
 }
 
+const jobsOf = ({ world }: Opencode) => world.json<Job[]>("list", "--all", "--all-sessions");
+
 /** Compares hosts that have these options with hosts that have no plugin. Gives the former too. */
 async function beside(t: TestContext, options: Options): Promise<[string, Opencode[]]> {
   const open = (each: Options) =>
@@ -42,13 +44,14 @@ async function beside(t: TestContext, options: Options): Promise<[string, Openco
 
   assert.equal(alone[0]!.results().length, CALLS);
   for (const chat of [...alone, ...changed]) assert.deepEqual(chat.results(), alone[0]!.results());
+  for (const { host } of alone) assert.deepEqual(await jobsOf(host), []);
   return [comparison, changed.map((chat) => chat.host)];
 }
 
 test("a foreground `true`", { timeout: 300_000 }, async (t) => {
   const [comparison, hosts] = await beside(t, { plugin: true });
-  for (const { world } of hosts) {
-    const jobs = await world.json<Job[]>("list", "--all", "--all-sessions");
+  for (const host of hosts) {
+    const jobs = await jobsOf(host);
     assert.equal(jobs.filter((job) => job.state === "succeeded").length, CALLS);
   }
   t.diagnostic(`opencode: ${comparison}`);

@@ -255,11 +255,9 @@ impl SessionActor {
             // A job with no marker gives its caller the whole result, so it ends even if it cannot
             // be stored.
             Stored::Ending(completed, is_new, reply) => {
-                self.state
-                    .job(completed.job().id)
-                    .cloned()
-                    .into_iter()
-                    .for_each(|job| self.note_ended(job));
+                if let Some(job) = self.state.job(completed.job().id) {
+                    self.note_ended(job.clone());
+                }
                 (Ok(self.state.ended(&completed.0, is_new.unwrap_or(false))), reply)
             }
             Stored::Post(posted, reply) => {
