@@ -15,6 +15,10 @@ use outlast_protocol::NoticeId;
 
 use crate::directory::private_file;
 
+/// The file is emptied once it is this long. Acknowledging a notice again is harmless, and emptying
+/// it each time would hold up the next commit's answers.
+const LONG: usize = 4096;
+
 #[derive(Debug)]
 pub(crate) struct Settled(Mutex<State>);
 
@@ -26,6 +30,8 @@ struct State {
     in_flight: usize,
     /// The start of the file that is kept for the next opening, because a commit failed.
     kept_bytes: u64,
+    /// How many bytes have been added since the file was last emptied.
+    added: usize,
 }
 
 impl Settled {
@@ -35,7 +41,7 @@ impl Settled {
         let left = String::from_utf8_lossy(&left);
         let ids = left.lines().filter_map(|line| line.split_once(';')?.0.parse().ok()).collect();
         let file = private_file().append(true).open(path).ok();
-        (Self(Mutex::new(State { file, in_flight: 1, kept_bytes: 0 })), ids)
+        (Self(Mutex::new(State { file, in_flight: 1, kept_bytes: 0, added: LONG })), ids)
     }
 
     /// Notes an acknowledgement that is about to be queued.
@@ -46,19 +52,21 @@ impl Settled {
         let lines: String = ids.iter().map(|id| format!("\n{id};")).collect();
         let mut state = self.state();
         state.in_flight += 1;
+        state.added += lines.len();
         if let Some(file) = &mut state.file {
             let _ = file.write_all(lines.as_bytes());
         }
     }
 
-    /// Notes how the commit of an acknowledgement went, and empties the file after the last.
+    /// Notes how the commit of an acknowledgement went, and empties a long file after the last.
     pub(crate) fn end(&self, is_committed: bool) {
-        let State { file, in_flight, kept_bytes } = &mut *self.state();
+        let State { file, in_flight, kept_bytes, added } = &mut *self.state();
         *in_flight -= 1;
         let Some(file) = file else { return };
         if !is_committed {
             *kept_bytes = file.metadata().map_or(*kept_bytes, |file| file.len());
-        } else if *in_flight == 0 {
+        } else if *in_flight == 0 && *added >= LONG {
+            *added = 0;
             let _ = file.set_len(*kept_bytes);
         }
     }

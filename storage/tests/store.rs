@@ -227,9 +227,23 @@ fn a_settled_notice_stays_gone_though_its_commit_never_came() {
 
     let file = image.path().join("settled");
     fs::write(&file, format!("{}\n{torn}", fs::read_to_string(&file).unwrap())).unwrap();
-    for (store, dir) in [(store, &dir), (Store::open(image.path()).unwrap(), &image)] {
+    for (store, dir) in
+        [(reopen(store, dir.path()), &dir), (Store::open(image.path()).unwrap(), &image)]
+    {
         assert_eq!(inbox(&store).iter().map(|notice| notice.id).collect::<Vec<_>>(), [torn]);
         assert_eq!(fs::read(dir.path().join("settled")).unwrap(), b"");
+    }
+}
+
+#[test]
+fn the_file_of_settled_notices_stays_small() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(dir.path()).unwrap();
+    for round in 0..10 {
+        let ending = |number: u64| NoticeId::ending(JobId::from_random(round * 100 + number));
+        store.settle((0..100).map(ending).collect(), drop);
+        assert!(inbox(&store).is_empty());
+        assert!(fs::metadata(dir.path().join("settled")).unwrap().len() < 4096);
     }
 }
 

@@ -54,12 +54,14 @@ impl MainProcess {
 pub(super) struct JobFiles(pub(super) PathBuf);
 
 impl JobFiles {
-    /// Makes the directory and takes its lock. The keeper inherits the lock already held, so there
+    /// Takes the directory's lock. The keeper inherits the lock already held, so there
     /// is no moment at which a keeper is alive and looks dead.
     pub(super) fn create(&self) -> io::Result<File> {
-        fs::create_dir_all(&self.0)?;
         crash_point!(DirectoryMade);
-        files::create_held(&self.lock())
+        // The runtime has tried to make the directory. If it failed, this finds out why.
+        files::create_held(&self.lock()).or_else(|_| {
+            fs::create_dir_all(&self.0).and_then(|()| files::create_held(&self.lock()))
+        })
     }
 
     /// Whether the keeper lives. An error means that it is not known.

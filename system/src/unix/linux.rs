@@ -102,24 +102,35 @@ pub fn boot_id() -> Option<String> {
 
 /// Looks up a fact that never changes. Only a success is kept, since a read can fail for want of a
 /// descriptor.
-pub(super) fn once_found<T: Clone>(kept: &OnceLock<T>, find: impl Fn() -> Option<T>) -> Option<T> {
+fn once_found<T: Clone>(kept: &OnceLock<T>, find: impl Fn() -> Option<T>) -> Option<T> {
     kept.get().cloned().or_else(|| find().map(|found| kept.get_or_init(|| found).clone()))
+}
+
+/// This process's status, as it was when it was first read.
+fn first_status() -> Option<&'static str> {
+    static KEPT: OnceLock<&str> = OnceLock::new();
+    once_found(&KEPT, || read_text("/proc/self/status").ok().map(|text| &*text.leak()))
+}
+
+fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim)
+}
+
+/// The signals that this process ignores or catches as it starts, with signal 1 as the lowest bit.
+pub(super) fn altered_signals() -> Option<u128> {
+    let mask = |name| u128::from_str_radix(field(first_status()?, name)?, 16).ok();
+    Some(mask("SigIgn:")? | mask("SigCgt:")?)
 }
 
 /// Whether /proc is mounted, and belongs to this process's pid namespace. With the pids of another
 /// namespace, we would signal the wrong processes.
 pub fn sees_own_processes() -> bool {
-    static KEPT: OnceLock<()> = OnceLock::new();
-    // The list runs from the namespace of /proc to the process's own, so one id means that they are
-    // the same.
-    once_found(&KEPT, || (inner_ids("self")?.len() == 1).then_some(())).is_some()
+    first_status().and_then(inner_ids).is_some_and(|ids| ids.len() == 1)
 }
 
 /// A process's ids, from the pid namespace of /proc down to its own.
-fn inner_ids(process: impl std::fmt::Display) -> Option<Vec<i32>> {
-    let status = read_text(format!("/proc/{process}/status")).ok()?;
-    let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"))?;
-    ids.split_whitespace().map(|id| id.parse().ok()).collect()
+fn inner_ids(status: &str) -> Option<Vec<i32>> {
+    field(status, "NSpid:")?.split_whitespace().map(|id| id.parse().ok()).collect()
 }
 
 /// This process's pid namespace.
@@ -130,7 +141,8 @@ pub fn pid_namespace() -> Option<u64> {
 
 /// The pid namespace of a process, and its id there.
 pub fn inner_id(pid: i32) -> Option<(u64, i32)> {
-    Some((fs::metadata(format!("/proc/{pid}/ns/pid")).ok()?.ino(), inner_ids(pid)?.pop()?))
+    let id = inner_ids(&read_text(format!("/proc/{pid}/status")).ok()?)?.pop()?;
+    Some((fs::metadata(format!("/proc/{pid}/ns/pid")).ok()?.ino(), id))
 }
 
 /// Whether every process of that pid namespace is surely in /proc. `None` stands for our own.

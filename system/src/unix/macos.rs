@@ -67,6 +67,10 @@ pub(super) fn set_aside(_: &File, _: u64) -> io::Result<()> {
     Ok(())
 }
 
+pub(super) fn altered_signals() -> Option<u128> {
+    None
+}
+
 pub(super) fn authority() -> String {
     use rustix::process::{getegid, geteuid, getgid, getgroups, getuid};
     format!("{:?}", (getuid(), geteuid(), getgid(), getegid(), getgroups()))

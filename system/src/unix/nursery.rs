@@ -78,10 +78,6 @@ fn serve(
         return start(&program, orders, &attached)?.into_command().spawn().map(drop);
     }
     own::leave_no_zombies();
-    // Every keeper needs these. They are read once, while no job waits for them.
-    native::boot_id();
-    native::sees_own_processes();
-    native::pid_namespace();
     loop {
         // An order has no descriptors if the host has gone.
         let mut kind = order::FORK;
@@ -90,7 +86,7 @@ fn serve(
             order::SURVEY | order::BECOME => Ok(Forked::Child),
             _ if descriptors.len() < 2 => return Ok(()),
             _ if is_portable() => start_again(&program, &descriptors, &attached),
-            _ => own::fork(),
+            _ => fork(),
         };
         let mut descriptors = descriptors.into_iter();
         let Some(host) = descriptors.next().map(Stream::from) else { return Ok(()) };
@@ -113,6 +109,13 @@ fn serve(
             Err(cause) => run(KeeperTask::Refuse(host, cause))?,
         }
     }
+}
+
+fn fork() -> io::Result<Forked> {
+    // Every keeper needs these, and inherits them once they have been read.
+    native::boot_id();
+    native::pid_namespace();
+    own::fork()
 }
 
 /// Starts a new nursery, whose one order is to be this keeper.

@@ -13,6 +13,8 @@ use rustix::{
     process::{self, Resource, Rlimit},
 };
 
+use super::native;
+
 static ORIGINAL_OPEN_FILES: OnceLock<Option<u64>> = OnceLock::new();
 
 /// Closes every descriptor above stderr that this process was started with.
@@ -82,13 +84,17 @@ pub(super) fn leave_no_zombies() {
 }
 
 /// Undoes whatever the parent ignored or blocked. An ignored SIGCHLD would lose every exit code.
+/// Call it first thing in a process.
 pub(super) fn reset_signals() {
-    for signal in 1..=64 {
-        // Rust ignores SIGPIPE too, but only from `main` on. It restores it in children.
-        let action = if signal == libc::SIGPIPE { libc::SIG_IGN } else { libc::SIG_DFL };
+    // Resetting them all would take a hundredth of a short job's time.
+    let altered = native::altered_signals().unwrap_or(u128::MAX);
+    for signal in (1..=64).filter(|signal| altered >> (signal - 1) & 1 == 1) {
         // SAFETY: no handler is involved, and a number that cannot be set only gives an error.
-        unsafe { libc::signal(signal, action) };
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
+    // Rust ignores SIGPIPE too, but only from `main` on. It restores it in children.
+    // SAFETY: no handler is involved.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     unblock_signals();
 }
 

@@ -196,9 +196,13 @@ impl Output {
         modes + &whole.replace('\n', "\r\n")
     }
 
-    /// All that has been logged, if that is text and is all still in memory.
+    /// All that the log holds, if that is text and is all still in memory. It is not if another
+    /// program has added to the log.
     pub(super) fn whole_log(&self) -> Option<String> {
-        let is_whole = self.lost.is_none() && self.log.end() == self.recent.len() as u64;
+        let length = self.recent.len() as u64;
+        let is_whole = self.lost.is_none()
+            && self.log.end() == length
+            && self.path.metadata().is_ok_and(|file| file.len() == length);
         String::from_utf8(self.recent.clone()).ok().filter(|_| is_whole)
     }
 

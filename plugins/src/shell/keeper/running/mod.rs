@@ -136,8 +136,6 @@ impl RunningJob {
         let log = LogWriter::open(&log_path, process.max_log)
             .map_err(NotStarted::while_trying("create its log"))?;
 
-        // If this fails, as on a full disk, the job still runs, but no client can attach later.
-        let client_listener = files.listen_for_clients().ok();
         let mut streams = Streams {
             stdin: process.stdin,
             is_stderr_apart: false,
@@ -148,6 +146,9 @@ impl RunningJob {
 
         let job =
             job::start(spawn::program(launch.job, process, &streams, umask), directory, &signals)?;
+        // If this fails, as on a full disk, the job still runs, but no client can attach later.
+        // Clients look for this socket once the main process is on record.
+        let client_listener = files.listen_for_clients().ok();
         let main = MainProcess {
             keeper: std::process::id(),
             pid: job.tree.main(),
