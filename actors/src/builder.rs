@@ -8,32 +8,25 @@ use std::{
     time::Duration,
 };
 
-use actix_rt::System;
-use futures::{FutureExt as _, channel::oneshot};
-use outlast_storage::{Role, Store};
-use parking_lot::Mutex;
-use tokio::sync::broadcast;
-use tokio_util::sync::CancellationToken;
+use futures::FutureExt as _;
+use outlast_storage::Role;
 
 use crate::{
-    Error, Permission, PermissionRequest, Policies, Recoverer, RecoveryReport, Retention, Runtime,
-    actor::{self, JobSupervisor, PluginHost},
+    Error, Permission, PermissionRequest, Policies, Recoverer, Retention, Runtime,
     extend::Hook,
-    link::{Core, Link, Settings},
-    threads::{self, Threads},
+    life::{Life, no_threads},
+    link::Settings,
 };
 
 /// The options of a runtime that is not open yet. [`Runtime::builder`] makes one.
 #[must_use]
 pub struct Builder {
-    directory: PathBuf,
-    role: Role,
-    settings: Settings,
-    policies: Policies,
-    retention: Retention,
+    pub(crate) directory: PathBuf,
+    pub(crate) role: Role,
+    pub(crate) settings: Settings,
+    pub(crate) policies: Policies,
+    pub(crate) retention: Retention,
 }
-
-type Opened = Result<(Link, RecoveryReport), Error>;
 
 impl Builder {
     pub(crate) fn new(directory: PathBuf) -> Self {
@@ -121,66 +114,21 @@ impl Builder {
     /// has it. There is one exception: if the command line has started a daemon in a directory that
     /// a host had opened before, that daemon stops and lets the host back in.
     pub async fn open(self) -> Result<Runtime, Error> {
-        let (opened, opening) = oneshot::channel();
-        let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
-        // If this future is dropped, so is the guard, and the thread lets the directory go.
-        let (signal, guard) = (stop.clone(), stop.drop_guard());
-        let thread = thread::Builder::new().name("outlast-actors".into()).spawn(move || {
-            let _done = stopped.clone().drop_guard();
-            self.run(opened, &signal, stopped);
-        });
-        thread.map_err(no_threads)?;
-        let (link, report) = opening.await.map_err(|_| Error::ShutDown)??;
-        Ok(Runtime::owning(link, report, guard))
+        let (life, opening) = Life::new(self);
+        let thread = thread::Builder::new().name("outlast-actors".into());
+        thread.spawn(|| life.live_on_own_thread()).map_err(no_threads)?;
+        opening.await
     }
 
-    /// The life of the actors' thread.
-    fn run(
-        self,
-        opened: oneshot::Sender<Opened>,
-        stop: &CancellationToken,
-        stopped: CancellationToken,
-    ) {
-        let room = threads::check_room().map_err(no_threads);
-        let store =
-            room.and_then(|()| Store::open_as(&self.directory, self.role).map_err(Error::storage));
-        let start = || Ok((threads::for_actors()?, Threads::start()?));
-        let (store, (own, (threads, executors))) =
-            match store.and_then(|store| Ok((store, start().map_err(no_threads)?))) {
-                Ok(parts) => parts,
-                Err(error) => return drop(opened.send(Err(error))),
-            };
-        System::with_tokio_rt(|| own).block_on(async {
-            let (supervisor, start_supervisor) = actor::resilient::<JobSupervisor>();
-            let (plugins, start_plugins) = actor::resilient::<PluginHost>();
-            let link = Arc::new(Core {
-                supervisor,
-                plugins,
-                store: store.clone(),
-                executors,
-                events: broadcast::channel(1024).0,
-                stopped,
-                closing: CancellationToken::new(),
-                opened: std::time::Instant::now(),
-                tokens: 0.into(),
-                no_caller: Arc::default(),
-                policies: Mutex::new(self.policies),
-                retention: Mutex::new(self.retention),
-                settings: self.settings,
-            });
-            start_supervisor(JobSupervisor::new(link.clone()));
-            start_plugins(PluginHost::new(link.clone()));
-            let recovered = actor::recover_all(&link).await;
-            let _ = opened.send(recovered.map(|report| (link, report)));
-            stop.cancelled().await;
-        });
-        // The actors have stopped by now. If the work were dropped first, they would record that as
-        // the ending of each job.
-        drop(threads);
-        futures::executor::block_on(store.close());
+    /// As [`open`](Self::open), but the actors, and work that
+    /// [never blocks](crate::Spec::never_blocks), run on the caller's thread. That thread must
+    /// have a `LocalSet`, and must never block. Each step of a job then wakes no other thread.
+    ///
+    /// This is for Outlast's own daemon, and is not stable.
+    #[doc(hidden)]
+    pub async fn open_on_this_thread(self) -> Result<Runtime, Error> {
+        let (life, opening) = Life::new(self);
+        actix_rt::spawn(life.live_on_this_thread());
+        opening.await
     }
-}
-
-fn no_threads(error: std::io::Error) -> Error {
-    Error::System(format!("cannot start the runtime's threads: {error}; see `ulimit -u`"))
 }

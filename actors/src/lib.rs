@@ -28,6 +28,7 @@ mod debug;
 mod error;
 mod extend;
 mod handle;
+mod life;
 mod link;
 pub mod messages;
 mod prune;

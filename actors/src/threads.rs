@@ -22,7 +22,8 @@ pub(crate) struct Executors {
 pub(crate) struct Threads(Vec<Runtime>);
 
 impl Threads {
-    pub(crate) fn start() -> io::Result<(Self, Executors)> {
+    /// The prompt executor is started too, unless one is given.
+    pub(crate) fn start(prompt: Option<Handle>) -> io::Result<(Self, Executors)> {
         let mut threads = Self(Vec::new());
         let mut start = |name: &str, workers| {
             let runtime = Builder::new_multi_thread()
@@ -37,7 +38,7 @@ impl Threads {
         let workers = thread::available_parallelism().map_or(4, |cores| cores.get().clamp(4, 8));
         let executors = Executors {
             tools: start("outlast-tool", workers)?,
-            prompt: start("outlast-prompt", 1)?,
+            prompt: prompt.map_or_else(|| start("outlast-prompt", 1), Ok)?,
         };
         Ok((threads, executors))
     }

@@ -20,7 +20,10 @@ use outlast_server::{Listening, Order, Server};
 use outlast_storage::{Owner, Role};
 use outlast_system::{daemon, files, signals};
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    task::LocalSet,
+};
 
 use crate::config::{Config, Environment, Permissions};
 
@@ -120,7 +123,8 @@ pub(crate) fn serve(directory: &Path, detach: bool) -> Result<()> {
     let starting = hold_start_lock(&home, detach)
         .with_context(|| format!("cannot lock {}", home.directory.display()))?;
     let threads = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = threads.block_on(run(home, detach.then_some(log), starting, starter));
+    let running = run(home, detach.then_some(log), starting, starter);
+    let outcome = threads.block_on(async { LocalSet::new().run_until(running).await });
     threads.shutdown_background();
     outcome
 }
@@ -172,7 +176,7 @@ async fn run(
         .recoverer(remotes.clone())
         .recoverer(config.shell(&keeper))
         .recoverer(config.mcp_tasks(&environment))
-        .open()
+        .open_on_this_thread()
         .await?;
     let (rules, failures) = (watch::Sender::default(), watch::Sender::default());
     let notifier = Notifier::new(&runtime).into();

@@ -130,11 +130,16 @@ async fn prepare(link: &Link, target: Target, origin: &Origin) -> Result<(Work, 
         Target::Tool { name, input } => (name, input),
     };
     let Published { tool, mut names, .. } = find_tool(link, &name, &origin.caller).await?;
-    let origin = origin.clone();
-    let preparing = async move { prepare_as_meant(&*tool, input, &origin) };
-    let (mut work, input) = guarded(&link.executors.tools, PREPARE_TIMEOUT, preparing)
-        .await
-        .map_err(|cause| Error::Invalid(format!("{name}: {}", text::message(&cause, 4096))))?;
+    let (mut work, input) = match tool.prepare_at_once(&input, origin) {
+        Some(work) => (work, input),
+        None => {
+            let origin = origin.clone();
+            let preparing = async move { prepare_as_meant(&*tool, input, &origin) };
+            let refuse =
+                |cause: String| Error::Invalid(format!("{name}: {}", text::message(&cause, 4096)));
+            guarded(&link.executors.tools, PREPARE_TIMEOUT, preparing).await.map_err(refuse)?
+        }
+    };
     work.spec.tool = names.remove(0);
     work.spec.aliases = names;
     Ok((work, input))

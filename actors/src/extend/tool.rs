@@ -28,6 +28,15 @@ pub trait Tool: Send + Sync + 'static {
     /// stand for what the schema wants, such as `"80"` for a number or `null` for an optional field,
     /// the tool is asked once more, with those put right.
     fn prepare(&self, input: Value, origin: &Origin) -> Result<Work, BoxError>;
+
+    /// What [`prepare`](Self::prepare) would give, if that is work and takes no I/O and next to no
+    /// time. It runs on the actors' thread, which saves waking another, and must not panic.
+    ///
+    /// This is for Outlast's own tools, and is not stable.
+    #[doc(hidden)]
+    fn prepare_at_once(&self, _input: &Value, _origin: &Origin) -> Option<Work> {
+        None
+    }
 }
 
 /// Where a call comes from.

@@ -24,6 +24,7 @@ use crate::watcher;
 /// The longest argument or `NAME=VALUE` that Linux passes to a program.
 const MAX_WORD: usize = (128 << 10) - 1;
 const MAX_GRACE: Duration = Duration::from_hours(1);
+const NO_TIME: &str = "it cannot be prepared at once";
 
 /// A program with its arguments, directory and environment. [`Shell::exec`] makes work of it.
 #[derive(Clone, Default)]
@@ -50,6 +51,8 @@ pub struct Exec {
     pub(super) options: Option<SavedOptions>,
     /// Whether this job replaces another, which may hold the ready port until this one starts.
     pub(super) is_successor: bool,
+    /// Whether to give up on making work of it, if that would take I/O or time.
+    pub(super) is_hurried: bool,
 }
 
 impl std::fmt::Debug for Exec {
@@ -227,6 +230,11 @@ impl Shell {
     }
 
     pub(super) fn work(&self, exec: Exec, spec: Spec, caller: &Caller) -> Result<Work, String> {
+        if exec.is_hurried
+            && [&exec.on, &exec.ready_pattern, &exec.watch].iter().any(|it| it.is_some())
+        {
+            return Err(NO_TIME.into());
+        }
         exec.check()?;
         let max_log = exec.max_log.unwrap_or(self.max_log);
         if max_log < LogWriter::MIN_CAP {
@@ -254,6 +262,7 @@ impl Shell {
         let is_known = keeper.is_lent() && exec.cwd.is_none() && caller.cwd.is_some();
         let found = match survey.plain_findings().filter(|_| is_known) {
             Some(findings) => findings,
+            None if exec.is_hurried => return Err(NO_TIME.into()),
             None => keeper.survey(survey)?,
         };
         let cwd = OsString::from(found.directory);

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::Value;
 
-use super::{Exec, Shell, restart::SavedOptions, wire::StdinMode};
+use super::{Exec, Shell, ground, restart::SavedOptions, wire::StdinMode};
 use crate::unset;
 
 const DESCRIPTION: &str = "\
@@ -126,7 +126,22 @@ impl Tool for Shell {
         ToolInfo::of::<Input>("shell", Vec::from_iter(parts.into_iter().flatten()).join("\n\n"))
     }
 
-    fn prepare(&self, mut input: Value, origin: &Origin) -> Result<Work, BoxError> {
+    fn prepare(&self, input: Value, origin: &Origin) -> Result<Work, BoxError> {
+        let (exec, spec) = self.read_call(input, origin)?;
+        Ok(self.work(exec, spec, &origin.caller)?)
+    }
+
+    fn prepare_at_once(&self, input: &Value, origin: &Origin) -> Option<Work> {
+        // Any other caller's directory has to be looked up.
+        ground::choose(&origin.caller, &self.keeper).ok().filter(|(keeper, _)| keeper.is_lent())?;
+        let (mut exec, spec) = self.read_call(input.clone(), origin).ok()?;
+        exec.is_hurried = true;
+        self.work(exec, spec, &origin.caller).ok()
+    }
+}
+
+impl Shell {
+    fn read_call(&self, mut input: Value, origin: &Origin) -> Result<(Exec, Spec), BoxError> {
         // Some hosts' own shell tools take a list here, and their models keep the habit.
         if input["command"].is_array() && input["argv"].is_null() {
             input["argv"] = input["command"].take();
@@ -179,6 +194,6 @@ impl Tool for Shell {
         let spec = if let Some(title) = input.description { spec.title(title) } else { spec };
         let spec = if let Some(name) = input.name { spec.name(name) } else { spec };
         let spec = if input.background { spec.background() } else { spec };
-        Ok(self.work(exec, spec, &origin.caller)?)
+        Ok((exec, spec))
     }
 }
