@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     Blocking, Closer, Error, Home, Mode, PATIENCE, Program, Result, SLOWEST_START, autostart,
     http::{Reply, Request},
+    mode::Alarm,
     patience::Waiter,
 };
 
@@ -60,6 +61,14 @@ impl Client {
     pub fn closable(&self) -> Result<(Self, Closer)> {
         let (mode, closer) = Blocking::closable().map_err(|why| Error::io("make a socket", why))?;
         Ok((self.in_mode(mode), closer))
+    }
+
+    /// The same client, which calls `ring` each time that a request waits at or after this moment.
+    /// The request then goes on.
+    pub fn with_alarm(&self, at: Instant, ring: impl Fn() + Send + Sync + 'static) -> Self {
+        let mut client = self.clone();
+        client.waiter.mode.alarm = Some(Arc::new(Alarm { at, ring: Box::new(ring) }));
+        client
     }
 
     /// The same client, with requests that are futures.

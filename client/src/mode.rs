@@ -1,12 +1,12 @@
 //! The one thing in which a blocking client and an async one differ: how they wait.
 
 use std::{
-    io,
+    fmt, io,
     net::Shutdown,
     pin::pin,
     sync::Arc,
     task::{Context, Poll, Waker},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use outlast_system::transport::{Stream, Watch, poll};
@@ -54,12 +54,36 @@ pub trait Mode: Clone + Send + Sync + 'static {
 pub struct Blocking {
     /// Becomes readable when a [`Closer`] is used.
     closed: Option<Arc<Stream>>,
+    pub(crate) alarm: Option<Arc<Alarm>>,
+}
+
+/// What a thread does if a request keeps it waiting past a moment.
+pub(crate) struct Alarm {
+    pub(crate) at: Instant,
+    pub(crate) ring: Box<dyn Fn() + Send + Sync>,
+}
+
+impl fmt::Debug for Alarm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.at.fmt(f)
+    }
+}
+
+impl Alarm {
+    /// The time that is left. If there is none, it rings.
+    fn check(&self) -> Option<Duration> {
+        let left = self.at.checked_duration_since(Instant::now());
+        if left.is_none() {
+            (self.ring)();
+        }
+        left
+    }
 }
 
 impl Blocking {
     pub(crate) fn closable() -> io::Result<(Self, Closer)> {
         let (closed, closer) = Stream::pair()?;
-        Ok((Self { closed: Some(closed.into()) }, Closer(closer)))
+        Ok((Self { closed: Some(closed.into()), alarm: None }, Closer(closer)))
     }
 }
 
@@ -74,6 +98,7 @@ impl Mode for Blocking {
     }
 
     async fn wait(&self, awaited: Awaited<'_>, limit: Option<Duration>) -> Result<bool> {
+        let limit = limit.into_iter().chain(self.alarm.as_deref().and_then(Alarm::check)).min();
         let closed = self.closed.as_deref().map(|closed| (closed, Use::Read));
         let mut watched: Vec<_> = closed.into_iter().chain(awaited).map(watch).collect();
         match poll(&mut watched, limit) {

@@ -1,26 +1,25 @@
-//! Running a call in the foreground, as `run` and `call` do: its keys, its signals and its ending.
+//! Running a call in the foreground, as `run` and `call` do: making it, and telling its ending.
 
 use std::{
     io::{self, IsTerminal as _, Write as _},
     sync::Arc,
-    thread::JoinHandle,
+    time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use outlast_client::{Client, Held};
 use outlast_plugins::shell::attachment::Order;
 use outlast_protocol::{
     Report,
     wire::{CallRequest, Settled},
 };
-use outlast_system::{Signal, console};
+use outlast_system::{console, signals::postpone};
 
 use super::{
-    Exit, Output, attach,
-    commentary::{self, Commentary},
-    feed::{self, Input},
+    Exit, Output,
     foreground_call::ForegroundCall,
-    keyboard::{self, Typing},
+    helpers::{Helpers, Plan},
+    keyboard::Typing,
     link::Link,
     output::{ended_as_usual, remark, standing},
     printing::Reader,
@@ -28,6 +27,10 @@ use super::{
     signals,
     terminal::{self, Terminal},
 };
+
+/// How long a call that takes no input goes without helpers. If it ends sooner, they would have
+/// cost it a twentieth of its time. A debug build is about ten times as slow.
+const QUICK: Duration = Duration::from_millis(if cfg!(debug_assertions) { 50 } else { 5 });
 
 /// What the user sees of a call.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,7 +43,7 @@ pub(super) enum Showing {
     Result,
 }
 
-/// Launches the call, and returns when it ends or moves to the background.
+/// Launches the call, and ends the verb when the call ends or moves to the background.
 pub(super) fn run(
     client: &Client,
     request: CallRequest,
@@ -49,52 +52,29 @@ pub(super) fn run(
     out: Output,
 ) -> Result<Exit> {
     let race = Race::new();
-    // Signals are caught before the launch, so that one which arrives during it still reaches the
-    // new job.
-    let caught = race.catch(&signals::CAUGHT)?;
+    // A signal that arrives during the launch must still reach the new job. So it waits for the
+    // helpers, or they start first.
+    let postponed = postpone(&signals::CAUGHT);
     let taken = Terminal::take(typing);
-    let terminal = taken.as_ref().map(|taken| taken.0.clone());
-    let reader = match (showing, &terminal) {
+    let reader = match (showing, &taken) {
         _ if out.json => None,
         (Showing::Result, _) => None,
         (Showing::Pipeline, _) => Some(Reader::Pipeline),
-        (_, Some(terminal)) if typing == Typing::Keys => Some(Reader::Terminal(terminal.clone())),
+        (_, Some(taken)) if typing == Typing::Keys => Some(Reader::Terminal(taken.0.clone())),
         _ => Some(Reader::Plain),
     };
     let call = ForegroundCall::new(client, &race, &request, link(showing, reader.as_ref()));
-    // The thread that launches starts last. If any thread cannot be started, there is no job yet to
-    // leave behind.
-    call.spawn(|call| signals::handle(caught, call))?;
-    if matches!(reader, Some(Reader::Terminal(_))) {
-        follow_size(&call, &race)?;
+    let feeds = taken.is_none() && should_feed(typing, showing);
+    let needs_help = feeds || taken.is_some() || postponed.is_none();
+    let plan = Plan { race, postponed, taken, reader, feeds, typing, showing, out };
+    let helpers = Arc::new(Helpers::new(&call, plan));
+    if needs_help {
+        helpers.start();
     }
-    let feeding = match terminal {
-        Some(_) => pass_keys(&call, typing).map(|()| None)?,
-        None => pass_stdin(&call, typing, showing)?,
-    };
-    let printing = reader.map(|reader| call.print_output(reader)).transpose()?;
-    let (streams, commentary) = (Streams { printing, feeding, terminal }, Commentary::default());
-    let to_end = commentary.clone();
-    call.spawn(move |call| {
-        let held = call.launch(request)?.settle()?;
-        call.settle();
-        to_end.end();
-        conclude(call, held, streams, showing, out)
-    })?;
-
-    let outcome = race.outcome_within(commentary::REDRAW_INTERVAL).unwrap_or_else(|| {
-        commentary.begin(&call, showing);
-        call.outcome(&race)
-    });
-    commentary.end();
-    outcome
-}
-
-/// The threads and the terminal that connect this process's standard streams to the job's.
-struct Streams {
-    printing: Option<JoinHandle<bool>>,
-    feeding: Option<JoinHandle<bool>>,
-    terminal: Option<Terminal>,
+    let late = helpers.clone();
+    let client = client.with_alarm(Instant::now() + QUICK, move || late.start());
+    let held = call.launch_by(&client, request).and_then(|launch| Ok(launch.settle()?));
+    helpers.finish(held, |held, was_feeding| conclude(&call, held, was_feeding, showing, out))
 }
 
 /// A link to the job's keeper, with the orders that this way of showing the job needs.
@@ -112,37 +92,10 @@ fn link(showing: Showing, reader: Option<&Reader>) -> Link {
     Link::offer(orders)
 }
 
-fn follow_size(call: &Arc<ForegroundCall>, race: &Race) -> Result<()> {
-    let resizes = race.catch(&[Signal::Resize])?;
-    let follow = move |call: &Arc<ForegroundCall>| {
-        if let Some(keeper) = call.keeper() {
-            resizes.for_each(|_| attach::match_size(&keeper.attachment));
-        }
-        Ok(None)
-    };
-    call.spawn(follow).map(drop)
-}
-
-fn pass_keys(call: &Arc<ForegroundCall>, typing: Typing) -> Result<()> {
-    let read_keys = move |call: &Arc<ForegroundCall>| {
-        let (job, mut input) = (call.job().id, Input::of(call));
-        let send = move |keys: &[u8], eof| {
-            ensure!(input.send(keys, eof)?, "{job} takes no more input");
-            Ok(())
-        };
-        keyboard::forward(typing, send, || call.detach(job)).map(|()| None)
-    };
-    call.spawn(read_keys).map(drop)
-}
-
-/// Starts a thread that feeds stdin to the job, if that was asked for.
-fn pass_stdin(
-    call: &Arc<ForegroundCall>,
-    typing: Typing,
-    showing: Showing,
-) -> Result<Option<JoinHandle<bool>>> {
+/// Whether stdin is to be passed on to the job, given that it is no terminal which has been taken.
+fn should_feed(typing: Typing, showing: Showing) -> bool {
     let is_wanted = match showing {
-        Showing::Result => return Ok(None),
+        Showing::Result => return false,
         Showing::Pipeline => !io::stdin().is_terminal(),
         // `/dev/null` does not count as redirected. Its immediate EOF would close an input that is
         // meant for `outlast send`.
@@ -151,25 +104,18 @@ fn pass_stdin(
     if !is_wanted && console::has_input() {
         remark("stdin is not read: --pipe passes it to the job, and `</dev/null` silences this");
     }
-    is_wanted.then(|| call.spawn(|call| feed::feed(Input::of(call)).map(|()| None))).transpose()
+    is_wanted
 }
 
 /// Prints how the call ended, or that it was detached, and then acknowledges its notice.
 fn conclude(
     call: &ForegroundCall,
     held: Held<Settled>,
-    Streams { printing, feeding, terminal }: Streams,
+    was_feeding: bool,
     showing: Showing,
     out: Output,
-) -> Result<Option<Exit>> {
-    let (job, streams) = (call.job().id, printing.is_some());
-    if matches!(held.value, Settled::Detached(_)) {
-        call.stop_printing();
-    } else if printing.is_some_and(|thread| thread.join().unwrap_or(true)) {
-        // The printing thread failed, and its error has already ended the race.
-        return Ok(None);
-    }
-    terminal.iter().for_each(Terminal::restore);
+) -> Result<Exit> {
+    let (job, streams) = (call.job().id, showing != Showing::Result && !out.json);
     out.print(&held.value, |settled| match (settled, showing) {
         (Settled::Finished(report), Showing::Result) => describe(report),
         _ => String::new(),
@@ -197,14 +143,14 @@ fn conclude(
             if call.is_on_terminal() {
                 remark(format_args!("`outlast attach {job}` joins it again"));
             }
-            if showing == Showing::Pipeline && feeding.is_some_and(|it| !it.is_finished()) {
+            if showing == Showing::Pipeline && was_feeding {
                 remark("its input ends here, and the rest of the pipe is not passed on");
             }
             Exit::GOES_ON
         }
     };
     held.ack()?;
-    Ok(Some(exit))
+    Ok(exit)
 }
 
 /// The note in square brackets that a shell job's result adds after its output, if any.

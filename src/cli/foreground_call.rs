@@ -67,7 +67,11 @@ impl ForegroundCall {
     }
 
     pub(super) fn launch(&self, call: CallRequest) -> Result<Launch> {
-        let launch = self.link.launch(&self.client, |client| client.call(call))?;
+        self.launch_by(&self.client, call)
+    }
+
+    pub(super) fn launch_by(&self, client: &Client, call: CallRequest) -> Result<Launch> {
+        let launch = self.link.launch(client, |client| client.call(call))?;
         let began = Instant::now().checked_sub(launch.job.elapsed()).unwrap_or_else(Instant::now);
         let _ = self.launched.set((launch.job.clone(), began));
         Ok(launch)

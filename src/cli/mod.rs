@@ -15,6 +15,7 @@ mod foreground;
 mod foreground_call;
 pub(crate) mod heavy;
 mod help;
+mod helpers;
 mod hook_process;
 mod inbox;
 mod keyboard;
@@ -257,11 +258,16 @@ pub(crate) fn main(outlast: Program, run_heavy: RunHeavy) -> Exit {
     let outcome = directory.and_then(|directory| {
         verb.run(&Invocation { directory, out: Output { json }, session, outlast }, run_heavy)
     });
+    report(outcome, Output { json })
+}
+
+/// Prints a verb's error, if it has one, and gives its exit code.
+fn report(outcome: Result<Exit>, out: Output) -> Exit {
     match outcome {
         Ok(exit) => exit,
         Err(error) if error.is::<output::Closed>() => Exit::BROKEN_PIPE,
         Err(error) => {
-            Output { json }.error(&error);
+            out.error(&error);
             Exit::after(&error)
         }
     }

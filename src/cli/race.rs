@@ -1,7 +1,7 @@
 //! Doing several things at once, each on a thread, until one of them decides how the verb ends.
 //!
-//! The main thread only waits for the first result. So a stalled stdout or a silent daemon blocks
-//! only the thread that uses it, and that thread ends with the process.
+//! One thread does nothing but wait for the first result. So a stalled stdout or a silent daemon
+//! blocks only the thread that uses it, and that thread ends with the process.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -22,7 +22,7 @@ use outlast_system::{
 
 use super::Exit;
 
-/// The main thread's side of the race, which receives the result.
+/// The side of the race that receives the result.
 pub(super) struct Race {
     pub(super) spawner: Spawner,
     outcomes: Receiver<Result<Exit>>,
@@ -75,12 +75,14 @@ impl Spawner {
         &self,
         work: impl FnOnce() -> Result<Option<Exit>> + Send + 'static,
     ) -> Result<JoinHandle<bool>> {
-        let outcomes = self.0.clone();
-        let run = move || {
-            let outcome = catch_unwind(AssertUnwindSafe(work));
-            let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("a thread panicked")));
-            outcome.transpose().map(|outcome| outcomes.send(outcome)).is_some()
-        };
-        thread::Builder::new().spawn(run).context("cannot start a thread")
+        let this = self.clone();
+        thread::Builder::new().spawn(move || this.run(work)).context("cannot start a thread")
+    }
+
+    /// As [`spawn`](Self::spawn), on this thread.
+    pub(super) fn run(&self, work: impl FnOnce() -> Result<Option<Exit>>) -> bool {
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("a thread panicked")));
+        outcome.transpose().map(|outcome| self.0.send(outcome)).is_some()
     }
 }

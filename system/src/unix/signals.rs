@@ -2,7 +2,7 @@
 
 use std::{
     ffi::c_int,
-    io,
+    io, mem, ptr,
     sync::{Arc, atomic::AtomicBool},
 };
 
@@ -23,16 +23,42 @@ const NUMBERS: [(Signal, c_int); 6] = [
     (Signal::Resize, consts::SIGWINCH),
 ];
 
+fn numbers(signals: &[Signal]) -> impl Iterator<Item = c_int> {
+    NUMBERS.iter().filter(|it| signals.contains(&it.0)).map(|it| it.1)
+}
+
+/// Signals that wait until this is dropped, which must be on the thread that made it.
+pub struct Postponed(libc::sigset_t);
+
+/// Postpones these signals, if the system can. That is quicker than catching them, but works only
+/// in a process with one thread.
+pub fn postpone(signals: &[Signal]) -> Option<Postponed> {
+    // SAFETY: a set of signals is plain bits, and the calls only read and write these two.
+    unsafe {
+        let (mut set, mut before) = mem::zeroed();
+        libc::sigemptyset(&raw mut set);
+        numbers(signals).for_each(|number| _ = libc::sigaddset(&raw mut set, number));
+        let outcome = libc::pthread_sigmask(libc::SIG_BLOCK, &raw const set, &raw mut before);
+        (outcome == 0).then(|| Postponed(before))
+    }
+}
+
+impl Drop for Postponed {
+    fn drop(&mut self) {
+        // SAFETY: it only reads the set.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const self.0, ptr::null_mut()) };
+    }
+}
+
 /// Signals as they come, without end.
 pub struct Caught(Signals);
 
 /// Catches these signals. Once `is_over` is set, they have their usual effect again.
 pub fn catch(signals: &[Signal], is_over: &Arc<AtomicBool>) -> io::Result<Caught> {
-    let numbers = NUMBERS.iter().filter(|it| signals.contains(&it.0)).map(|it| it.1);
-    for number in numbers.clone() {
+    for number in numbers(signals) {
         signal_hook::flag::register_conditional_default(number, is_over.clone())?;
     }
-    Signals::new(numbers).map(Caught)
+    Signals::new(numbers(signals)).map(Caught)
 }
 
 impl Iterator for Caught {

@@ -31,6 +31,14 @@ struct Catcher {
 
 static CATCHERS: Mutex<Vec<Catcher>> = Mutex::new(Vec::new());
 
+/// Signals that wait. Console events cannot.
+pub enum Postponed {}
+
+/// Postpones these signals, if the system can.
+pub fn postpone(_: &[Signal]) -> Option<Postponed> {
+    None
+}
+
 /// Signals as they come, without end.
 pub struct Caught(Receiver<Signal>);
 
