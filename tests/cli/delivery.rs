@@ -183,6 +183,18 @@ fn a_foreground_call_that_is_killed_before_it_prints_its_ending_leaves_one_notic
 }
 
 #[test]
+fn a_signal_ends_a_quick_run_whose_stdout_has_stalled_and_its_notice_stays() {
+    let world = World::new();
+    world.daemon();
+    let (stdout, _reader) = stalled_stdout();
+    let run = Running::writing_to(&mut world.command(&["run", "--", "echo", "hi"]), Some(stdout));
+    until("it has ended", || world.json(&["list", "--all"])[0]["state"] == "succeeded");
+    run.signal(Signal::TERM);
+    assert_ne!(run.finish().code, Some(0));
+    assert_fields!(world.only_notice(), {"state": "succeeded"});
+}
+
+#[test]
 fn a_foreground_ending_that_was_printed_leaves_no_notice() {
     let world = World::new();
     world.run(&["run", "--", "exit 3"]).exits(3);

@@ -245,3 +245,28 @@ fn nothing_runs_for_a_caller_who_is_told_that_its_nursery_did_not_start() {
     assert!(jobs.as_array().unwrap().iter().all(|job| job["never_ran"] == true), "{jobs}");
     assert!(!world.path("ran").exists());
 }
+
+#[test]
+fn a_nursery_that_does_not_answer_holds_up_only_its_own_call() {
+    let world = World::new();
+    world.daemon();
+    // It notes that a question has come, and never reads it.
+    let (nursery, here) = (world.path("nursery"), world.path(""));
+    let script = "until read -t 0; do sleep 0.01; done; echo $$ > asked; exec sleep 300";
+    fs::write(world.path("script"), format!("#!/bin/bash\ncd {here:?}; {script}")).unwrap();
+    // A file that this process had open for writing could be busy in another test's child.
+    let mut install = world.under(&["env".into()], "install", &["script", "nursery"]);
+    Running::new(&mut install).finish().exits(0);
+    let home = Home::prepare(&world.state).unwrap();
+    let client = Client::new(home, World::SESSION.parse().unwrap()).lending(Program::At(nursery));
+    let input = Some(json!({"command": "true", "workdir": "/"}));
+    let request = CallRequest { tool: "shell".into(), input, ..Default::default() };
+    let call = std::thread::spawn(move || client.call(request).err().unwrap().to_string());
+
+    let nursery = world.pid_in("asked");
+    world.run(&["run", "--", "echo", "served"]).exits(0).prints("served\n");
+    signal(nursery, Signal::KILL);
+    // If the run had had to wait, the question would have timed out before the kill.
+    let error = call.join().unwrap();
+    assert!(error.contains("does not answer") && error.contains("reset"), "{error}");
+}

@@ -52,6 +52,26 @@ fn int_and_term_cancel_a_run_and_hup_detaches_it() {
 }
 
 #[test]
+fn a_signal_in_a_runs_first_moments_reaches_its_job() {
+    let world = World::new();
+    world.daemon();
+    let script = r#"exec "$0" run -- "kill -TERM $$; sleep 300""#;
+    let mut run = world.under(&["env".into()], "sh", &["-c", script, OUTLAST]);
+    Running::new(&mut run).finish().exits(130);
+    assert_fields!(world.json(&["show"]), {"state": "cancelled"});
+}
+
+#[test]
+fn what_another_program_adds_to_a_short_log_is_in_the_notice() {
+    let world = World::new();
+    let job = world.start(&gate("go"));
+    let log = world.json(&["show", &job])["log_path"].as_str().unwrap().to_owned();
+    fs::write(log, "from elsewhere\n").unwrap();
+    world.open("go");
+    assert!(world.only_notice()["text"].as_str().unwrap().contains("from elsewhere"));
+}
+
+#[test]
 fn a_run_that_the_clock_detaches_ends_in_a_notice() {
     let world = World::new();
     let run = world.run(&["run", "--json", "--background-after", "10ms", "--", &gate("go")]);
