@@ -133,7 +133,10 @@ pub fn describe_panic(payload: &(dyn std::any::Any + Send)) -> String {
 
 /// All of `raw`, cleaned.
 pub fn clean(raw: &[u8]) -> String {
-    Screen::showing(raw, usize::MAX).into_text()
+    match str::from_utf8(raw) {
+        Ok(plain) if raw.iter().all(|byte| matches!(byte, b' '..=b'~')) => plain.into(),
+        _ => Screen::showing(raw, usize::MAX).into_text(),
+    }
 }
 
 /// The cleaned start of `text`, in at most `max_bytes`.

@@ -61,7 +61,7 @@ pub fn settle_in(detach: bool) -> io::Result<()> {
         own::exit_at_once(0);
     }
     native::set_name(DAEMON_NAME)?;
-    own::reset_signals();
+    own::reset_signals(None);
     own::raise_open_files();
     if detach {
         own::close_inherited();

@@ -1,14 +1,14 @@
 //! Comparing another process's sandbox and limits with this one's, and taking those limits on.
 
-use std::{fs, io, ptr};
+use std::{fs, io, path::PathBuf, ptr, sync::OnceLock};
 
 use rustix::{
     process::{Pid, getpriority_process, setpriority_process},
     thread::{CpuSet, sched_getaffinity, sched_setaffinity},
 };
 
-use super::files::identity;
-use crate::{Limits, ResourceLimit};
+use super::{files::identity, native, own};
+use crate::{Identity, Limits, ResourceLimit};
 
 /// The namespaces that make a sandbox, which a running process cannot be moved into. Each has its
 /// name in /proc, and the words that describe a difference.
@@ -24,7 +24,7 @@ const RESOURCES: u32 = 16;
 /// Returns the limits of the process `pid` that differ from ours. If its sandbox differs, the error
 /// says how.
 pub fn compare_with(pid: Option<i32>) -> Result<Limits, String> {
-    let pid = pid.and_then(Pid::from_raw).filter(|_| super::native::sees_own_processes());
+    let pid = pid.and_then(Pid::from_raw).filter(|_| native::sees_own_processes());
     let pid = pid.ok_or("another pid namespace")?;
     compare_sandboxes(pid)
         .and_then(|difference| {
@@ -36,26 +36,45 @@ pub fn compare_with(pid: Option<i32>) -> Result<Limits, String> {
 }
 
 fn compare_sandboxes(pid: Pid) -> io::Result<Option<&'static str>> {
-    let places = ["self".to_owned(), pid.as_raw_pid().to_string()];
-    for (kind, difference) in NAMESPACES {
+    static DAEMONS: OnceLock<Sandbox> = OnceLock::new();
+    let ours = DAEMONS.get().cloned().map_or_else(|| Sandbox::of("self"), Ok)?;
+    if own::is_daemon() {
+        DAEMONS.get_or_init(|| ours.clone());
+    }
+    Ok(ours.difference_from(&Sandbox::of(&pid.as_raw_pid().to_string())?))
+}
+
+#[derive(Clone)]
+struct Sandbox {
+    /// The names of its [`NAMESPACES`]. A kernel can be built without a kind of namespace.
+    namespaces: Vec<Option<PathBuf>>,
+    root: Identity,
+    filters: [Option<String>; 3],
+}
+
+impl Sandbox {
+    /// Reads it from the process's directory in /proc.
+    fn of(process: &str) -> io::Result<Self> {
         // A link names its namespace. Following it would make the kernel set up an inode.
-        let name = |place| fs::read_link(format!("/proc/{place}/ns/{kind}"));
-        // A kernel can be built without a kind of namespace.
-        if let Ok(ours) = name(&places[0])
-            && ours != name(&places[1])?
-        {
-            return Ok(Some(difference));
-        }
+        let name = |(kind, _): &_| match fs::read_link(format!("/proc/{process}/ns/{kind}")) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            link => link.map(Some),
+        };
+        let namespaces = NAMESPACES.iter().map(name).collect::<io::Result<_>>()?;
+        let root = identity(format!("/proc/{process}/root").as_ref())?;
+        let status = native::read_text(format!("/proc/{process}/status"))?;
+        let filters = ["NoNewPrivs:", "Seccomp:", "Seccomp_filters:"];
+        let filters = filters.map(|name| native::field(&status, name).map(Into::into));
+        Ok(Self { namespaces, root, filters })
     }
-    if identity("/".as_ref())? != identity(format!("/proc/{}/root", places[1]).as_ref())? {
-        return Ok(Some("another root directory"));
+
+    fn difference_from(&self, other: &Self) -> Option<&'static str> {
+        let mut pairs = self.namespaces.iter().zip(&other.namespaces);
+        let namespace = pairs.position(|(ours, theirs)| ours != theirs).map(|at| NAMESPACES[at].1);
+        namespace
+            .or((self.root != other.root).then_some("another root directory"))
+            .or((self.filters != other.filters).then_some("other restrictions"))
     }
-    let filters = |place: &String| -> io::Result<String> {
-        let status = super::native::read_text(format!("/proc/{place}/status"))?;
-        let is_filter = |line: &&str| line.starts_with("NoNewPrivs") || line.starts_with("Seccomp");
-        Ok(status.lines().filter(is_filter).collect())
-    };
-    Ok((filters(&places[0])? != filters(&places[1])?).then_some("other restrictions"))
 }
 
 fn limits(pid: Pid) -> io::Result<Limits> {

@@ -20,9 +20,9 @@ use rustix::{
     process::{Pid, PidfdFlags, pidfd_open},
 };
 
-use super::files::identity;
 pub use super::limits::compare_with;
 pub(super) use super::limits::take_on;
+use super::{files::identity, own};
 use crate::Process;
 
 pub(super) const NAME: &str = "Linux";
@@ -67,7 +67,11 @@ pub(super) fn set_aside(file: &File, bytes: u64) -> io::Result<()> {
 }
 
 /// The credentials, restrictions and umask that a child of this thread would inherit.
+/// It is empty in a process where they never change.
 pub(super) fn authority() -> String {
+    if own::is_daemon() {
+        return String::new();
+    }
     let fields = ["Umask", "Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp"];
     let status = read_text("/proc/thread-self/status").unwrap_or_default();
     status.lines().filter(|line| fields.iter().any(|field| line.starts_with(field))).collect()
@@ -112,8 +116,9 @@ fn first_status() -> Option<&'static str> {
     once_found(&KEPT, || read_text("/proc/self/status").ok().map(|text| &*text.leak()))
 }
 
-fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
-    status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim)
+/// The value of a line of a status, which is not its first.
+pub(super) fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    Some(status.split_once(&format!("\n{name}"))?.1.lines().next()?.trim())
 }
 
 /// The signals that this process ignores or catches as it starts, with signal 1 as the lowest bit.

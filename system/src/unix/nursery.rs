@@ -70,7 +70,7 @@ fn serve(
         attached.extend(own::take_outputs()?.map(Into::into));
     }
     native::set_name(KEEPER_NAME)?;
-    own::reset_signals();
+    own::reset_signals(native::altered_signals());
     rustix::process::setsid()?;
     let program = native::own_program()?;
     env::set_current_dir("/")?;

@@ -13,8 +13,6 @@ use rustix::{
     process::{self, Resource, Rlimit},
 };
 
-use super::native;
-
 static ORIGINAL_OPEN_FILES: OnceLock<Option<u64>> = OnceLock::new();
 
 /// Closes every descriptor above stderr that this process was started with.
@@ -84,10 +82,10 @@ pub(super) fn leave_no_zombies() {
 }
 
 /// Undoes whatever the parent ignored or blocked. An ignored SIGCHLD would lose every exit code.
-/// Call it first thing in a process.
-pub(super) fn reset_signals() {
-    // Resetting them all would take a hundredth of a short job's time.
-    let altered = native::altered_signals().unwrap_or(u128::MAX);
+///
+/// If it is known which signals are `altered`, with signal 1 as the lowest bit, only those are reset.
+pub(super) fn reset_signals(altered: Option<u128>) {
+    let altered = altered.unwrap_or(u128::MAX);
     for signal in (1..=64).filter(|signal| altered >> (signal - 1) & 1 == 1) {
         // SAFETY: no handler is involved, and a number that cannot be set only gives an error.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
@@ -181,6 +179,13 @@ pub(super) fn set_open_files(limit: u64) {
 pub(super) fn raise_open_files() {
     ORIGINAL_OPEN_FILES.get_or_init(open_files);
     set_open_files(1 << 20);
+}
+
+/// Whether this process is Outlast's daemon. Unlike a program that embeds the runtime, it never
+/// changes its own credentials or sandbox.
+#[cfg(target_os = "linux")]
+pub(super) fn is_daemon() -> bool {
+    ORIGINAL_OPEN_FILES.get().is_some()
 }
 
 /// The soft limit on open files, as it was before the daemon raised it.
