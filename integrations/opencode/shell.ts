@@ -32,6 +32,8 @@ interface ShellCall {
   sessionID: string;
   background: boolean;
   jobs: JobService;
+  /** Whether the daemon answers. It is asked while opencode prepares the command, which runs bare if not. */
+  isUp: Promise<boolean>;
   isShimmed: boolean;
   /** What runs in place of the shim if the call is a restart. The job then has neither that name nor that id. */
   standIn?: StandIn;
@@ -61,11 +63,11 @@ export function wrapShell(ctx: Plugin.Context, project: Project): Effect.Effect<
       tool.execute = Effect.fnUntraced(function* (input: { background?: boolean }, context: Tool.Context) {
         const { jobs } = project;
         const replaced = yield* Replaced;
-        if (!jobs || !(yield* Effect.promise(isOutlastUp))) {
-          if (replaced) return yield* new ToolError({ message: "Outlast does not answer." });
-          return yield* original(input, context);
-        }
-        return yield* runAsJob(jobs, input.background === true, replaced, context, (changed) =>
+        const isUp = jobs ? isOutlastUp() : Promise.resolve(false);
+        if (replaced && !(yield* Effect.promise(() => isUp)))
+          return yield* new ToolError({ message: "Outlast does not answer." });
+        if (!jobs) return yield* original(input, context);
+        return yield* runAsJob(jobs, isUp, input.background === true, replaced, context, (changed) =>
           original(input, changed),
         );
       });
@@ -74,8 +76,9 @@ export function wrapShell(ctx: Plugin.Context, project: Project): Effect.Effect<
   const swapShell = ctx.shell.hook("create.before", (shell) =>
     Effect.gen(function* () {
       const call = yield* CurrentCall;
-      const shim = call && (call.standIn?.write(shell.shell) ?? linkShim(shell.shell, call.name));
-      if (!call || !shim) return;
+      if (!call || !(yield* Effect.promise(() => call.isUp))) return;
+      const shim = call.standIn?.write(shell.shell) ?? linkShim(shell.shell, call.name);
+      if (!shim) return;
       const { name, background } = call;
       // opencode times a foreground call, since it lifts the limit when the user moves the call.
       const timeout_ms = background ? shell.timeout : 0;
@@ -106,6 +109,8 @@ function linkShim(shell: string, unique: string): string | undefined {
   const directory = join(DIR, "shims");
   const [draft, link] = [join(directory, unique), join(directory, basename(shell))];
   try {
+    if (fs.lstatSync(link, { throwIfNoEntry: false })?.isSymbolicLink() && fs.readlinkSync(link) === BINARY)
+      return link;
     fs.mkdirSync(directory, { recursive: true, mode: 0o700 });
     fs.symlinkSync(BINARY, draft);
     fs.renameSync(draft, link);
@@ -117,6 +122,7 @@ function linkShim(shell: string, unique: string): string | undefined {
 
 function runAsJob(
   jobs: JobService,
+  isUp: Promise<boolean>,
   background: boolean,
   replaced: string | undefined,
   context: Tool.Context,
@@ -129,6 +135,7 @@ function runAsJob(
     sessionID,
     background,
     jobs,
+    isUp,
     isShimmed: false,
     standIn: replaced ? new StandIn(replaced, name) : undefined,
     timeout: 0,

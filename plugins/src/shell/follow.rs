@@ -168,7 +168,11 @@ impl Follower {
                                 Input::reply(input, refusal.map_or(Ok(()), |it| Err(it.into())));
                             }
                         }
-                        Ok(News::Ended(exit)) => return Ok(Some(exit)),
+                        Ok(News::Ended(exit)) => {
+                            // Closing the connection takes a moment, which the ending need not wait for.
+                            tokio::spawn(async move { drop((lines, writer)) });
+                            return Ok(Some(exit));
+                        }
                         Err(error) => tracing::debug!(%error, "the keeper sent an unknown message"),
                     }
                     continue;

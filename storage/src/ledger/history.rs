@@ -95,7 +95,7 @@ impl Ledger {
         let mut changes = Changes::new();
         self.table.remove(&mut changes, keys::marker(job.id, &job.session))?;
         self.table.remove(&mut changes, keys::posted(job.id))?;
-        for question in self.notices_of(job.id)?.into_iter().filter(|id| id.is_question()) {
+        for question in self.questions_of(job.id)? {
             self.withdraw(&mut changes, question)?;
         }
         let finished = Finished::new(ended, self.put_result(&mut changes, job.id, result)?);

@@ -11,7 +11,7 @@ use outlast_protocol::{
 use crate::{
     Error, Ledger, keys,
     records::{self, v2},
-    table::Changes,
+    table::{Changes, Table},
 };
 
 impl Ledger {
@@ -64,9 +64,7 @@ impl Ledger {
 
     /// Removes the notices of a job's questions.
     pub fn withdraw_questions(&mut self, job: JobId) -> Result<(), Error> {
-        let questions: Vec<_> =
-            self.notices_of(job)?.into_iter().filter(NoticeId::is_question).collect();
-        self.acknowledge(&questions).map(drop)
+        self.acknowledge(&self.questions_of(job)?).map(drop)
     }
 
     /// Makes one reader's pass over the inboxes of these sessions.
@@ -128,7 +126,18 @@ impl Ledger {
     pub fn notices_of(&self, job: JobId) -> Result<Vec<NoticeId>, Error> {
         let ending = NoticeId::ending(job);
         let mut ids = Vec::from_iter(self.table.get(&keys::notice(ending))?.map(|_| ending));
-        for entry in self.table.scan(&[&keys::notice(ending)[..], b"_"].concat(), b"")? {
+        ids.extend(self.interim_notices_of(job)?);
+        Ok(ids)
+    }
+
+    pub(super) fn questions_of(&self, job: JobId) -> Result<Vec<NoticeId>, Error> {
+        Ok(self.interim_notices_of(job)?.into_iter().filter(NoticeId::is_question).collect())
+    }
+
+    fn interim_notices_of(&self, job: JobId) -> Result<Vec<NoticeId>, Error> {
+        let (prefix, mut ids) =
+            ([&keys::notice(NoticeId::ending(job))[..], b"_"].concat(), Vec::new());
+        for entry in self.table.scan(&prefix, b"")? {
             ids.extend(
                 String::from_utf8_lossy(&entry?.0[keys::NOTICES.len()..]).parse::<NoticeId>(),
             );
@@ -139,7 +148,7 @@ impl Ledger {
     pub(super) fn deliver(&self, changes: &mut Changes, notice: &Notice) -> Result<(), Error> {
         let key = keys::inbox_entry(&notice.session, self.table.next_number()?, notice.id);
         changes.insert(keys::notice(notice.id), Some(key[..].into()));
-        self.table.put(changes, key, &v2::notice(notice))
+        Table::add(changes, key, &v2::notice(notice))
     }
 
     pub(super) fn withdraw(

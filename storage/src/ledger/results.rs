@@ -14,7 +14,7 @@ use crate::{
     keys, make_private,
     records::{self, v1::ResultRecord, v2},
     reserve::check_room,
-    table::Changes,
+    table::{Changes, Table},
 };
 
 /// The largest result that stays in the table, where it costs no sync of its own. A shell job's
@@ -84,7 +84,7 @@ impl Ledger {
                 Err(error) => tracing::warn!(%job, %error, "a large result goes into the table"),
             }
         }
-        self.table.put(changes, keys::result(job), &record)?;
+        Table::add(changes, keys::result(job), &record)?;
         Ok(record.len() as u64)
     }
 

@@ -59,6 +59,11 @@ impl Table {
         bytes: &[u8],
     ) -> Result<(), Error> {
         self.remove(changes, key.clone())?;
+        Self::add(changes, key, bytes)
+    }
+
+    /// As [`put`](Self::put), for a key that is known to have no record. That saves a lookup.
+    pub(crate) fn add(changes: &mut Changes, key: Vec<u8>, bytes: &[u8]) -> Result<(), Error> {
         let mut pieces = bytes.chunks(PIECE);
         let first = pieces.next().unwrap_or_default();
         let later = u16::try_from(pieces.len()).map_err(|_| Error::damaged(&key, "too large"))?;

@@ -95,8 +95,9 @@ fn serve(
             Ok(Forked::Parent) => attached.clear(),
             Ok(Forked::Child) => {
                 drop(orders);
-                // It fails only in a nursery that leads its session already.
-                let _ = rustix::process::setsid();
+                if kind == order::FORK {
+                    let _ = rustix::process::setsid();
+                }
                 let Some(lock) = descriptors.next().map(Into::into) else { return Ok(()) };
                 let directory = descriptors.next().map(Directory);
                 return run(KeeperTask::Keep(KeeperHandles {
