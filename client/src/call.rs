@@ -218,7 +218,7 @@ impl<M: Mode> Client<M> {
 /// A key that no other call has.
 pub fn random_key() -> Result<String> {
     let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes)
+    getrandom::getrandom(&mut bytes)
         .map_err(|why| Error::io("draw a random number", std::io::Error::other(why.to_string())))?;
     Ok(format!("{:032x}", u128::from_ne_bytes(bytes)))
 }

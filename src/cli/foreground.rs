@@ -69,10 +69,10 @@ pub(super) fn run(
     let plan = Plan { race, postponed, taken, reader, feeds, typing, showing, out };
     let helpers = Arc::new(Helpers::new(&call, plan));
     if needs_help {
-        helpers.start();
+        helpers.start()?;
     }
     let late = helpers.clone();
-    let client = client.with_alarm(Instant::now() + QUICK, move || late.start());
+    let client = client.with_alarm(Instant::now() + QUICK, move || late.start_late());
     let held = call.launch_by(&client, request).and_then(|launch| Ok(launch.settle()?));
     helpers.finish(held, |held, was_feeding| conclude(&call, held, was_feeding, showing, out))
 }

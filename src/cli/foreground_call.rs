@@ -82,6 +82,10 @@ impl ForegroundCall {
         &self.launched.wait().0
     }
 
+    pub(super) fn job_if_launched(&self) -> Option<&Job> {
+        self.launched.get().map(|(job, _)| job)
+    }
+
     pub(super) fn job_began(&self) -> Instant {
         self.launched.wait().1
     }

@@ -47,14 +47,17 @@ pub(super) struct Plan {
 /// A call's helpers, whether or not they have started.
 pub(super) struct Helpers {
     call: Arc<ForegroundCall>,
+    out: Output,
     stage: Mutex<Stage>,
+    /// Why they could not start late.
+    failure: Mutex<Option<anyhow::Error>>,
 }
 
 #[derive(Default)]
 enum Stage {
     Planned(Plan),
     Started(Threads),
-    /// The daemon has answered, so it is too late to start.
+    /// They could not start, or the daemon has answered and it is too late.
     #[default]
     Over,
 }
@@ -65,34 +68,58 @@ struct Threads {
     terminal: Option<Terminal>,
     printing: Option<JoinHandle<bool>>,
     feeding: Option<JoinHandle<bool>>,
+    /// Awaits the race's outcome, and ends the process.
     judge: JoinHandle<()>,
 }
 
 impl Helpers {
     pub(super) fn new(call: &Arc<ForegroundCall>, plan: Plan) -> Self {
-        Self { call: call.clone(), stage: Stage::Planned(plan).into() }
+        Self {
+            call: call.clone(),
+            out: plan.out,
+            stage: Stage::Planned(plan).into(),
+            failure: Mutex::default(),
+        }
     }
 
-    /// Starts them, unless that has been done. If it fails, the process ends.
-    pub(super) fn start(&self) {
+    /// Starts them, unless that has been tried. Gives the error, if this try fails.
+    pub(super) fn start(&self) -> Result<()> {
         let mut stage = self.stage.lock();
         *stage = match mem::take(&mut *stage) {
-            Stage::Planned(plan) => {
-                let (out, threads) = (plan.out, plan.start(&self.call));
-                let threads = threads.context("`outlast list` shows if the job goes on");
-                Stage::Started(threads.unwrap_or_else(|error| exit(Err(error), out)))
-            }
+            Stage::Planned(plan) => Stage::Started(plan.start(&self.call)?),
             stage => stage,
         };
+        Ok(())
     }
 
-    /// Takes the daemon's answer, and calls `conclude` once the job's output has been printed. That
-    /// is also told whether stdin was still being fed.
+    /// Starts them while the call is under way. If they cannot start, nobody would see the job's
+    /// output. So the job is cancelled, at the first call of this that knows it, and the verb fails.
+    pub(super) fn start_late(&self) {
+        let mut failure = self.failure.lock();
+        *failure = failure.take().or(self.start().err());
+        if let Some(job) = self.call.job_if_launched()
+            && let Some(error) = failure.take()
+        {
+            let outcome = match self.call.impatient().cancel(job.id).and_then(Held::ack) {
+                Ok(_) => format!("{} is cancelled", job.id),
+                Err(_) => format!("{} may go on", job.id),
+            };
+            exit(Err(error.context(outcome)), self.out);
+        }
+    }
+
+    /// Takes the daemon's answer, and calls `conclude` once the job's output has been printed.
+    /// `conclude` is told whether stdin was still being fed.
     pub(super) fn finish(
         &self,
         answer: Result<Held<Settled>>,
         conclude: impl FnOnce(Held<Settled>, bool) -> Result<Exit>,
     ) -> Result<Exit> {
+        let has_signal = |plan: &Plan| plan.postponed.as_ref().is_some_and(Postponed::has_come);
+        if answer.is_ok() && matches!(&*self.stage.lock(), Stage::Planned(plan) if has_signal(plan))
+        {
+            self.start()?;
+        }
         let (call, stage) = (&self.call, mem::take(&mut *self.stage.lock()));
         let answer = answer.inspect(|_| call.settle());
         let has_ended = answer.as_ref().is_ok_and(|it| matches!(it.value, Settled::Finished(_)));
@@ -120,7 +147,7 @@ impl Helpers {
                 let _ = judge.join();
                 bail!("a thread panicked")
             }
-            Stage::Over => bail!("the call was answered twice"),
+            Stage::Over => Err(self.failure.lock().take().context("the call has no helpers")?),
         }
     }
 }

@@ -62,6 +62,29 @@ fn a_signal_in_a_runs_first_moments_reaches_its_job() {
 }
 
 #[test]
+fn a_signal_that_comes_as_a_quick_job_ends_costs_none_of_its_output() {
+    let world = World::new();
+    world.daemon();
+    let script = r#"exec "$0" run -- "trap '' TERM; echo all; kill -TERM $$""#;
+    let mut run = world.under(&["env".into()], "sh", &["-c", script, OUTLAST]);
+    let ran = Running::new(&mut run).finish().prints("all\n");
+    // The cancel may come before the job's exit or after it.
+    assert!(matches!(ran.code, Some(0 | 130)), "{ran:?}");
+    assert!(world.inbox().is_empty());
+}
+
+#[test]
+fn a_run_that_can_start_no_thread_leaves_no_job_running() {
+    let world = World::new();
+    world.daemon();
+    let mut run = world.command(&["run", "--", "sleep 300"]);
+    let no_room = (1_u64 << 60).to_string();
+    Running::new(run.env("RUST_MIN_STACK", no_room)).finish().exits(125).says("is cancelled");
+    assert_fields!(world.json(&["show"]), {"state": "cancelled"});
+    assert!(world.inbox().is_empty());
+}
+
+#[test]
 fn what_another_program_adds_to_a_short_log_is_in_the_notice() {
     let world = World::new();
     let job = world.start(&gate("go"));

@@ -29,8 +29,8 @@ pub trait Tool: Send + Sync + 'static {
     /// the tool is asked once more, with those put right.
     fn prepare(&self, input: Value, origin: &Origin) -> Result<Work, BoxError>;
 
-    /// What [`prepare`](Self::prepare) would give, if that is work and takes no I/O and next to no
-    /// time. It runs on the actors' thread, which saves waking another, and must not panic.
+    /// As [`prepare`](Self::prepare), but `None` if that would fail, do I/O or take time. It runs on
+    /// the actors' thread, which saves waking another, and must not panic.
     ///
     /// This is for Outlast's own tools, and is not stable.
     #[doc(hidden)]

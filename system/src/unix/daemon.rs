@@ -11,6 +11,7 @@ use std::{
     },
     path::Path,
     process::{Command, Stdio},
+    sync::atomic::{AtomicBool, Ordering},
     thread,
 };
 
@@ -48,6 +49,10 @@ pub fn start(
 /// Connects stderr to whoever [started](start) this process. On Unix it is connected already.
 pub fn greet_starter() {}
 
+/// Whether this process is Outlast's daemon. Unlike a program that embeds the runtime, that never
+/// changes its own credentials or sandbox.
+pub(super) static IS_DAEMON: AtomicBool = AtomicBool::new(false);
+
 /// Prepares this process to host jobs. Call it before any thread starts and any file is opened.
 ///
 /// It sheds inherited signal settings, raises the limit on open files, and marks the process so that
@@ -63,6 +68,7 @@ pub fn settle_in(detach: bool) -> io::Result<()> {
     native::set_name(DAEMON_NAME)?;
     own::reset_signals(None);
     own::raise_open_files();
+    IS_DAEMON.store(true, Ordering::Relaxed);
     if detach {
         own::close_inherited();
         // It fails only if this process leads its own group, in which case it has left its

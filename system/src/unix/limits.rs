@@ -1,13 +1,18 @@
 //! Comparing another process's sandbox and limits with this one's, and taking those limits on.
 
-use std::{fs, io, path::PathBuf, ptr, sync::OnceLock};
+use std::{
+    fs, io,
+    path::PathBuf,
+    ptr,
+    sync::{OnceLock, atomic::Ordering},
+};
 
 use rustix::{
     process::{Pid, getpriority_process, setpriority_process},
     thread::{CpuSet, sched_getaffinity, sched_setaffinity},
 };
 
-use super::{files::identity, native, own};
+use super::{daemon::IS_DAEMON, files::identity, native};
 use crate::{Identity, Limits, ResourceLimit};
 
 /// The namespaces that make a sandbox, which a running process cannot be moved into. Each has its
@@ -38,7 +43,7 @@ pub fn compare_with(pid: Option<i32>) -> Result<Limits, String> {
 fn compare_sandboxes(pid: Pid) -> io::Result<Option<&'static str>> {
     static DAEMONS: OnceLock<Sandbox> = OnceLock::new();
     let ours = DAEMONS.get().cloned().map_or_else(|| Sandbox::of("self"), Ok)?;
-    if own::is_daemon() {
+    if IS_DAEMON.load(Ordering::Relaxed) {
         DAEMONS.get_or_init(|| ours.clone());
     }
     Ok(ours.difference_from(&Sandbox::of(&pid.as_raw_pid().to_string())?))

@@ -9,7 +9,7 @@ use std::{
         unix::{fs::MetadataExt as _, net::UnixStream},
     },
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{OnceLock, atomic::Ordering},
     time::Duration,
 };
 
@@ -22,7 +22,7 @@ use rustix::{
 
 pub use super::limits::compare_with;
 pub(super) use super::limits::take_on;
-use super::{files::identity, own};
+use super::{daemon::IS_DAEMON, files::identity};
 use crate::Process;
 
 pub(super) const NAME: &str = "Linux";
@@ -69,7 +69,7 @@ pub(super) fn set_aside(file: &File, bytes: u64) -> io::Result<()> {
 /// The credentials, restrictions and umask that a child of this thread would inherit.
 /// It is empty in a process where they never change.
 pub(super) fn authority() -> String {
-    if own::is_daemon() {
+    if IS_DAEMON.load(Ordering::Relaxed) {
         return String::new();
     }
     let fields = ["Umask", "Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp"];
@@ -130,6 +130,7 @@ pub(super) fn altered_signals() -> Option<u128> {
 /// Whether /proc is mounted, and belongs to this process's pid namespace. With the pids of another
 /// namespace, we would signal the wrong processes.
 pub fn sees_own_processes() -> bool {
+    // With one id, the namespace of /proc is this process's own.
     first_status().and_then(inner_ids).is_some_and(|ids| ids.len() == 1)
 }
 

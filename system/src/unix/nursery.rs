@@ -95,6 +95,7 @@ fn serve(
             Ok(Forked::Parent) => attached.clear(),
             Ok(Forked::Child) => {
                 drop(orders);
+                // A nursery that becomes the keeper leads its session already.
                 if kind == order::FORK {
                     let _ = rustix::process::setsid();
                 }

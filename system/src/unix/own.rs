@@ -181,13 +181,6 @@ pub(super) fn raise_open_files() {
     set_open_files(1 << 20);
 }
 
-/// Whether this process is Outlast's daemon. Unlike a program that embeds the runtime, it never
-/// changes its own credentials or sandbox.
-#[cfg(target_os = "linux")]
-pub(super) fn is_daemon() -> bool {
-    ORIGINAL_OPEN_FILES.get().is_some()
-}
-
 /// The soft limit on open files, as it was before the daemon raised it.
 pub fn original_open_files() -> Option<u64> {
     ORIGINAL_OPEN_FILES.get().copied().flatten()

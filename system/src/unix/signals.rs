@@ -43,6 +43,18 @@ pub fn postpone(signals: &[Signal]) -> Option<Postponed> {
     }
 }
 
+impl Postponed {
+    /// Whether a signal is waiting.
+    pub fn has_come(&self) -> bool {
+        // SAFETY: as in `postpone`.
+        unsafe {
+            let mut waiting = mem::zeroed();
+            libc::sigpending(&raw mut waiting);
+            NUMBERS.iter().any(|it| libc::sigismember(&raw const waiting, it.1) == 1)
+        }
+    }
+}
+
 impl Drop for Postponed {
     fn drop(&mut self) {
         // SAFETY: it only reads the set.

@@ -34,6 +34,13 @@ static CATCHERS: Mutex<Vec<Catcher>> = Mutex::new(Vec::new());
 /// Signals that wait. Console events cannot.
 pub enum Postponed {}
 
+impl Postponed {
+    /// Whether a signal is waiting.
+    pub fn has_come(&self) -> bool {
+        match *self {}
+    }
+}
+
 /// Postpones these signals, if the system can.
 pub fn postpone(_: &[Signal]) -> Option<Postponed> {
     None

@@ -1,5 +1,5 @@
-//! Starting a job's work, finding it again, and letting go of it. The work itself runs away from
-//! the actors' thread.
+//! Starting a job's work, finding it again, and letting go of it. The work itself runs on one of
+//! the executors in `threads.rs`.
 
 use std::panic::AssertUnwindSafe;
 

@@ -196,7 +196,7 @@ impl Output {
         modes + &whole.replace('\n', "\r\n")
     }
 
-    /// All that the log holds, if that is text and is all still in memory. It is not if another
+    /// All that the log holds, if that is text and is all still in memory. It is `None` if another
     /// program has added to the log.
     pub(super) fn whole_log(&self) -> Option<String> {
         let length = self.recent.len() as u64;
