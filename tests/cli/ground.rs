@@ -250,9 +250,13 @@ fn nothing_runs_for_a_caller_who_is_told_that_its_nursery_did_not_start() {
 fn a_nursery_that_does_not_answer_holds_up_only_its_own_call() {
     let world = World::new();
     world.daemon();
-    // It notes that a question has come, and never reads it.
+    // It notes that a question has come, and later counts them, at one byte each.
     let (nursery, here) = (world.path("nursery"), world.path(""));
-    let script = "until read -t 0; do sleep 0.01; done; echo $$ > asked; exec sleep 300";
+    let script = format!(
+        "until read -t 0; do sleep 0.01; done; echo $$ > asked; {}; \
+         dd bs=1 count=2 iflag=nonblock | wc -c > questions",
+        gate("go")
+    );
     fs::write(world.path("script"), format!("#!/bin/bash\ncd {here:?}; {script}")).unwrap();
     // A file that this process had open for writing could be busy in another test's child.
     let mut install = world.under(&["env".into()], "install", &["script", "nursery"]);
@@ -263,10 +267,10 @@ fn a_nursery_that_does_not_answer_holds_up_only_its_own_call() {
     let request = CallRequest { tool: "shell".into(), input, ..Default::default() };
     let call = std::thread::spawn(move || client.call(request).err().unwrap().to_string());
 
-    let nursery = world.pid_in("asked");
+    world.pid_in("asked");
     world.run(&["run", "--", "echo", "served"]).exits(0).prints("served\n");
-    signal(nursery, Signal::KILL);
-    // If the run had had to wait, the question would have timed out before the kill.
-    let error = call.join().unwrap();
-    assert!(error.contains("does not answer") && error.contains("reset"), "{error}");
+    world.open("go");
+    // If the daemon had waited, its question would have timed out, and been asked again.
+    assert_eq!(world.pid_in("questions"), 1);
+    assert!(call.join().unwrap().contains("does not answer"));
 }

@@ -64,8 +64,9 @@ fn a_signal_in_a_runs_first_moments_reaches_its_job() {
 #[test]
 fn a_signal_that_comes_as_a_quick_job_ends_costs_none_of_its_output() {
     let world = World::new();
-    world.daemon();
-    let script = r#"exec "$0" run -- "trap '' TERM; echo all; kill -TERM $$""#;
+    // A daemon's first job waits for the plugins, and would not be quick.
+    world.run(&["run", "--", "true"]).exits(0);
+    let script = r#"exec "$0" run -- sh -c "trap '' TERM; echo all; kill -TERM $$""#;
     let mut run = world.under(&["env".into()], "sh", &["-c", script, OUTLAST]);
     let ran = Running::new(&mut run).finish().prints("all\n");
     // The cancel may come before the job's exit or after it.
