@@ -41,6 +41,12 @@ impl Postponed {
     }
 }
 
+impl Drop for Postponed {
+    fn drop(&mut self) {
+        match *self {}
+    }
+}
+
 /// Postpones these signals, if the system can.
 pub fn postpone(_: &[Signal]) -> Option<Postponed> {
     None
