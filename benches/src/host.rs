@@ -38,8 +38,12 @@ impl Host {
     pub(crate) const SESSION: &str = "bench";
 
     pub(crate) fn open(directory: &Path) -> Result<Self> {
+        Self::with_keeper(directory, Keeper::current_exe()?)
+    }
+
+    pub(crate) fn with_keeper(directory: &Path, keeper: Keeper) -> Result<Self> {
         block_on(async {
-            let shell = Shell::new(Keeper::current_exe()?);
+            let shell = Shell::new(keeper);
             let runtime = Runtime::builder(directory).recoverer(shell.clone()).open().await?;
             runtime.activate([Generation::new("shell", 1, shell.clone())]).await?;
             Ok(Self { session: runtime.session(Self::SESSION)?, runtime, shell })

@@ -34,13 +34,18 @@ impl Outlast {
         Self::serve_with(scratch::home()?, &[("LD_PRELOAD", library)])
     }
 
-    fn serve_with(home: TempDir, variables: &[(&str, &Path)]) -> Result<Self> {
+    /// The `outlast` that is being measured.
+    pub(crate) fn program() -> Result<PathBuf> {
         let program = env::var_os("OUTLAST_BIN").map_or(
             concat!(env!("CARGO_MANIFEST_DIR"), "/../target/release/outlast").into(),
             PathBuf::from,
         );
         let missing = || format!("cannot find {}; build it or set OUTLAST_BIN", program.display());
-        let program = program.canonicalize().with_context(missing)?;
+        program.canonicalize().with_context(missing)
+    }
+
+    fn serve_with(home: TempDir, variables: &[(&str, &Path)]) -> Result<Self> {
+        let program = Self::program()?;
         let outlast = || command(&program, home.path());
         let daemon = Server::start(
             outlast().arg("serve").envs(variables.iter().copied()),

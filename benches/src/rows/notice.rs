@@ -7,11 +7,12 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use futures::StreamExt as _;
-use outlast::{JobState, Notices};
+use outlast::{JobState, Notices, shell::Keeper};
 
 use crate::{
     bare_store::BareStore,
     host::{self, Host},
+    queues::Outlast,
     sample::interleave,
     scratch,
     table::{Figure::Seconds, Line},
@@ -24,13 +25,17 @@ const ROUNDS: usize = 500;
 const SCRIPT: &str = "sleep 0.005; exec date +%s%N";
 
 pub(super) fn measure() -> Result<Vec<Line>> {
-    let (state, store) = (scratch::directory()?, scratch::directory()?);
-    let (host, sled) = (Host::open(state.path())?, BareStore::open(store.path())?);
-    let mut notices = host.session.notices();
+    let [state, own_state, store] =
+        [scratch::directory()?, scratch::directory()?, scratch::directory()?];
+    // The first has the keeper that the daemon has. The second's is this large program.
+    let host = Host::with_keeper(state.path(), Keeper::at(Outlast::program()?))?;
+    let (own_host, sled) = (Host::open(own_state.path())?, BareStore::open(store.path())?);
+    let (mut notices, mut own_notices) = (host.session.notices(), own_host.session.notices());
     let mut ours = || host::block_on(delay(&host, &mut notices));
+    let mut own = || host::block_on(delay(&own_host, &mut own_notices));
     let mut floor = || Ok(bare_exit()? + sled.commit_batch()?);
-    let [ours, commit, floor] =
-        interleave(20, ROUNDS, [&mut ours, &mut || sled.commit(), &mut floor])?;
+    let [ours, own, commit, floor] =
+        interleave(20, ROUNDS, [&mut ours, &mut own, &mut || sled.commit(), &mut floor])?;
 
     let line = |percent| {
         let work = format!("a shell job's exit to its notice, p{percent}");
@@ -41,6 +46,11 @@ pub(super) fn measure() -> Result<Vec<Line>> {
     Ok(vec![
         line(50).ratio_at_most(1.5),
         line(99),
+        Line::new(
+            "the same at p50, if the host's own program is the keeper",
+            Seconds(own.median()),
+        )
+        .beside("the floor below", Seconds(floor.median())),
         Line::new(
             "floor: that exit seen by its parent, then an atomic sled batch",
             Seconds(floor.median()),
