@@ -95,7 +95,7 @@ impl ForegroundCall {
     pub(super) fn signalled_job(&self) -> Result<JobId> {
         const UNSURE: &str = "gave up before the job had started; `outlast list` shows if it did";
         let began = Instant::now();
-        while self.launched.get().is_none() {
+        while self.job_if_launched().is_none() {
             if began.elapsed() > GRACE {
                 let last_look = self.client.due(Instant::now(), GRACE / 10);
                 last_look.check_alive().context(UNSURE)?;
@@ -179,8 +179,8 @@ impl ForegroundCall {
                 return outcome;
             }
             if !self.is_settled() {
-                self.impatient().check_alive().with_context(|| match self.launched.get() {
-                    Some((job, _)) => format!("lost sight of {}", job.id),
+                self.impatient().check_alive().with_context(|| match self.job_if_launched() {
+                    Some(job) => format!("lost sight of {}", job.id),
                     None => "cannot start the job".into(),
                 })?;
             }
