@@ -26,6 +26,7 @@ fn a_verb_of_another_program_points_to_ours_and_does_nothing() {
 #[test]
 fn a_line_with_no_options_is_answered_as_one_with_them() {
     let world = World::new();
+    assert_eq!(world.run(&["--version"]).exits(0).stdout, world.run(&["-V"]).stdout);
     for (variable, value) in
         [("OUTLAST_DIR", ""), ("OUTLAST_SESSION", ""), ("OUTLAST_SESSION", "a\nb")]
     {
